@@ -1,0 +1,67 @@
+// Package flock takes advisory locks that end with their process.
+package flock
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+// Mode says how to lock. Combine Shared or Exclusive with NoWait to fail with ErrBusy.
+type Mode int
+
+// The lock modes.
+const (
+	Shared    Mode = syscall.LOCK_SH
+	Exclusive Mode = syscall.LOCK_EX
+	NoWait    Mode = syscall.LOCK_NB
+)
+
+// ErrBusy means that another holder has the lock.
+var ErrBusy = syscall.EWOULDBLOCK
+
+// Lock locks the existing file or directory at path until the result is closed.
+// It fails with fs.ErrNotExist if the previous holder removed or replaced it.
+func Lock(path string, mode Mode) (*os.File, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := take(f, mode); err != nil {
+		_ = f.Close()
+		return nil, &fs.PathError{Op: "lock", Path: path, Err: err}
+	}
+	return f, nil
+}
+
+// Dir makes the private directory at path if it is missing, and locks it.
+func Dir(path string, mode Mode) (*os.File, error) {
+	for {
+		if err := os.MkdirAll(path, 0o700); err != nil {
+			return nil, err
+		}
+		// A sweeper may remove the directory before the lock is ours.
+		if f, err := Lock(path, mode); !errors.Is(err, fs.ErrNotExist) {
+			return f, err
+		}
+	}
+}
+
+func take(f *os.File, mode Mode) error {
+	err := error(syscall.EINTR)
+	for errors.Is(err, syscall.EINTR) {
+		err = syscall.Flock(int(f.Fd()), int(mode))
+	}
+	if err != nil {
+		return err
+	}
+	held, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	if now, err := os.Stat(f.Name()); err != nil || !os.SameFile(held, now) {
+		return fs.ErrNotExist
+	}
+	return nil
+}

@@ -1,0 +1,53 @@
+// Package linkpath resolves host paths and names the symbolic links on the way.
+//
+// Whoever can replace one of those links decides where the path leads, so a
+// check on the destination alone is not enough.
+package linkpath
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+const maxLinks = 40 // the kernel's own limit
+
+// Resolve follows the absolute path to its canonical form, which need not exist.
+// It also returns the canonical location of each link that it followed.
+func Resolve(path string) (resolved string, links []string, err error) {
+	resolved = "/"
+	for rest := path; rest != ""; {
+		var name string
+		name, rest, _ = strings.Cut(rest, "/")
+		next := filepath.Join(resolved, name)
+		if name == "" || name == "." || name == ".." {
+			resolved = next
+			continue
+		}
+		target, err := os.Readlink(next)
+		switch {
+		case errors.Is(err, syscall.EINVAL), errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
+			resolved = next
+			continue
+		case err != nil:
+			return "", nil, err
+		case len(links) == maxLinks:
+			return "", nil, &fs.PathError{Op: "resolve", Path: path, Err: syscall.ELOOP}
+		}
+		links = append(links, next)
+		if filepath.IsAbs(target) {
+			resolved = "/"
+		}
+		rest = target + "/" + rest
+	}
+	return resolved, links, nil
+}
+
+// Within reports whether the clean path is dir or lies below it.
+func Within(dir, path string) bool {
+	rest, ok := strings.CutPrefix(path, dir)
+	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+}
