@@ -155,12 +155,17 @@ func (m *merger) configuredImage(allowed []string, listFrom *layer, preferred st
 // unless a managed file says otherwise.
 func (m *merger) requireCgroups() bool {
 	ceiling, by := strictest(m, keyCgroups, looserProtection)
+	implied := false
 	for _, l := range m.managed {
 		if by == nil && (l.values[keyMemory] != nil || l.values[keyCPUs] != nil || l.values[keyPids] != nil) {
-			ceiling, by = true, l
+			ceiling, by, implied = true, l, true
 		}
 	}
-	return under(m, keyCgroups, false, ceiling, by, looserProtection)
+	required := under(m, keyCgroups, false, ceiling, by, looserProtection)
+	if s := &m.policy.settings[len(m.policy.settings)-1]; implied && s.Layer == LayerManaged {
+		s.Note = cmp.Or(s.Note, "implied by a managed limit")
+	}
+	return required
 }
 
 // mounts compares canonical paths, so that a link cannot lead out of a managed directory.

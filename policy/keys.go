@@ -110,6 +110,9 @@ func (k key) read(raw any) (value any, index int, err error) {
 	if !ok {
 		return nil, -1, wrongType(raw, `a list of strings in brackets, such as ["a", "b"]`)
 	}
+	if len(items) > maxListSize {
+		return nil, -1, fmt.Errorf("more than the limit of %d items; shorten the list", maxListSize)
+	}
 	list := make([]string, len(items))
 	for i, item := range items {
 		text, ok := item.(string)

@@ -49,47 +49,54 @@ func (p *pattern) matches(args []word, how reading) bool {
 
 // leads reports whether the command's operands can start with the pattern's.
 // Whether the word after an option is its value is rarely known, so it follows
-// both readings at once: bit n of a set stands for n operands matched.
+// both readings at once. In each set, bit n stands for n operands matched.
 func (p *pattern) leads(args []word, how reading) bool {
+	if how == exact {
+		return len(args) >= len(p.operands) && slices.EqualFunc(args[:len(p.operands)], p.operands, word.is)
+	}
 	done := uint64(1) << len(p.operands)
-	ready, afterOption := uint64(1), uint64(0)
+	free, valued := uint64(1), uint64(0) // readings in which the next word is not, or is, a value
 	for _, arg := range args {
-		if ready&done != 0 || ready|afterOption == 0 {
+		if free&done != 0 || free|valued == 0 {
 			break
 		}
 		if how == possible && arg.many {
 			if arg.mayStart("-") || slices.ContainsFunc(p.operands, arg.mayBe) {
 				return true
 			}
-			ready |= afterOption // it may be a value, or no word at all
+			free |= valued // it may be a value, or no word at all
 			continue
 		}
-		var next, nextAfterOption uint64
-		next |= afterOption // as the option's value
+		next := valued
 		for n, want := range p.operands {
-			if ready&(1<<n) != 0 && (arg.is(want) || how == possible && arg.mayBe(want)) {
+			if free&(1<<n) != 0 && (arg.is(want) || how == possible && arg.mayBe(want)) {
 				next |= 1 << (n + 1)
 			}
 		}
-		switch {
-		case strings.HasPrefix(arg.prefix, "+"): // a toolchain, as in cargo +nightly
-			next |= ready
-		case isOption(arg.prefix) || how == possible && arg.dynamic && arg.mayStart("-"):
-			next |= ready
-			if how != exact && arg.text != "--" && !strings.Contains(arg.prefix, "=") {
-				nextAfterOption = ready
-			}
-			if p.program == "git" && ready&1 != 0 { // before the subcommand
-				if gitOptionTakesValue(arg.text) {
-					next, nextAfterOption = next&^1|afterOption&1, nextAfterOption|1
-				} else if gitOptionStandsAlone(arg.text) {
-					nextAfterOption &^= 1
-				}
-			}
-		}
-		ready, afterOption = next, nextAfterOption
+		alone, withValue := p.optionForms(arg, how)
+		free, valued = next|free&alone, free&withValue
 	}
-	return ready&done != 0
+	return free&done != 0
+}
+
+// optionForms returns the positions at which arg may be an option that stands
+// alone, and those at which it may be one that takes the next word.
+func (p *pattern) optionForms(arg word, how reading) (alone, withValue uint64) {
+	const everywhere, afterSubcommand = ^uint64(0), ^uint64(1)
+	mayBeOption := isOption(arg.prefix) || how == possible && arg.dynamic && arg.mayStart("-")
+	switch {
+	case strings.HasPrefix(arg.prefix, "+"): // a toolchain, as in cargo +nightly
+		return everywhere, 0
+	case !mayBeOption:
+		return 0, 0
+	case arg.is("--") || strings.Contains(arg.prefix, "="):
+		return everywhere, 0
+	case p.program == "git" && gitOptionTakesValue(arg.text):
+		return afterSubcommand, everywhere
+	case p.program == "git" && gitOptionStandsAlone(arg.text):
+		return everywhere, afterSubcommand
+	}
+	return everywhere, everywhere
 }
 
 func gitOptionTakesValue(option string) bool {

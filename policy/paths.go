@@ -24,10 +24,13 @@ func ProtectedPaths() []string {
 	paths := []string{
 		projectDir, ".vscode", ".idea", ".envrc", ".mcp.json", ".claude", ".codex", ".cursor",
 		".husky", ".pre-commit-config.yaml", ".pre-commit-config.yml", "prek.toml",
-		".lefthook", ".lefthook-local",
 	}
 	for _, prefix := range []string{"", ".", ".config/"} {
 		for _, name := range []string{"lefthook", "lefthook-local"} {
+			// Without an extension, the name is a directory of scripts.
+			if prefix != "" {
+				paths = append(paths, prefix+name)
+			}
 			for _, format := range []string{".yml", ".yaml", ".toml", ".json", ".jsonc"} {
 				paths = append(paths, prefix+name+format)
 			}

@@ -11,6 +11,7 @@ const (
 	maxFileSize = 256 << 10
 	maxNesting  = 8
 	maxKeySize  = 128
+	maxListSize = 1024 // lists are intersected item by item
 )
 
 // mark is the position of one key or table header.

@@ -12,7 +12,6 @@ import (
 const (
 	maxDepth       = 16        // shells and wrappers within one another
 	maxScriptBytes = 256 << 10 // of all scripts together
-	maxBrackets    = 4096      // opened in one script; the parser recurses on each
 )
 
 // command is one program with its arguments.
@@ -156,7 +155,7 @@ func (f *finder) script(words, parts []word, in scope) {
 	}
 	text := strings.Join(texts(parts), " ")
 	f.parsed += len(text)
-	if f.parsed > maxScriptBytes || strings.Count(text, "(")+strings.Count(text, "{")+strings.Count(text, "[") > maxBrackets {
+	if f.parsed > maxScriptBytes {
 		f.unsure(words, "has a script that is too large to read")
 		return
 	}
