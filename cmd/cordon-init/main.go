@@ -1,0 +1,51 @@
+// Command cordon-init is the first process of every box. Cordon starts it; people do not.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+
+	"cordon/internal/boxinit"
+	"cordon/internal/locktx"
+	"cordon/internal/wire"
+)
+
+// The main goroutine keeps the main thread, so that no other work lands on it.
+func init() { runtime.LockOSThread() }
+
+func main() {
+	err := run(os.Args[1:])
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	}
+	if errors.Is(err, locktx.ErrConflict) {
+		os.Exit(locktx.ConflictStatus)
+	} else if err != nil {
+		os.Exit(1)
+	}
+}
+
+func run(args []string) error {
+	if len(args) != 2 {
+		return errors.New("cordon-init is started by Cordon; use `cordon run`")
+	}
+	if args[1] != wire.Version {
+		return errors.New("cordon-init comes from another version of Cordon; install all of Cordon's programs together")
+	}
+	switch args[0] {
+	case wire.RoleBox:
+		return boxinit.Serve()
+	case wire.RoleWait:
+		_, err := io.Copy(io.Discard, os.Stdin)
+		return err
+	case wire.RoleCommit:
+		signal.Ignore(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+		return locktx.Serve(os.Stdin)
+	}
+	return fmt.Errorf("cordon-init has no role %q", args[0])
+}

@@ -1,0 +1,5 @@
+// Package boxinit is cordon-init as the first process of a box. It builds the file system, gives up
+// its privileges, and then executes, times and reaps commands until its owner closes the box or dies.
+//
+// It must not import net or os/user: with cgo, a process cannot change all its threads at once.
+package boxinit

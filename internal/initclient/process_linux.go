@@ -1,0 +1,78 @@
+package initclient
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"cordon/internal/wire"
+	"cordon/sandbox"
+)
+
+type process struct {
+	box  *box
+	call *call
+	wait func() (sandbox.Result, error)
+}
+
+func (b *box) Start(cmd sandbox.Command) (sandbox.Process, error) {
+	if len(cmd.Args) == 0 || cmd.Timeout <= 0 {
+		return nil, errors.New("a command needs a program and a timeout")
+	}
+	s, err := connect(cmd)
+	if err != nil {
+		return nil, fmt.Errorf("connect the command's streams: %w", err)
+	}
+	oomKills := b.container.OOMKills()
+	c := b.call(wire.Request{Start: &wire.Start{
+		Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Timeout: cmd.Timeout, Streams: s.slots, KeepOthers: cmd.KeepOthers,
+	}}, s.theirs...)
+	s.started()
+
+	// cordon-init keeps the deadline. This is for when a command has managed to starve it.
+	var overran atomic.Bool
+	backstop := time.AfterFunc(max(cmd.Timeout, cmd.Timeout+patience), func() {
+		overran.Store(true)
+		b.container.Kill()
+	})
+	done := make(chan struct{})
+	if cmd.Stopped != nil {
+		go func() {
+			for {
+				select {
+				case <-c.stopped:
+					cmd.Stopped()
+				case <-done:
+					return
+				}
+			}
+		}()
+	}
+	p := &process{box: b, call: c}
+	p.wait = sync.OnceValues(func() (sandbox.Result, error) {
+		r, err := b.await(c)
+		backstop.Stop()
+		close(done)
+		streamErr := s.finish()
+		killed := sandbox.Result{Status: 128 + int(syscall.SIGKILL), Signal: syscall.SIGKILL}
+		switch {
+		case r.Result.Cause == sandbox.Exited && b.container.OOMKills() > oomKills:
+			killed.Cause = sandbox.OutOfMemory
+			return killed, streamErr
+		case err != nil && overran.Load():
+			killed.Cause = sandbox.TimedOut
+			return killed, streamErr
+		}
+		return r.Result, errors.Join(err, streamErr)
+	})
+	return p, nil
+}
+
+func (p *process) Signal(sig syscall.Signal) error {
+	return p.box.conn.Send(wire.Request{ID: p.call.id, Signal: sig})
+}
+
+func (p *process) Wait() (sandbox.Result, error) { return p.wait() }

@@ -1,0 +1,153 @@
+package initclient
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"cordon/internal/wire"
+	"cordon/sandbox"
+)
+
+// streams relays a command's input and output through pipes of its own. A host descriptor in the
+// box would be a way out: /proc/self/fd reopens a file, or a shell's input, for writing.
+type streams struct {
+	theirs []int  // the box's ends, until they are sent
+	slots  [4]int // as in wire.Start
+	stops  []func() error
+}
+
+func connect(cmd sandbox.Command) (_ *streams, err error) {
+	s := &streams{slots: [4]int{3: wire.NoFile}}
+	if cmd.Terminal != nil {
+		device, err := unix.FcntlInt(cmd.Terminal.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+		if err != nil {
+			return nil, err
+		}
+		s.theirs, s.slots[3] = []int{device}, 0
+	}
+	for i, stream := range []any{cmd.Stdin, cmd.Stdout, cmd.Stderr} {
+		switch s.slots[i] = len(s.theirs); {
+		case stream == nil:
+			s.slots[i] = wire.NoFile
+		case cmd.Terminal != nil && stream == any(cmd.Terminal):
+			s.slots[i] = s.slots[3]
+		case i == 0:
+			err = s.input(cmd.Stdin)
+		case i == 2 && reflect.TypeOf(stream).Comparable() && stream == any(cmd.Stdout):
+			s.slots[i] = s.slots[1] // one pipe keeps their order
+		default:
+			err = s.output(stream.(io.Writer))
+		}
+		if err != nil {
+			s.started()
+			return nil, errors.Join(err, s.finish())
+		}
+	}
+	return s, nil
+}
+
+// started closes this side's copies of the box's ends.
+func (s *streams) started() { wire.CloseAll(s.theirs) }
+
+// finish ends the relays once the command is gone.
+func (s *streams) finish() error {
+	var errs []error
+	for _, stop := range s.stops {
+		errs = append(errs, stop())
+	}
+	return errors.Join(errs...)
+}
+
+// pipe returns this side's end, which does not block a thread, and the box's. ours is 0 to read and 1 to write.
+func (s *streams) pipe(ours int) (*os.File, int, error) {
+	var ends [2]int
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
+		return nil, 0, err
+	}
+	theirs := ends[1-ours]
+	s.theirs = append(s.theirs, theirs)
+	// For a root caller the command has another uid, and must still be able to open /dev/stdout.
+	if err := errors.Join(unix.Fchmod(theirs, 0o666), unix.SetNonblock(ends[ours], true)); err != nil {
+		_ = unix.Close(ends[ours])
+		return nil, 0, err
+	}
+	return os.NewFile(uintptr(ends[ours]), "box stream"), theirs, nil
+}
+
+const (
+	smallPipe = 64 << 10
+	largePipe = 1 << 20
+)
+
+func (s *streams) output(w io.Writer) error {
+	r, _, err := s.pipe(0)
+	if err != nil {
+		return err
+	}
+	copied := make(chan error, 1)
+	go func() {
+		err := relay(w, r)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			// A process that outlives the command holds the pipe. Take what is there, and let it write on.
+			_ = r.SetReadDeadline(time.Time{})
+			_, err = io.CopyN(w, r, int64(unread(r)))
+			defer func() { _, _ = io.Copy(io.Discard, r); _ = r.Close() }()
+		} else {
+			_ = r.Close() // after a failed write the command gets SIGPIPE, as it would outside
+		}
+		copied <- err
+	}()
+	s.stops = append(s.stops, func() error {
+		_ = r.SetReadDeadline(time.Now())
+		if err := <-copied; err != nil && !errors.Is(err, syscall.EPIPE) {
+			return fmt.Errorf("write the command's output: %w", err)
+		}
+		return nil
+	})
+	return nil
+}
+
+// relay copies until the end of r. It widens the pipe only for a command that fills it,
+// because the kernel rations each user's pipe memory.
+func relay(w io.Writer, r *os.File) error {
+	for buf := make([]byte, smallPipe); ; {
+		n, err := r.Read(buf)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if _, err := w.Write(buf[:n]); err != nil {
+			return err
+		}
+		if n == smallPipe && len(buf) == smallPipe {
+			buf = make([]byte, largePipe)
+			resize(r, largePipe)
+		}
+	}
+}
+
+// resize is a matter of speed only, so a refusal is no error.
+func resize(pipe *os.File, size int) {
+	control(pipe, func(fd int) { _, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, size) })
+}
+
+// unread counts the bytes that wait in a pipe, from either end.
+func unread(pipe *os.File) (n int) {
+	control(pipe, func(fd int) { n, _ = unix.IoctlGetInt(fd, unix.TIOCINQ) })
+	return n
+}
+
+// control lends f's descriptor without making it blocking, as Fd would.
+func control(f *os.File, use func(fd int)) {
+	if raw, err := f.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { use(int(fd)) })
+	}
+}

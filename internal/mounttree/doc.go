@@ -1,0 +1,2 @@
+// Package mounttree handles mounts as descriptors, so that no path is resolved twice or through a link.
+package mounttree

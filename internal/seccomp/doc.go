@@ -1,0 +1,4 @@
+// Package seccomp is the system call filter of every box: Docker's default list, made stricter.
+package seccomp
+
+//go:generate go run ./gen

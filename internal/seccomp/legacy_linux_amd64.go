@@ -1,0 +1,10 @@
+package seccomp
+
+import "golang.org/x/sys/unix"
+
+func legacyModeArgs() []modeArg {
+	return []modeArg{
+		{call: unix.SYS_CHMOD, index: 1}, {call: unix.SYS_CREAT, index: 1}, {call: unix.SYS_MKNOD, index: 1},
+		{call: unix.SYS_OPEN, index: 2, afterFlags: true},
+	}
+}

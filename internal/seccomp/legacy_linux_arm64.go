@@ -1,0 +1,4 @@
+package seccomp
+
+// This architecture has only the calls that take a directory descriptor.
+func legacyModeArgs() []modeArg { return nil }

@@ -1,0 +1,139 @@
+// Package testenv builds Cordon's programs for tests, and repeats a package's tests as an ordinary user.
+package testenv
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"cordon/internal/durable"
+)
+
+const (
+	binVariable = "CORDON_TEST_BIN"
+	ordinaryID  = 54321 // in no passwd file, which Cordon must not mind
+)
+
+// Bin is the directory of the programs that Main built.
+func Bin() string { return os.Getenv(binVariable) }
+
+// Main builds the packages, runs the tests, and returns the exit status.
+func Main(m *testing.M, packages ...string) int {
+	if Bin() != "" {
+		return m.Run()
+	}
+	dir, err := os.MkdirTemp("", "cordon-test-bin-")
+	if err == nil {
+		defer os.RemoveAll(dir)
+		build := exec.Command("go", append([]string{"build", "-buildvcs=false", "-o", dir + "/"}, packages...)...)
+		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+		err = build.Run()
+	}
+	if err == nil {
+		err = os.Setenv(binVariable, dir)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "build the programs under test:", err)
+		return 1
+	}
+	return m.Run()
+}
+
+// Skip skips a test that this machine cannot run. In CI that is a failure.
+func Skip(t testing.TB, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf("nothing may be skipped in CI: "+format, args...)
+	}
+	t.Skipf(format, args...)
+}
+
+// TempDir is a canonical temporary directory with a short name, removed even if a step closed parts of it.
+func TempDir(t testing.TB) string {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "cordon-test-")
+	if err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := durable.RemoveAll(dir); err != nil {
+			t.Error(err)
+		}
+	})
+	return dir
+}
+
+// RepeatAsOrdinaryUser runs the package's other tests again without root, whose boxes are built differently.
+// It passes at once for a caller who is an ordinary user already.
+func RepeatAsOrdinaryUser(t *testing.T) {
+	if os.Geteuid() != 0 {
+		return
+	}
+	dir := TempDir(t)
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	script := `cp -R "$1" bin && cp "$2" test && { [ ! -d "$3" ] || cp -R "$3" .; } && chown -R "$4:$4" .`
+	data, _ := filepath.Abs("testdata")
+	prepare := exec.Command("sh", "-c", script, "sh", Bin(), self, data, strconv.Itoa(ordinaryID))
+	prepare.Dir = dir
+	if out, err := prepare.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	var search []string
+	for _, entry := range filepath.SplitList(os.Getenv("PATH")) {
+		if public(entry) {
+			search = append(search, entry)
+		}
+	}
+	cmd := exec.Command(filepath.Join(dir, "test"), "-test.v", "-test.skip", "^"+t.Name()+"$")
+	cmd.Dir = dir
+	cmd.Env = []string{"HOME=" + dir, "PATH=" + strings.Join(search, ":"), binVariable + "=" + dir + "/bin", "CI=" + os.Getenv("CI")}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: ordinaryID, Gid: ordinaryID}}
+	out, err := cmd.CombinedOutput()
+	if err != nil || !strings.Contains(string(out), "--- PASS") {
+		t.Fatalf("as uid %d: %v\n%s", ordinaryID, err, out)
+	}
+	if strings.Contains(string(out), "--- SKIP") {
+		t.Skipf("as uid %d, some tests were skipped", ordinaryID)
+	}
+}
+
+// public reports whether everyone can enter dir.
+func public(dir string) bool {
+	info, err := os.Stat(dir)
+	return err == nil && info.Mode()&0o001 != 0 && (dir == filepath.Dir(dir) || public(filepath.Dir(dir)))
+}
+
+// Eventually waits for a condition that another process brings about.
+func Eventually(t testing.TB, what string, condition func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !condition(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// Processes lists the live processes that have marker in their command line.
+func Processes(marker string) []int {
+	lines, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+	var pids []int
+	for _, name := range lines {
+		if data, _ := os.ReadFile(name); strings.Contains(string(data), marker) {
+			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(name)))
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}

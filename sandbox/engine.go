@@ -1,0 +1,82 @@
+package sandbox
+
+import (
+	"context"
+	"io"
+	"os"
+	"syscall"
+	"time"
+)
+
+// Engine opens boxes. It is safe for concurrent use.
+type Engine interface {
+	// Name is the engine's name in policy and in records.
+	Name() string
+	// Open returns a box that has executed nothing yet. It fails rather than enforce less than spec.
+	Open(ctx context.Context, spec Spec) (Box, error)
+}
+
+// Box is an open container. It ends when it is closed or when its owner dies.
+// Its methods are safe for concurrent use.
+type Box interface {
+	// Start starts a command. One that cannot be found or executed is a Result, not an error.
+	Start(cmd Command) (Process, error)
+	// Terminal makes a pseudo-terminal that belongs to the box. The caller closes both ends.
+	Terminal() (control, device *os.File, err error)
+	// Enforcement says what upholds each limit.
+	Enforcement() Enforcement
+	// Close returns once every process in the box is gone. It is idempotent.
+	Close() error
+}
+
+// Command is one program to execute in a box.
+type Command struct {
+	Args    []string
+	Env     []string
+	Dir     string
+	Timeout time.Duration // must be positive
+
+	// The streams are relayed, so no host descriptor enters the box. Nil means /dev/null.
+	// What a command leaves unread in a pipe or file stays there for the next reader.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+
+	// Terminal, a device from Box.Terminal, becomes the controlling terminal.
+	// A stream that is set to it is connected directly.
+	Terminal *os.File
+	// Stopped, if set, is called when a signal stops the command.
+	Stopped func()
+
+	// KeepOthers spares the box's other processes when this command ends.
+	KeepOthers bool
+}
+
+// Process is a started command.
+type Process interface {
+	// Signal signals the command's process group. SIGSTOP and SIGCONT reach the whole box.
+	Signal(sig syscall.Signal) error
+	// Wait returns after the command has ended and its output has been written.
+	// An error means that the sandbox failed, and says nothing about the command.
+	Wait() (Result, error)
+}
+
+// Cause says why a command ended.
+type Cause int
+
+// The causes.
+const (
+	Exited        Cause = iota // by itself or by a signal
+	TimedOut                   // at its deadline
+	OutOfMemory                // over the memory limit
+	Breached                   // the host undid a protection; Detail says how
+	NotFound                   // Detail is the missing program, interpreter or link target
+	NotExecutable              // Detail is the reason
+)
+
+// Result is how a command ended.
+type Result struct {
+	Cause  Cause
+	Status int            // as a shell reports it: 128+n for signal n
+	Signal syscall.Signal // 0 unless a signal ended it
+	Detail string
+}

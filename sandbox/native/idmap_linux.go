@@ -1,0 +1,86 @@
+package native
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"cordon/internal/mounttree"
+	"cordon/internal/wire"
+	"cordon/sandbox"
+)
+
+// unprivilegedID backs a root caller's box. It lies in a range that neither distributions nor
+// systemd assign, so that it shares no file and no process with anyone, not even with "nobody".
+const unprivilegedID = 2_081_226_752
+
+type owner struct{ uid, gid uint32 }
+
+// mappedTrees opens each source as a detached mount on which its owner's files belong to unprivilegedID.
+func (e Engine) mappedTrees(mounts []sandbox.Mount) (trees []int, err error) {
+	mappings := map[owner]*os.File{}
+	defer func() {
+		for _, ns := range mappings {
+			_ = ns.Close()
+		}
+	}()
+	for _, m := range mounts {
+		tree, err := mounttree.Clone(unix.AT_FDCWD, m.Source, mounttree.Attributes(m.ReadOnly))
+		if err == nil {
+			trees = append(trees, tree)
+			err = e.mapOwner(tree, m.ReadOnly, mappings)
+		}
+		if err != nil {
+			wire.CloseAll(trees)
+			if errors.Is(err, unix.ENOENT) {
+				return nil, fmt.Errorf("open %s: %w", m.Source, err)
+			}
+			return nil, fmt.Errorf("id-map %s: %w; a step never runs as the host's root, so root needs CAP_SYS_ADMIN and "+
+				"a file system with id-mapped mounts (ext4, XFS, Btrfs); run Cordon as an ordinary user instead", m.Source, err)
+		}
+	}
+	return trees, nil
+}
+
+func (e Engine) mapOwner(tree int, readOnly bool, mappings map[owner]*os.File) error {
+	var st unix.Stat_t
+	if err := unix.Fstat(tree, &st); err != nil {
+		return err
+	}
+	who := owner{st.Uid, st.Gid}
+	if mappings[who] == nil {
+		ns, err := e.mapping(who)
+		if err != nil {
+			return explain(err)
+		}
+		mappings[who] = ns
+	}
+	err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE,
+		&unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP, Userns_fd: uint64(mappings[who].Fd())})
+	if readOnly && errors.Is(err, unix.EINVAL) && st.Mode&0o004 != 0 {
+		return nil // unmapped, the box reads what everyone may read, which is less
+	}
+	return err
+}
+
+// mapping returns a user namespace that describes the id-mapping. Only a process can make one.
+func (e Engine) mapping(who owner) (*os.File, error) {
+	cmd := exec.Command(e.Init, wire.RoleWait, wire.Version)
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags: unix.CLONE_NEWUSER, Setsid: true,
+		UidMappings: []syscall.SysProcIDMap{{ContainerID: int(who.uid), HostID: unprivilegedID, Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{ContainerID: int(who.gid), HostID: unprivilegedID, Size: 1}},
+	}
+	if _, err := cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, fmt.Errorf("make a user namespace: %w", err)
+	}
+	defer func() { _ = cmd.Process.Kill(); _ = cmd.Wait() }()
+	return os.Open(fmt.Sprintf("/proc/%d/ns/user", cmd.Process.Pid))
+}

@@ -1,0 +1,151 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+func file(op string, a []string) error {
+	switch op {
+	case "read":
+		data, err := os.ReadFile(a[0])
+		fmt.Print(string(data))
+		return err
+	case "list":
+		entries, err := os.ReadDir(a[0])
+		for _, entry := range entries {
+			fmt.Print(entry.Name(), " ")
+		}
+		return err
+	case "write":
+		return os.WriteFile(a[0], []byte(a[1]), 0o644)
+	case "fill":
+		return os.WriteFile(a[0], make([]byte, number(a[1])<<20), 0o644)
+	case "rename":
+		return unix.Rename(a[0], a[1])
+	case "link":
+		return unix.Link(a[0], a[1])
+	case "remove":
+		return os.Remove(a[0])
+	case "install": // copies this program and runs the copy
+		self, err := os.ReadFile("/proc/self/exe")
+		if err == nil {
+			err = os.WriteFile(a[0], self, 0o755)
+		}
+		if err != nil {
+			return err
+		}
+		return exec.Command(a[0], "nothing").Run()
+	case "chmod":
+		return unix.Fchmodat(unix.AT_FDCWD, a[0], uint32(number(a[1])), 0)
+	case "fchmod":
+		fd, err := unix.Open(a[0], unix.O_RDONLY, 0)
+		return errors.Join(err, unix.Fchmod(fd, uint32(number(a[1]))))
+	case "create":
+		_, err := unix.Open(a[0], unix.O_CREAT|unix.O_WRONLY, uint32(number(a[1])))
+		return err
+	case "tmpfile":
+		_, err := unix.Open(".", unix.O_TMPFILE|unix.O_WRONLY, uint32(number(a[1])))
+		return err
+	case "mknod":
+		return unix.Mknod(a[0], unix.S_IFREG|uint32(number(a[1])), 0)
+	}
+	return errUnknown
+}
+
+func privilege(op string, a []string) error {
+	switch op {
+	case "syscall":
+		if _, _, errno := unix.Syscall(uintptr(number(a[0])), uintptr(number(a[1])), uintptr(number(a[2])), 0); errno != 0 {
+			return errno
+		}
+		return nil
+	case "clone":
+		child := exec.Command("/proc/self/exe", "nothing")
+		child.SysProcAttr = &syscall.SysProcAttr{Cloneflags: uintptr(number(a[0]))}
+		return child.Run()
+	case "socket":
+		_, err := unix.Socket(number(a[0]), unix.SOCK_STREAM, 0)
+		return err
+	case "type": // pushes input into the terminal, with bits that the kernel ignores
+		c := byte('x')
+		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, 0, 1<<32|unix.TIOCSTI, uintptr(unsafe.Pointer(&c))); errno != 0 {
+			return errno
+		}
+		return nil
+	case "signal-init":
+		for sig := syscall.Signal(1); sig <= 64; sig++ {
+			_ = unix.Kill(1, sig)
+		}
+		return nil
+	case "inherited": // the runtime's own descriptors close on exec, and inherited ones cannot
+		for fd := range uintptr(1024) {
+			if flags, err := unix.FcntlInt(fd, unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
+				fmt.Print(fd, " ")
+			}
+		}
+		return nil
+	case "trace-init":
+		return unix.PtraceAttach(1)
+	}
+	return errUnknown
+}
+
+func consume(op string, a []string) error {
+	switch op {
+	case "allocate", "memfd":
+		var data []byte
+		var err error
+		if op == "memfd" {
+			fd, _ := unix.MemfdCreate("held", 0)
+			err = unix.Fallocate(fd, 0, 0, int64(number(a[0]))<<20)
+		} else {
+			data, err = unix.Mmap(-1, 0, number(a[0])<<20, unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+		}
+		for i := 0; i < len(data); i += 4096 {
+			data[i] = 1
+		}
+		wait, _ := time.ParseDuration(a[1])
+		time.Sleep(wait)
+		return err
+	case "fork": // each child exits at once and is never reaped, so it stays counted
+		runtime.LockOSThread()
+		for range number(a[0]) {
+			pid, _, errno := syscall.RawSyscall(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0)
+			if errno != 0 {
+				_, _, _ = syscall.RawSyscall(unix.SYS_EXIT_GROUP, uintptr(errno), 0, 0)
+			} else if pid == 0 {
+				_, _, _ = syscall.RawSyscall(unix.SYS_EXIT_GROUP, 0, 0, 0)
+			}
+		}
+		return nil
+	case "spin": // tries for every CPU, and prints how many it got, in percent
+		var all unix.CPUSet
+		all.Fill()
+		start := time.Now()
+		for range 4 {
+			go func() {
+				runtime.LockOSThread()
+				for _ = unix.SchedSetaffinity(0, &all); ; {
+					_ = time.Now()
+				}
+			}()
+		}
+		time.Sleep(time.Second)
+		var used unix.Rusage
+		err := unix.Getrusage(unix.RUSAGE_SELF, &used)
+		fmt.Print(100*(used.Utime.Nano()+used.Stime.Nano())/time.Since(start).Nanoseconds(), " ")
+		return err
+	}
+	return errUnknown
+}

@@ -1,0 +1,145 @@
+package sandboxtest
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"cordon/internal/testenv"
+	"cordon/sandbox"
+)
+
+// Run tests engine. probe is the path of the built ProbePackage.
+func Run(t *testing.T, engine sandbox.Engine, probe string) {
+	image := testenv.TempDir(t)
+	program, err := os.ReadFile(probe)
+	check(t, err)
+	for name, data := range map[string][]byte{"bin/probe": program, "etc/passwd": nil, "usr/share/note": []byte("from the image ")} {
+		check(t, os.MkdirAll(filepath.Dir(filepath.Join(image, name)), 0o755))
+		check(t, os.WriteFile(filepath.Join(image, name), data, 0o755))
+	}
+	for name, test := range map[string]func(*fixture){
+		"Network": testNetwork, "HostSockets": testHostSockets,
+		"Identity": testIdentity, "Filter": testFilter, "SetID": testSetID, "FirstProcess": testFirstProcess,
+		"Image": testImage, "Scratch": testScratch, "Workspace": testWorkspace, "Protection": testProtection,
+		"NoPlaceholder": testNoPlaceholder, "ReplacedByHost": testReplacedByHost, "NewCredential": testNewCredential,
+		"Arguments": testArguments, "Statuses": testStatuses, "Streams": testStreams, "UnreadInput": testUnreadInput,
+		"Signals": testSignals, "Terminal": testTerminal, "End": testEnd, "OpenBox": testOpenBox, "BoxDies": testBoxDies,
+		"Memory": testMemory, "Processes": testProcesses, "CPU": testCPU, "BadSpec": testBadSpec,
+	} {
+		t.Run(name, func(t *testing.T) { test(newFixture(t, engine, image)) })
+	}
+}
+
+// fixture is one test's workspace and Spec. The box opens at the first command.
+type fixture struct {
+	*testing.T
+	engine    sandbox.Engine
+	spec      sandbox.Spec
+	outside   string // holds the workspace, and is not mounted
+	workspace string
+	box       sandbox.Box
+}
+
+func newFixture(t *testing.T, engine sandbox.Engine, image string) *fixture {
+	f := &fixture{T: t, engine: engine, outside: testenv.TempDir(t)}
+	f.workspace = filepath.Join(f.outside, "a:b, c") // characters that break a mount option
+	check(t, os.Mkdir(f.workspace, 0o700))
+	f.spec = sandbox.Spec{
+		RootFS: image,
+		User:   sandbox.User{UID: 1000, GID: 1000},
+		Limits: sandbox.Limits{MemoryBytes: 512 << 20, CPUs: 1024, Pids: 256},
+		Mounts: []sandbox.Mount{
+			{Kind: sandbox.Scratch, Target: "/tmp", Size: 32 << 20},
+			{Kind: sandbox.Bind, Source: f.workspace, Target: f.workspace},
+		},
+	}
+	return f
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (f *fixture) path(name string) string { return filepath.Join(f.workspace, name) }
+
+func (f *fixture) write(name, content string) {
+	check(f, os.MkdirAll(filepath.Dir(f.path(name)), 0o755))
+	check(f, os.WriteFile(f.path(name), []byte(content), 0o644))
+}
+
+func (f *fixture) mount(mounts ...sandbox.Mount) { f.spec.Mounts = append(f.spec.Mounts, mounts...) }
+
+func (f *fixture) open() sandbox.Box {
+	f.Helper()
+	if f.box == nil {
+		box, err := f.engine.Open(f.Context(), f.spec)
+		check(f, err)
+		f.box = box
+		f.Cleanup(func() { check(f, box.Close()) })
+	}
+	return f.box
+}
+
+func (f *fixture) command(args ...string) sandbox.Command {
+	return sandbox.Command{Args: append([]string{"probe"}, args...), Env: []string{"PATH=/bin"}, Dir: f.workspace, Timeout: time.Minute}
+}
+
+func (f *fixture) run(cmd sandbox.Command) (string, sandbox.Result) {
+	f.Helper()
+	var out bytes.Buffer
+	if cmd.Stdout == nil {
+		cmd.Stdout, cmd.Stderr = &out, &out
+	}
+	p, err := f.open().Start(cmd)
+	check(f, err)
+	result, err := p.Wait()
+	check(f, err)
+	return out.String(), result
+}
+
+func (f *fixture) probe(args ...string) string {
+	f.Helper()
+	out, _ := f.run(f.command(args...))
+	return out
+}
+
+// expect runs the probe and compares all that it prints.
+func (f *fixture) expect(want string, args ...string) {
+	f.Helper()
+	if got := f.probe(args...); got != want {
+		f.Errorf("probe %s: got %q, want %q", strings.Join(args, " "), got, want)
+	}
+}
+
+// background starts a command and waits for its first line.
+func (f *fixture) background(cmd sandbox.Command) sandbox.Process {
+	f.Helper()
+	r, w := io.Pipe()
+	f.Cleanup(func() { _ = w.Close() })
+	cmd.Stdout = w
+	p, err := f.open().Start(cmd)
+	check(f, err)
+	go func() { _, _ = p.Wait(); _ = w.Close() }()
+	_, err = bufio.NewReader(r).ReadString('\n')
+	check(f, err)
+	go func() { _, _ = io.Copy(io.Discard, r) }()
+	return p
+}
+
+func (f *fixture) ends(p sandbox.Process, cause sandbox.Cause) sandbox.Result {
+	f.Helper()
+	result, err := p.Wait()
+	if err != nil || result.Cause != cause {
+		f.Errorf("got %+v, %v; want cause %d", result, err, cause)
+	}
+	return result
+}

@@ -1,0 +1,44 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"path"
+)
+
+// Validate refuses a Spec that would leave something unbounded, privileged or ambiguous.
+func (s Spec) Validate() error {
+	if s.User.UID <= 0 || s.User.GID <= 0 {
+		return errors.New("a box needs a user and a group other than root")
+	}
+	if s.Limits.MemoryBytes <= 0 || !(s.Limits.CPUs > 0) || s.Limits.Pids <= 0 {
+		return errors.New("a box needs limits on memory, CPUs and processes")
+	}
+	for _, m := range s.Binds() {
+		if !cleanPath(m.Source) {
+			return fmt.Errorf("mount source %q is not a clean absolute path", m.Source)
+		}
+	}
+	for _, m := range s.Mounts {
+		if !cleanPath(m.Target) {
+			return fmt.Errorf("mount target %q is not a clean absolute path", m.Target)
+		}
+		if m.Kind == Scratch && m.Size <= 0 {
+			return fmt.Errorf("scratch directory %s needs a size", m.Target)
+		}
+	}
+	return nil
+}
+
+// Binds lists every host path that the box sees: the image, and then each Bind in order.
+func (s Spec) Binds() []Mount {
+	binds := []Mount{{Kind: Bind, Source: s.RootFS, Target: "/", ReadOnly: true}}
+	for _, m := range s.Mounts {
+		if m.Kind == Bind {
+			binds = append(binds, m)
+		}
+	}
+	return binds
+}
+
+func cleanPath(p string) bool { return p != "/" && path.IsAbs(p) && path.Clean(p) == p }
