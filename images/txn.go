@@ -59,7 +59,8 @@ func (t *Txn) Close() error { return errors.Join(durable.RemoveAll(t.dir), t.loc
 // OpenBlob opens a staged blob.
 func (t *Txn) OpenBlob(digest string) (io.ReadCloser, error) { return openBlob(t.dir, digest) }
 
-func (t *Txn) blobPath(digest string) string { return filepath.Join(t.dir, hexOf(digest)) }
+// BlobPath is where a staged blob is until Commit.
+func (t *Txn) BlobPath(digest string) string { return filepath.Join(t.dir, hexOf(digest)) }
 
 // Write stages the blob that fill writes.
 func (t *Txn) Write(mediaType string, fill func(io.Writer) error) (Descriptor, error) {
@@ -80,7 +81,7 @@ func (t *Txn) Write(mediaType string, fill func(io.Writer) error) (Descriptor, e
 	if d.Size, err = f.Seek(0, io.SeekCurrent); err != nil {
 		return Descriptor{}, err
 	}
-	return d, Explain(errors.Join(f.Close(), os.Rename(f.Name(), t.blobPath(d.Digest))))
+	return d, Explain(errors.Join(f.Close(), os.Rename(f.Name(), t.BlobPath(d.Digest))))
 }
 
 // Put stages what r holds.
@@ -194,9 +195,9 @@ func (t *Txn) publish(contents []*Contents) error {
 			if CopyBlob(io.Discard, t.store, d) == nil {
 				continue
 			}
-			err := durable.Sync(t.blobPath(d.Digest))
+			err := durable.Sync(t.BlobPath(d.Digest))
 			if err == nil {
-				err = os.Rename(t.blobPath(d.Digest), t.store.blobPath(d.Digest))
+				err = os.Rename(t.BlobPath(d.Digest), t.store.blobPath(d.Digest))
 			}
 			if err != nil {
 				return fmt.Errorf("store blob %s: %w", d.Digest, err)

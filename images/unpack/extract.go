@@ -1,7 +1,6 @@
 package unpack
 
 import (
-	"archive/tar"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -12,7 +11,6 @@ import (
 	"path/filepath"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
-	archive "github.com/moby/go-archive"
 
 	"cordon/images"
 	"cordon/images/internal/stream"
@@ -60,7 +58,7 @@ func applyLayer(src images.Source, d images.Descriptor, diffID, tree string, met
 	if format != "" {
 		layer = io.TeeReader(plain, hash)
 	}
-	if _, err := archive.UnpackLayer(tree, newFilter(tar.NewReader(layer), tree, left), &archive.TarOptions{NoLchown: true}); err != nil {
+	if err := applyTar(layer, tree, left); err != nil {
 		return err
 	}
 	// The digests cover the padding after the last entry too.

@@ -33,60 +33,47 @@ func (b *budget) spend(size int64) error {
 	return nil
 }
 
-// filter is a tar stream that holds only the harmless part of a layer.
+// filter applies the harmless part of one layer to a tree that nobody else writes.
 //
-// It works on demand and the unpacker never reads ahead, so the tree on disk
-// is complete up to the entry in hand. That lets it resolve each entry's
-// directory as a process inside the image would, and pass on a name without links.
+// It resolves each entry's directory as a process inside the image would, and
+// gives the unpacker that directory and one entry. Given the root instead, the
+// unpacker would walk down from it six times for every file.
 type filter struct {
-	in   *tar.Reader
 	tree string
 	left *budget
 
-	headers bytes.Buffer // encoded and not yet read
-	body    int64        // bytes of the current file still to pass on
-	padding int64
+	// The last directory that was resolved. No entry can replace its own
+	// directory, so this holds until an entry lies in another.
+	given, resolved string
 
-	dirs    map[string]bool // real directories that this layer has named
-	written map[string]bool // whiteouts apply only to lower layers
-	dropped map[string]bool // special files, whose hard links go too
+	written map[string]bool      // whiteouts apply only to lower layers
+	dropped map[string]bool      // special files, whose hard links go too
+	times   map[string]time.Time // of directories, which each new entry disturbs
+	header  bytes.Buffer
 }
 
-func newFilter(in *tar.Reader, tree string, left *budget) *filter {
-	return &filter{in: in, tree: tree, left: left, dirs: map[string]bool{}, written: map[string]bool{}, dropped: map[string]bool{}}
-}
-
-func (f *filter) Read(p []byte) (int, error) {
+// applyTar applies the layer r to tree. The end-of-archive marker is optional
+// here: some builders omit it, and the digests already prove that a layer is whole.
+func applyTar(r io.Reader, tree string, left *budget) error {
+	f := &filter{tree: tree, left: left, written: map[string]bool{}, dropped: map[string]bool{}, times: map[string]time.Time{}}
+	in := tar.NewReader(r)
 	for {
-		switch {
-		case f.headers.Len() > 0:
-			return f.headers.Read(p)
-		case f.body > 0:
-			n, err := io.ReadFull(f.in, p[:min(int64(len(p)), f.body)])
-			f.body -= int64(n)
-			return n, err
-		case f.padding > 0:
-			n := min(int64(len(p)), f.padding)
-			clear(p[:n])
-			f.padding -= n
-			return int(n), nil
+		h, err := in.Next()
+		if err == io.EOF {
+			return f.restoreTimes()
 		}
-		h, err := f.in.Next()
 		if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // place judges names
-			return 0, err
+			return err
 		}
-		if err := f.entry(h); err != nil {
-			return 0, fmt.Errorf("entry %q: %w", h.Name, err)
+		if err := f.entry(h, in); err != nil {
+			return fmt.Errorf("entry %q: %w", h.Name, err)
 		}
 	}
 }
 
-func (f *filter) entry(h *tar.Header) error {
-	if err := f.left.spend(max(h.Size, 0)); err != nil {
+func (f *filter) entry(h *tar.Header, body io.Reader) error {
+	if err := f.left.spend(max(h.Size, 0)); err != nil || h.Typeflag == tar.TypeXGlobalHeader {
 		return err
-	}
-	if h.Typeflag == tar.TypeXGlobalHeader {
-		return nil
 	}
 	name, err := f.place(h.Name)
 	if err != nil || name == "." {
@@ -97,36 +84,40 @@ func (f *filter) entry(h *tar.Header) error {
 		strings.HasPrefix(base, archive.WhiteoutMetaPrefix) && base != archive.WhiteoutOpaqueDir {
 		return nil // another file system's bookkeeping
 	}
-	if hidden, ok := strings.CutPrefix(base, archive.WhiteoutPrefix); ok {
-		return f.whiteout(name, hidden)
+	if strings.HasPrefix(base, archive.WhiteoutPrefix) && f.written[dir] && !f.isDir(dir) {
+		return nil // a file has replaced the directory, and so hidden everything in it
 	}
-	out := &tar.Header{Typeflag: h.Typeflag, Name: name, Mode: h.Mode&0o777 | 0o400, ModTime: h.ModTime}
+	if err := f.makeDir(dir); err != nil {
+		return err
+	}
+	if base == archive.WhiteoutOpaqueDir {
+		return f.hide(dir)
+	}
+	if hidden, ok := strings.CutPrefix(base, archive.WhiteoutPrefix); ok {
+		if hidden == "" || hidden == "." || hidden == ".." {
+			return errors.New("it is a whiteout of no file")
+		}
+		return f.hide(path.Join(dir, hidden))
+	}
+	out := tar.Header{Typeflag: h.Typeflag, Name: base, Mode: h.Mode&0o777 | 0o400, ModTime: h.ModTime}
 	switch h.Typeflag {
 	case tar.TypeDir:
 		out.Mode = h.Mode&0o1777 | 0o700
+		f.times[name] = h.ModTime
 	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
 		out.Typeflag, out.Size = tar.TypeReg, h.Size
 	case tar.TypeSymlink:
 		out.Linkname = h.Linkname
 	case tar.TypeLink:
-		if out.Linkname, err = f.place(h.Linkname); err != nil || out.Linkname == name {
-			return err
-		}
-		if f.dropped[out.Linkname] {
-			return f.drop(name)
-		}
-		// A link's header must not change the file that it names.
-		info, err := os.Lstat(filepath.Join(f.tree, out.Linkname))
-		if err != nil || info.IsDir() {
-			return fmt.Errorf("it is a hard link to %q, which is not a file in the image", h.Linkname)
-		}
-		out.Mode, out.ModTime = int64(info.Mode().Perm()), info.ModTime()
+		return f.link(name, h.Linkname)
 	case tar.TypeChar, tar.TypeBlock, tar.TypeFifo:
 		return f.drop(name)
 	default:
 		return fmt.Errorf("its type %q is unknown", h.Typeflag)
 	}
-	return f.emit(out)
+	f.written[name] = true
+	delete(f.dropped, name)
+	return f.unpack(dir, out, body)
 }
 
 // place returns the root-relative name for an entry, with the links in its directory resolved inside the tree.
@@ -135,70 +126,108 @@ func (f *filter) place(name string) (string, error) {
 	if !filepath.IsLocal(name) {
 		return "", errors.New("it leads outside the image's root")
 	}
-	dir := path.Dir(name)
-	if dir == "." || f.dirs[dir] {
-		return name, nil
+	if dir := path.Dir(name); dir != f.given {
+		resolved, err := securejoin.SecureJoin(f.tree, dir)
+		if err != nil {
+			return "", err
+		}
+		f.given, f.resolved = dir, path.Join(".", resolved[len(f.tree):])
 	}
-	resolved, err := securejoin.SecureJoin(f.tree, dir)
-	if err != nil {
-		return "", err
-	}
-	return path.Join(".", resolved[len(f.tree):], path.Base(name)), nil
+	return path.Join(f.resolved, path.Base(name)), nil
 }
 
-func (f *filter) whiteout(name, hidden string) error {
-	if hidden == "" || hidden == "." || hidden == ".." {
-		return errors.New("it is a whiteout of no file")
-	}
-	dir := path.Dir(name)
-	if info, err := os.Lstat(filepath.Join(f.tree, dir)); path.Base(name) != archive.WhiteoutOpaqueDir && (err != nil || !info.IsDir()) {
+// makeDir makes a resolved directory that the layer implies, with a mode that ignores the umask.
+func (f *filter) makeDir(dir string) error {
+	exists := f.isDir(dir)
+	if dir == "." || exists && f.written[dir] {
 		return nil
 	}
-	if target := path.Join(dir, hidden); f.written[target] {
-		if info, err := os.Lstat(filepath.Join(f.tree, target)); err != nil || !info.IsDir() {
-			return nil
-		}
-		// This layer made the directory anew: only what lower layers put there goes.
-		name = path.Join(target, archive.WhiteoutOpaqueDir)
+	if err := f.makeDir(path.Dir(dir)); err != nil {
+		return err
 	}
-	return f.emit(&tar.Header{Typeflag: tar.TypeReg, Name: name})
+	f.written[dir] = true
+	if exists {
+		return nil
+	}
+	if err := f.left.spend(0); err != nil {
+		return err
+	}
+	return f.unpack(path.Dir(dir), tar.Header{Typeflag: tar.TypeDir, Name: path.Base(dir), Mode: 0o755, ModTime: time.Now()}, nil)
+}
+
+func (f *filter) isDir(name string) bool {
+	info, err := os.Lstat(filepath.Join(f.tree, name))
+	return err == nil && info.IsDir()
+}
+
+func (f *filter) link(name, linkname string) error {
+	target, err := f.place(linkname)
+	f.given = "" // the link may replace the directory that was just resolved
+	if err != nil || target == name {
+		return err
+	}
+	if f.dropped[target] {
+		return f.drop(name)
+	}
+	info, err := os.Lstat(filepath.Join(f.tree, target))
+	if err != nil || info.IsDir() {
+		return fmt.Errorf("it is a hard link to %q, which is not a file in the image", linkname)
+	}
+	f.written[name] = true
+	delete(f.dropped, name)
+	// A link's header must not change the file that it names.
+	return f.unpack(".", tar.Header{Typeflag: tar.TypeLink, Name: name, Linkname: target, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime()}, nil)
+}
+
+// hide removes what lower layers put at or below name.
+func (f *filter) hide(name string) error {
+	if name != "." && !f.written[name] {
+		return f.remove(name)
+	}
+	if !f.isDir(name) {
+		return nil
+	}
+	entries, err := os.ReadDir(filepath.Join(f.tree, name))
+	for _, e := range entries {
+		if err == nil {
+			err = f.hide(path.Join(name, e.Name()))
+		}
+	}
+	return err
 }
 
 // drop leaves out a special file, but still removes whatever it replaced.
 func (f *filter) drop(name string) error {
 	f.dropped[name] = true
-	if f.dirs[name] {
-		clear(f.dirs)
-	}
-	return f.emit(&tar.Header{Typeflag: tar.TypeReg, Name: path.Join(path.Dir(name), archive.WhiteoutPrefix+path.Base(name))})
+	return f.remove(name)
 }
 
-// emit queues a header after those of its missing parents. Left implied, a parent
-// would get its mode from the umask, and a later opaque whiteout would remove it.
-func (f *filter) emit(h *tar.Header) error {
-	if dir := path.Dir(h.Name); dir != "." && !f.dirs[dir] {
-		if err := f.left.spend(0); err != nil {
-			return err
-		}
-		parent := &tar.Header{Typeflag: tar.TypeDir, Name: dir, Mode: 0o755, ModTime: time.Unix(1, 0)}
-		if info, err := os.Lstat(filepath.Join(f.tree, dir)); err == nil && info.IsDir() {
-			if parent, err = tar.FileInfoHeader(info, ""); err != nil {
-				return err
-			}
-			parent = &tar.Header{Typeflag: tar.TypeDir, Name: dir, Mode: parent.Mode & 0o1777, ModTime: parent.ModTime}
-		}
-		if err := f.emit(parent); err != nil {
-			return err
-		}
-	}
-	if h.Typeflag == tar.TypeDir {
-		f.dirs[h.Name] = true
-	} else if f.dirs[h.Name] {
-		clear(f.dirs) // a directory is being replaced, with all that lies below it
-	}
-	f.written[h.Name] = true
-	delete(f.dropped, h.Name)
-	f.body, f.padding = h.Size, -h.Size&511
+func (f *filter) remove(name string) error { return os.RemoveAll(filepath.Join(f.tree, name)) }
+
+// unpack creates one entry below the resolved directory dir.
+func (f *filter) unpack(dir string, h tar.Header, body io.Reader) error {
+	f.header.Reset()
 	h.Format = tar.FormatGNU // takes any name, size and time
-	return tar.NewWriter(&f.headers).WriteHeader(h)
+	if err := tar.NewWriter(&f.header).WriteHeader(&h); err != nil {
+		return err
+	}
+	one := io.Reader(&f.header)
+	if h.Size > 0 {
+		one = io.MultiReader(one, body, bytes.NewReader(make([]byte, -h.Size&511)))
+	}
+	_, err := archive.UnpackLayer(filepath.Join(f.tree, dir), one, &archive.TarOptions{NoLchown: true})
+	return err
+}
+
+func (f *filter) restoreTimes() error {
+	root, err := os.OpenRoot(f.tree)
+	if err != nil {
+		return err
+	}
+	for name, t := range f.times {
+		if info, err := root.Lstat(name); err == nil && info.IsDir() {
+			_ = root.Chtimes(name, t, t) // a time that the file system cannot hold does no harm
+		}
+	}
+	return root.Close()
 }

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"sync"
 
@@ -21,6 +22,9 @@ const (
 	MaxBytes   = 128 << 30
 	MaxEntries = 4_000_000
 )
+
+// ErrUnsupported means that the input is sound, but compressed in another way.
+var ErrUnsupported = errors.New("unsupported compression")
 
 // Decompress detects the compression of r by content. The format is "gzip", "zstd" or "".
 // It starts no other program, unlike the decompressor that comes with the unpacking library.
@@ -42,9 +46,9 @@ func Decompress(r io.Reader) (plain io.ReadCloser, format string, err error) {
 		}
 		return z.IOReadCloser(), "zstd", nil
 	case bytes.HasPrefix(magic, []byte("\xfd7zXZ\x00")):
-		return nil, "", errors.New("xz is not supported: decompress it with `xz -d` first")
+		return nil, "", fmt.Errorf("%w xz; decompress it with `xz -d` first", ErrUnsupported)
 	case bytes.HasPrefix(magic, []byte("BZh")) && bytes.HasSuffix(magic, []byte("1AY&SY")):
-		return nil, "", errors.New("bzip2 is not supported: decompress it with `bzip2 -d` first")
+		return nil, "", fmt.Errorf("%w bzip2; decompress it with `bzip2 -d` first", ErrUnsupported)
 	}
 	return io.NopCloser(buffered), "", nil
 }
