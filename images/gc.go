@@ -3,6 +3,7 @@ package images
 import (
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -54,6 +55,10 @@ func (s *Store) GC(pinned []string) (Report, error) {
 	err := s.edit(func(rs records) error {
 		if err := s.sweepTemporaries(&report); err != nil {
 			return err
+		}
+		// Without the index, everything would look like garbage.
+		if _, err := os.Stat(s.path(indexFile)); err != nil {
+			return fmt.Errorf("the image index is %w: %w; restore it, or import or snapshot again", ErrDamaged, err)
 		}
 		var kept records
 		var dropped []string

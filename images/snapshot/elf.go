@@ -129,7 +129,7 @@ func (g *group) libraries(real string, inherited []string) (err error) {
 	}
 	g.scanned[real] = true
 	missing := func(what, name string) error {
-		return fmt.Errorf("%s needs the %s %q, which is not where a snapshot may look; install it", real, what, name)
+		return fmt.Errorf("%s needs the %s %q, which is not installed where the loader looks; install it, or set LD_LIBRARY_PATH", real, what, name)
 	}
 	untrusted := g.inWorkspace(real)
 	if o.interp != "" {

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"cmp"
+	"fmt"
 	"go/version"
 	"path/filepath"
 	"runtime"
@@ -27,14 +28,13 @@ func (p *plan) golang(at location, real string) (bool, error) {
 	if newer := p.newerGo(root); newer != "" {
 		root, at.path = newer, filepath.Join(newer, "bin", filepath.Base(real))
 	}
+	if !p.ownPrefix(canonical(root)) {
+		return true, fmt.Errorf("its GOROOT is %s, which holds more than Go; install Go in a directory of its own", root)
+	}
 	g := p.group("go " + root)
 	if p.first("go " + root) {
 		// go.env can hold a proxy's password. Without it, Go also never tries to fetch a toolchain.
-		for _, part := range glob(root, "VERSION", "bin/go", "bin/gofmt", "api", "doc", "lib", "misc", "pkg", "src") {
-			if p.ownPrefix(root) || !isDir(part) {
-				g.add(part)
-			}
-		}
+		g.add(glob(root, "VERSION", "bin/go", "bin/gofmt", "api", "doc", "lib", "misc", "pkg", "src")...)
 		if cc, err := p.locate("gcc"); err == nil {
 			_ = p.compilerOnly(cc)
 		} else if cc, err := p.locate("cc"); err == nil {

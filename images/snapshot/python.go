@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"cordon/internal/linkpath"
 )
 
 // manylinux lists the libraries that a native wheel may expect of any system.
@@ -51,7 +53,7 @@ func (p *plan) pythonAt(real string) *cpython {
 // python plans a Python that the user named, with its installed packages.
 func (p *plan) python(at location, real string) (bool, error) {
 	env := prefixOf(at.path)
-	if v, ok := p.readVirtualenv(env); ok && matches(filepath.Base(at.path), "python*", "pypy*") {
+	if v, ok := p.readVirtualenv(env); ok && matches(filepath.Base(at.path), "python*", "pypy*") && p.ownPrefix(canonical(env)) {
 		// A virtualenv outside the workspace, such as a pipx tool's, is part of the program.
 		p.once["python"] = true
 		p.virtualenv(v)
@@ -229,8 +231,15 @@ func (p *plan) interpreterBehind(path string) (virtualenv, bool) {
 	if err != nil && !errors.Is(err, errWorkspace) {
 		return virtualenv{}, false
 	}
-	py := p.pythonAt(real)
-	return virtualenv{base: py, links: slices.DeleteFunc(links, p.inWorkspace)}, py != nil
+	v := virtualenv{base: p.pythonAt(real)}
+	for _, link := range links {
+		// A detour through ".." would otherwise bring in links that have nothing to do with Python.
+		leadsOn := func(next string) bool { return linkpath.Within(canonical(link), next) }
+		if !p.inWorkspace(link) && (leadsOn(real) || slices.ContainsFunc(links, leadsOn)) {
+			v.links = append(v.links, link)
+		}
+	}
+	return v, v.base != nil
 }
 
 // virtualenv plans the interpreter that v stands on.

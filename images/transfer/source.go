@@ -138,8 +138,7 @@ func (t *tarSource) scan() error {
 		if strings.Count(name, "/") > 2 {
 			continue // no image format has files this deep
 		}
-		t.imageParts = t.imageParts || name == "oci-layout" || strings.HasPrefix(name, "blobs/sha256/") ||
-			images.IsDigest("sha256:"+strings.TrimSuffix(strings.TrimSuffix(name, "/layer.tar"), ".json"))
+		t.imageParts = t.imageParts || isImagePart(name)
 		switch h.Typeflag {
 		case tar.TypeReg:
 			t.members[name] = member{offset: offset, size: h.Size}
@@ -149,6 +148,15 @@ func (t *tarSource) scan() error {
 			t.members[name] = member{link: path.Clean(h.Linkname)}
 		}
 	}
+}
+
+// isImagePart keeps an image archive with a damaged index from passing for a root filesystem.
+func isImagePart(name string) bool {
+	stem := strings.TrimPrefix(name, "sha256:")
+	if i := strings.IndexAny(stem, "./"); i >= 0 {
+		stem = stem[:i]
+	}
+	return name == "oci-layout" || strings.HasPrefix(name, "blobs/sha256/") || images.IsDigest("sha256:"+stem)
 }
 
 func (t *tarSource) has(name string) bool {
