@@ -30,7 +30,7 @@ type MountKind int
 const (
 	// Bind shows the host path Source, in which no link is followed.
 	Bind MountKind = iota + 1
-	// Scratch is a private, executable directory in memory, of at most Size bytes.
+	// Scratch is a private, executable directory in memory, of at most Size bytes. It starts with Files.
 	Scratch
 	// Content is a file that holds Data.
 	Content
@@ -47,6 +47,7 @@ type Mount struct {
 	Source   string
 	Data     []byte
 	Size     int64
+	Files    map[string][]byte // by path from Target
 	ReadOnly bool
 	// Watched ends every command if the host replaces Target, which detaches the mount.
 	Watched bool

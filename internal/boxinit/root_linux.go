@@ -170,6 +170,16 @@ func (b *rootBuilder) mount(m sandbox.Mount, tree int) (err error) {
 	if err == nil && m.Kind == sandbox.Scratch {
 		err = b.mirror(target) // a program that the image keeps under /tmp stays visible
 	}
+	for name, data := range m.Files {
+		if name = path.Join(target, name); err == nil && path.Dir(name) != target {
+			if err = b.makePoint(path.Dir(name), true); errors.Is(err, unix.EEXIST) {
+				err = nil
+			}
+		}
+		if err == nil {
+			err = create(b.root, name, data)
+		}
+	}
 	return err
 }
 

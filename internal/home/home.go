@@ -17,6 +17,8 @@ type Home struct {
 	Config string // config.toml
 	Data   string // images, journal, pins and trust grants
 	Cache  string // build caches and supplied dependencies; safe to delete
+
+	Links []string // the symbolic links that lead to them
 }
 
 // Find returns CORDON_HOME when set, else the XDG directories. It creates nothing.
@@ -44,22 +46,22 @@ func Find() (Home, error) {
 			}
 			base = filepath.Join(user, d.fallback)
 		}
-		dir, _, err := linkpath.Resolve(filepath.Join(base, "cordon"))
+		dir, links, err := linkpath.Resolve(filepath.Join(base, "cordon"))
 		if err != nil {
 			return Home{}, fmt.Errorf("find Cordon's home: %w; set CORDON_HOME to a directory of your own", err)
 		}
-		*d.into = dir
+		*d.into, h.Links = dir, append(h.Links, links...)
 	}
 	return h, nil
 }
 
 // At returns the home that keeps everything under the absolute path dir.
 func At(dir string) (Home, error) {
-	dir, _, err := linkpath.Resolve(dir)
+	dir, links, err := linkpath.Resolve(dir)
 	if err != nil {
 		return Home{}, fmt.Errorf("find Cordon's home: %w; set CORDON_HOME to a directory of your own", err)
 	}
-	return Home{Config: dir, Data: dir, Cache: filepath.Join(dir, "cache")}, nil
+	return Home{Config: dir, Data: dir, Cache: filepath.Join(dir, "cache"), Links: links}, nil
 }
 
 // Create makes the directories that Cordon writes, and closes them to other users.
@@ -106,6 +108,9 @@ func (h Home) Journal() string { return filepath.Join(h.Data, "journal.sqlite") 
 
 // Steps holds one scratch directory for each step in progress.
 func (h Home) Steps() string { return filepath.Join(h.Data, "steps") }
+
+// Kept holds the work of Git steps that could not be published or rescued.
+func (h Home) Kept() string { return filepath.Join(h.Data, "kept") }
 
 // Workspaces holds the pin and the trust grant of each workspace.
 func (h Home) Workspaces() string { return filepath.Join(h.Data, "workspaces") }

@@ -13,9 +13,10 @@ import (
 )
 
 type process struct {
-	box  *box
-	call *call
-	wait func() (sandbox.Result, error)
+	box     *box
+	call    *call
+	streams *streams
+	wait    func() (sandbox.Result, error)
 }
 
 func (b *box) Start(cmd sandbox.Command) (sandbox.Process, error) {
@@ -51,11 +52,14 @@ func (b *box) Start(cmd sandbox.Command) (sandbox.Process, error) {
 			}
 		}()
 	}
-	p := &process{box: b, call: c}
+	p := &process{box: b, call: c, streams: s}
 	p.wait = sync.OnceValues(func() (sandbox.Result, error) {
 		r, err := b.await(c)
 		backstop.Stop()
 		close(done)
+		if r.Result.Cause == sandbox.TimedOut {
+			time.AfterFunc(patience, s.giveUp)
+		}
 		streamErr := s.finish()
 		killed := sandbox.Result{Status: 128 + int(syscall.SIGKILL), Signal: syscall.SIGKILL}
 		switch {
@@ -72,6 +76,9 @@ func (b *box) Start(cmd sandbox.Command) (sandbox.Process, error) {
 }
 
 func (p *process) Signal(sig syscall.Signal) error {
+	if sig == syscall.SIGKILL {
+		time.AfterFunc(time.Second, p.streams.giveUp)
+	}
 	return p.box.conn.Send(wire.Request{ID: p.call.id, Signal: sig})
 }
 

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"sync"
 	"syscall"
 	"time"
 
@@ -21,10 +22,14 @@ type streams struct {
 	theirs []int  // the box's ends, until they are sent
 	slots  [4]int // as in wire.Start
 	stops  []func() error
+	// giveUp stops waiting for a reader of the output that has stalled.
+	giveUp func()
+	gaveUp <-chan struct{}
 }
 
 func connect(cmd sandbox.Command) (_ *streams, err error) {
-	s := &streams{slots: [4]int{3: wire.NoFile}}
+	gaveUp := make(chan struct{})
+	s := &streams{slots: [4]int{3: wire.NoFile}, gaveUp: gaveUp, giveUp: sync.OnceFunc(func() { close(gaveUp) })}
 	if cmd.Terminal != nil {
 		device, err := unix.FcntlInt(cmd.Terminal.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 		if err != nil {
@@ -106,8 +111,12 @@ func (s *streams) output(w io.Writer) error {
 	}()
 	s.stops = append(s.stops, func() error {
 		_ = r.SetReadDeadline(time.Now())
-		if err := <-copied; err != nil && !errors.Is(err, syscall.EPIPE) {
-			return fmt.Errorf("write the command's output: %w", err)
+		select {
+		case err := <-copied:
+			if err != nil && !errors.Is(err, syscall.EPIPE) {
+				return fmt.Errorf("write the command's output: %w", err)
+			}
+		case <-s.gaveUp:
 		}
 		return nil
 	})

@@ -42,6 +42,7 @@ type Op struct {
 	Expect Version
 	Action Action
 	Data   []byte
+	Time   time.Time // if set, the written file's modification time
 }
 
 // Version identifies a file's content. The zero Version is that of an absent file.
@@ -140,7 +141,7 @@ func prepare(op Op, held map[string]bool) error {
 	if _, err := lock.Write(op.Data); err != nil {
 		return err
 	}
-	return lock.Sync()
+	return errors.Join(os.Chtimes(lock.Name(), time.Time{}, op.Time), lock.Sync())
 }
 
 // acquire waits a little, since an editor's background `git status` holds the index for a moment.

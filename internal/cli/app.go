@@ -1,0 +1,174 @@
+// Package cli is Cordon's command line. Commands parse; packages work.
+//
+// Package initialisation is paid at every start, so `cordon` links only what a native step needs.
+// Its sibling `cordon-extra` is the same command line with the heavy parts added.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"cordon/internal/console"
+	"cordon/internal/progress"
+	"cordon/internal/termtext"
+	"cordon/runner"
+)
+
+// Version is set when a release is built.
+var Version = "0.1.0"
+
+// The programs of an installation, which share one directory.
+const (
+	mainProgram  = "cordon"
+	initProgram  = "cordon-init"
+	extraProgram = "cordon-extra"
+)
+
+// Extra is what only cordon-extra links.
+type Extra struct {
+	Image   func(app *App, parent *cobra.Command) // adds the subcommands of `image`
+	Builder func(app *App) runner.Builder
+}
+
+// App is one invocation.
+type App struct {
+	Args                  []string // without the program's name
+	Stdin, Stdout, Stderr *os.File
+	Extra                 *Extra // nil in cordon itself
+
+	Meter     *progress.Meter
+	workspace string
+}
+
+// Exit is an exit status other than 1. Err, if set, is printed.
+type Exit struct {
+	Status int
+	Err    error
+}
+
+func (e Exit) Error() string { return fmt.Sprintf("status %d: %v", e.Status, e.Err) }
+
+// Statuses of the commands that do not run a step.
+const (
+	statusUsage  = 2
+	statusReview = 3
+)
+
+// Usage is an error in the command line.
+func Usage(cmd *cobra.Command, format string, args ...any) error {
+	return Exit{statusUsage, fmt.Errorf("%s; see `%s --help`", fmt.Sprintf(format, args...), cmd.CommandPath())}
+}
+
+// Main runs the command line and returns the exit status.
+func (a *App) Main() int {
+	a.Meter = progress.New(a.Stderr, console.IsTerminal(a.Stderr))
+	root := a.root()
+	root.SetArgs(a.Args)
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Stderr)
+
+	var err error
+	if a.Extra == nil && a.needsExtra(root) {
+		err = a.handOver()
+	} else {
+		err = root.Execute()
+	}
+	a.Meter.Clear()
+	exit := Exit{Status: 1, Err: err}
+	if err == nil {
+		return 0
+	} else if errors.As(err, &exit); exit.Err != nil {
+		a.Meter.Println("cordon: " + termtext.Lines(exit.Err.Error()))
+	}
+	return exit.Status
+}
+
+func (a *App) root() *cobra.Command {
+	root := Group(mainProgram, "Run commands in a rootless container with no network")
+	root.Long = `Cordon runs a command in a digest-pinned, rootless container with no network.
+The project around the current directory is the only thing of yours that it can write.`
+	root.Example = "  cordon run -- make test\n  cordon git commit -am 'Fix the parser'\n  cordon shell"
+	root.Version, root.SilenceErrors, root.SilenceUsage = Version, true, true
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return Usage(cmd, "%v", err) })
+	root.PersistentFlags().StringVar(&a.workspace, "workspace", "", "use `DIR` as the workspace, not the enclosing Git work tree")
+	_ = root.MarkPersistentFlagDirname("workspace")
+
+	image := Group("image", "Make, import and pin the images that steps run in")
+	if a.Extra != nil {
+		a.Extra.Image(a, image)
+	}
+	root.AddCommand(a.runCommand(), a.shellCommand(), a.gitCommand(), image, a.policyCommand(), a.trustCommand(),
+		a.operationsCommand(), a.doctorCommand(), a.pathsCommand())
+	return root
+}
+
+// Group returns a command that only holds others.
+func Group(name, short string) *cobra.Command {
+	return &cobra.Command{
+		Use: name, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2, DisableFlagsInUseLine: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				cmd.SetOut(cmd.ErrOrStderr())
+				return Exit{statusUsage, cmd.Help()}
+			}
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return Usage(cmd, "there is no command %q, but there is %q", args[0], near[0])
+			}
+			return Usage(cmd, "there is no command %q", args[0])
+		},
+	}
+}
+
+// Arguments accepts from least to most arguments, or any number from least if most is negative.
+func Arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least {
+			return Usage(cmd, "an argument is missing: %s", cmd.UseLine())
+		} else if most >= 0 && len(args) > most {
+			return Usage(cmd, "unexpected argument %q", args[most])
+		}
+		return nil
+	}
+}
+
+// needsExtra reports whether the command, or the one that help or completion is about, lives in cordon-extra.
+func (a *App) needsExtra(root *cobra.Command) bool {
+	args := a.Args
+	if len(args) > 0 && slices.Contains([]string{"help", cobra.ShellCompRequestCmd, cobra.ShellCompNoDescRequestCmd}, args[0]) {
+		args = args[1:]
+	}
+	cmd, _, _ := root.Find(args)
+	return cmd != nil && cmd.Name() == "image"
+}
+
+// handOver replaces this process with cordon-extra. It returns only if that fails.
+func (a *App) handOver() error {
+	path := program(extraProgram)
+	err := syscall.Exec(path, append([]string{mainProgram}, a.Args...), os.Environ())
+	return fmt.Errorf("start %s: %w; install all of Cordon's programs in one directory (go build -o DIR ./cmd/...)", path, err)
+}
+
+// program is the path of a sibling. PATH is not searched, since it may lead into a workspace.
+func program(name string) string {
+	self, err := os.Executable()
+	if err != nil {
+		return "/proc/self/exe/../" + name // cannot exist, and names what is missing
+	}
+	return filepath.Join(filepath.Dir(self), name)
+}
+
+// Runner returns a runner for this invocation, after filling in the rest of config.
+func (a *App) Runner(config runner.Config) *runner.Runner {
+	config.Init, config.Programs = program(initProgram), []string{program(mainProgram), program(extraProgram)}
+	config.Workspace, config.Notify = a.workspace, a.Notify
+	if a.Extra != nil {
+		config.Builder = a.Extra.Builder(a)
+	}
+	return runner.New(config)
+}

@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"cordon/images"
+	"cordon/internal/journal"
+	"cordon/policy"
+	"cordon/runner"
+	"cordon/sandbox"
+)
+
+// finding is the result of one probe. A note is a limit worth knowing; a failure keeps steps from running.
+type finding struct {
+	Name   string `json:"name"`
+	Status string `json:"status"` // ok, note or fail
+	Detail string `json:"detail"`
+}
+
+type findings []finding
+
+// add records a failure if err is set, and otherwise that all is well.
+func (f *findings) add(name string, err error, format string, args ...any) bool {
+	if err != nil {
+		*f = append(*f, finding{name, "fail", err.Error()})
+	} else {
+		*f = append(*f, finding{name, "ok", fmt.Sprintf(format, args...)})
+	}
+	return err == nil
+}
+
+func (f *findings) note(name, format string, args ...any) {
+	*f = append(*f, finding{name, "note", fmt.Sprintf(format, args...)})
+}
+
+func (a *App) doctorCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "doctor", Short: "Open a real sandbox, check the installation, and say what to fix", Args: Arguments(0, 0)}
+	asJSON := JSONFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		r := a.Runner(runner.Config{})
+		defer r.Close()
+		found := examine(cmd.Context(), r)
+		healthy := !slices.ContainsFunc(found, func(f finding) bool { return f.Status == "fail" })
+		var profile string
+		if slices.ContainsFunc(found, func(f finding) bool { return f.Status == "fail" && strings.Contains(f.Detail, "AppArmor") }) {
+			profile = appArmorProfile()
+		}
+		var err error
+		if *asJSON {
+			err = a.JSON(map[string]any{"ok": healthy, "checks": found, "apparmor_profile": profile})
+		} else {
+			var rows [][]string
+			for _, f := range found {
+				rows = append(rows, []string{f.Status, f.Name, f.Detail})
+			}
+			if err = a.Table(rows); profile != "" {
+				fmt.Fprintf(a.Stdout, "\nSave this as /etc/apparmor.d/cordon, and run `apparmor_parser -r /etc/apparmor.d/cordon`:\n\n%s", profile)
+			}
+		}
+		if err == nil && !healthy {
+			err = Exit{Status: 1}
+		}
+		return err
+	}
+	return cmd
+}
+
+func examine(ctx context.Context, r *runner.Runner) (f findings) {
+	_, err := os.Stat(program(extraProgram))
+	if err != nil {
+		err = fmt.Errorf("%w; install all of Cordon's programs in one directory (go build -o DIR ./cmd/...)", err)
+	}
+	f.add("programs", err, "version %s, in %s", Version, program(""))
+	h, err := r.Home()
+	if err == nil {
+		err = h.Create()
+	}
+	if !f.add("home", err, "%s", h.Data) {
+		return f
+	}
+	examineJournal(ctx, r, &f)
+	if _, w, err := r.Locate(); err != nil {
+		f.note("workspace", "%v", err)
+	} else {
+		f.add("workspace", nil, "%s", w.Root)
+	}
+	s, err := r.SettingAnywhere()
+	if err != nil {
+		f.add("policy", err, "")
+		return f
+	}
+	if rule, needed := s.Policy.NeedsStage(false); needed {
+		err = fmt.Errorf("steps are refused, because mounts cannot enforce %s; see `cordon policy explain -- true`", rule)
+	}
+	if f.add("policy", err, "%s", s.Policy.Digest()); s.ProjectNotice() != "" {
+		f.note("project", "%s", s.ProjectNotice())
+	}
+	examineImage(s, &f)
+
+	by, err := r.Probe(ctx, s)
+	if !f.add("sandbox", err, "engine %s opened a box and ran a program in it", s.Policy.Execution.Engine) {
+		return f
+	}
+	limits := fmt.Sprintf("memory by %s, CPUs by %s, processes by %s, time by %s", by.Memory, by.CPU, by.Pids, by.Time)
+	if by.ByCgroups() {
+		f.add("limits", nil, "%s", limits)
+	} else {
+		f.note("limits", "%s; cgroups are exact, and need a systemd login with cgroup v2", limits)
+	}
+	if sandbox.BlocksHostSockets() {
+		f.add("sockets", nil, "steps cannot connect to a host program's socket file in the workspace")
+	} else {
+		f.note("sockets", "a step can connect to a socket file that a host program puts in the workspace; a kernel with Landlock ABI 9 prevents that")
+	}
+	return f
+}
+
+func examineJournal(ctx context.Context, r *runner.Runner, f *findings) {
+	const recent = 1000
+	records, err := r.Operations(ctx, recent)
+	if err == nil {
+		err = r.CheckJournal(ctx)
+	}
+	unknown := len(slices.DeleteFunc(records, func(r journal.Record) bool { return r.Outcome != journal.Unknown }))
+	if f.add("journal", err, "it takes durable writes") && unknown > 0 {
+		f.note("operations", "%d of the last %d were cut off, and their outcome is unknown; see `cordon operations`", unknown, recent)
+	}
+}
+
+func examineImage(s *runner.Setting, f *findings) {
+	digest, err := s.Policy.Execution.Image, images.ErrNotFound
+	if digest != "" {
+		var image *images.Image
+		if image, err = s.Store.Acquire(digest); err == nil {
+			err = image.Close()
+		}
+	}
+	switch {
+	case errors.Is(err, images.ErrNotFound) && s.Policy.Setting("execution.image").Layer == policy.LayerDefault:
+		f.note("image", "none is pinned; the first `cordon run` makes one from this machine's programs")
+	case errors.Is(err, images.ErrNotUnpacked):
+		f.note("image", "%s must be unpacked or checked again, which the next step does; or run `cordon image verify`", digest)
+	default:
+		f.add("image", err, "%s", digest)
+	}
+}
+
+// appArmorProfile lets the programs that make a box use the capabilities of their user namespace.
+func appArmorProfile() string {
+	profile := "abi <abi/4.0>,\n"
+	for _, name := range []string{mainProgram, extraProgram} {
+		profile += fmt.Sprintf("profile %s %q flags=(unconfined) {\n  userns,\n}\n", name, program(name))
+	}
+	return profile
+}

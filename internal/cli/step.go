@@ -1,0 +1,217 @@
+package cli
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"cordon/internal/capture"
+	"cordon/internal/console"
+	"cordon/internal/termtext"
+	"cordon/policy"
+	"cordon/runner"
+)
+
+// captured is how much of the start, and again of the end, of each stream --json keeps.
+const captured = 512 << 10
+
+const statuses = `
+
+The exit status is the command's own, or 124 for a timeout, 125 for a refusal or a failure of the
+sandbox, 126 for not executable, 127 for not found, and 128+n for signal n.`
+
+// stepOptions are the flags of run, shell, git and policy explain.
+type stepOptions struct {
+	flags     policy.Flags
+	step      runner.Step
+	env       []string
+	json, yes bool
+}
+
+func (a *App) addStepFlags(cmd *cobra.Command, o *stepOptions) {
+	f := cmd.Flags()
+	f.SetInterspersed(false)
+	f.BoolVar(&o.json, "json", false, "print the result as one JSON object")
+	f.DurationVar(&o.flags.Timeout, "timeout", 0, "end the step after `DURATION`, such as 30s or 2h")
+	f.Int64Var(&o.flags.MemoryMB, "memory", 0, "limit memory to `MB` megabytes")
+	f.Float64Var(&o.flags.CPUs, "cpus", 0, "limit the step to `N` CPUs")
+	f.Int64Var(&o.flags.Pids, "pids", 0, "limit the step to `N` processes and threads")
+	f.StringVar(&o.flags.Engine, "engine", "", "use `ENGINE` (native)")
+	f.StringVar(&o.flags.Image, "image", "", "use the image with this `NAME` or digest")
+	f.BoolVar(&o.step.ReadOnly, "read-only", false, "mount the workspace read-only")
+	f.BoolVar(&o.step.Git, "git", false, "let the command change the Git repository")
+	f.StringArrayVarP(&o.env, "env", "e", nil, "set a variable as `NAME=VALUE`, or pass on NAME from here")
+	f.BoolVarP(&o.yes, "yes", "y", false, "answer yes to an \"ask\" rule, and to a Git step's own version of a protected file")
+	_ = cmd.RegisterFlagCompletionFunc("image", a.CompleteImages)
+	_ = cmd.RegisterFlagCompletionFunc("engine", cobra.FixedCompletions([]string{"native"}, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// check finishes parsing. Zero means "unset" to policy, so it must not pass for "no limit".
+func (o *stepOptions) check(cmd *cobra.Command) error {
+	for name, positive := range map[string]bool{
+		"timeout": o.flags.Timeout > 0, "memory": o.flags.MemoryMB > 0, "cpus": o.flags.CPUs > 0, "pids": o.flags.Pids > 0,
+	} {
+		if cmd.Flags().Changed(name) && !positive {
+			return Usage(cmd, "--%s must be more than zero", name)
+		}
+	}
+	for _, name := range []string{"image", "engine", "workspace"} {
+		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+			return Usage(cmd, "--%s is empty", name)
+		}
+	}
+	for _, pair := range o.env {
+		switch name, _, hasValue := strings.Cut(pair, "="); {
+		case name == "":
+			return Usage(cmd, "-e %q has no name", pair)
+		case hasValue:
+			o.step.Env = append(o.step.Env, pair)
+		default:
+			o.flags.PassEnv = append(o.flags.PassEnv, name)
+		}
+	}
+	return nil
+}
+
+func (a *App) runCommand() *cobra.Command {
+	var o stepOptions
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- COMMAND [ARG...]",
+		Short: "Run one command in the sandbox",
+		Long: `Run one command with no network, a read-only image and the workspace at its own path.
+The first run in a workspace makes that image from this machine's programs, and pins it.` + statuses,
+		Example: "  cordon run -- go test ./...\n  cordon run --timeout 5m --memory 2048 -e DEBUG=1 -- npm test",
+		Args:    Arguments(1, -1),
+		RunE:    func(cmd *cobra.Command, args []string) error { return a.runStep(cmd, &o, args) },
+	}
+	a.addStepFlags(cmd, &o)
+	return cmd
+}
+
+func (a *App) shellCommand() *cobra.Command {
+	o := stepOptions{step: runner.Step{Shell: true}}
+	cmd := &cobra.Command{
+		Use:   "shell [flags] [-- ARG...]",
+		Short: "Open an interactive shell in the sandbox",
+		Long:  "Open the image's shell in the sandbox. With --git, its commits are published when it ends." + statuses,
+		RunE:  func(cmd *cobra.Command, args []string) error { return a.runStep(cmd, &o, args) },
+	}
+	a.addStepFlags(cmd, &o)
+	return cmd
+}
+
+func (a *App) gitCommand() *cobra.Command {
+	var o stepOptions
+	cmd := &cobra.Command{
+		Use:   "git [flags] ARG...",
+		Short: "Run Git, and its hooks, in the sandbox",
+		Long: `Run Git on a private copy of the Git directory, and then publish its commits, refs and index.
+Hooks, pointers and configuration are never published. Cordon's own flags come first, in their long form.` + statuses,
+		Example:            "  cordon git commit -am 'Fix the parser'\n  cordon git --timeout 1m rebase main",
+		DisableFlagParsing: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			cmd.Flags().AddFlagSet(cmd.InheritedFlags())
+			own := leadingFlags(cmd, args)
+			if err := cmd.Flags().Parse(args[:own]); err != nil {
+				return Usage(cmd, "%v", err)
+			}
+			if args = args[own:]; cmd.Flags().Changed("help") || len(args) == 1 && args[0] == "-h" {
+				return cmd.Help()
+			} else if len(args) > 0 && args[0] == "--" {
+				args = args[1:]
+			}
+			if err := Arguments(1, -1)(cmd, args); err != nil {
+				return err
+			}
+			return a.runStep(cmd, &o, append([]string{"git"}, args...))
+		},
+	}
+	a.addStepFlags(cmd, &o)
+	return cmd
+}
+
+// leadingFlags counts the words at the start that are Cordon's and not Git's.
+func leadingFlags(cmd *cobra.Command, args []string) (n int) {
+	for n < len(args) {
+		word, long := strings.CutPrefix(args[n], "--")
+		name, _, hasValue := strings.Cut(word, "=")
+		flag := cmd.Flags().Lookup(name)
+		if !long || flag == nil {
+			break
+		}
+		if n++; !hasValue && flag.NoOptDefVal == "" {
+			n++
+		}
+	}
+	return min(n, len(args))
+}
+
+// stepResult is what --json prints.
+type stepResult struct {
+	runner.Receipt
+	Stdout        string `json:"stdout"`
+	Stderr        string `json:"stderr"`
+	StdoutDropped int64  `json:"stdout_dropped"`
+	StderrDropped int64  `json:"stderr_dropped"`
+	Error         string `json:"error,omitempty"`
+}
+
+func (a *App) runStep(cmd *cobra.Command, o *stepOptions, args []string) error {
+	if err := o.check(cmd); err != nil {
+		return err
+	}
+	step := o.step
+	step.Args, step.Stdin, step.Signals = args, a.Stdin, forwardedSignals()
+	if null, err := os.Stat(os.DevNull); err == nil {
+		if in, err := a.Stdin.Stat(); err != nil || os.SameFile(in, null) {
+			step.Stdin = nil
+		}
+	}
+	stdout, stderr := capture.New(captured, captured), capture.New(captured, captured)
+	if o.json {
+		step.Stdout, step.Stderr, step.Terminal = stdout, stderr, console.New(a.Stdin, nil, nil, step.Shell)
+	} else {
+		step.Stdout, step.Stderr, step.Terminal = a.Stdout, a.Stderr, console.New(a.Stdin, a.Stdout, a.Stderr, step.Shell)
+		if console.SameFile(a.Stdout, a.Stderr) {
+			step.Stderr = a.Stdout
+		}
+	}
+
+	r := a.Runner(runner.Config{Flags: o.flags, Confirm: func(question string) bool {
+		return o.yes || console.Confirm(a.Stdin, a.Stderr, termtext.Line(question))
+	}})
+	defer r.Close()
+	receipt, err := r.Run(cmd.Context(), step)
+	if errors.Is(err, runner.ErrNeedsBuilder) {
+		return Exit{runner.StatusRefused, a.handOver()}
+	}
+	if o.json {
+		result := stepResult{Receipt: receipt}
+		result.Stdout, result.StdoutDropped = stdout.Text()
+		result.Stderr, result.StderrDropped = stderr.Text()
+		if err != nil {
+			result.Error = err.Error()
+		}
+		if printErr := a.JSON(result); printErr != nil {
+			return Exit{runner.StatusRefused, errors.Join(err, printErr)}
+		}
+	}
+	return Exit{*receipt.ExitCode, err}
+}
+
+// forwardedSignals stays in force until the process ends, so that no late signal cuts off the record.
+func forwardedSignals() <-chan os.Signal {
+	signals := make(chan os.Signal, 8)
+	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2} {
+		if sig != syscall.SIGHUP || !signal.Ignored(sig) { // nohup keeps its meaning
+			signal.Notify(signals, sig)
+		}
+	}
+	// A closed stdout becomes an error, which the command then gets as its own SIGPIPE.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	return signals
+}

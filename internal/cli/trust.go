@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"cordon/internal/home"
+	"cordon/internal/termtext"
+	"cordon/internal/workspace"
+	"cordon/policy"
+	"cordon/runner"
+)
+
+func (a *App) trustCommand() *cobra.Command {
+	group := Group("trust", "Review and trust the project's own rules in .cordon/")
+	for _, c := range []struct {
+		use, short string
+		args       int
+		run        func(t *trust, args []string) error
+	}{
+		{"show", "Print the project's rules, their digest, and whether they apply", 0, a.trustShow},
+		{"grant DIGEST", "Trust the project's rules, if they still have the digest that you reviewed", 1, a.trustGrant},
+		{"revoke", "Stop trusting the project's rules", 0, a.trustRevoke},
+	} {
+		cmd := &cobra.Command{Use: c.use, Short: c.short, Args: Arguments(c.args, c.args)}
+		asJSON := JSONFlag(cmd)
+		cmd.RunE = func(_ *cobra.Command, args []string) error {
+			t := &trust{runner: a.Runner(runner.Config{}), json: *asJSON}
+			h, w, err := t.runner.Locate()
+			if err != nil {
+				return err
+			}
+			t.home, t.root = h, w.Root
+			return c.run(t, args)
+		}
+		group.AddCommand(cmd)
+	}
+	return group
+}
+
+type trust struct {
+	runner *runner.Runner
+	home   home.Home
+	root   string
+	json   bool
+}
+
+func (a *App) trustShow(t *trust, _ []string) error {
+	s, err := t.runner.Setting()
+	if err != nil {
+		return err
+	}
+	project := s.Policy.Project
+	if err := project.Validate(); err != nil && project.Problem == "" && len(project.Files) > 0 {
+		project.Problem = err.Error()
+	}
+	if t.json {
+		files := map[string]string{}
+		for _, f := range project.Files {
+			files[f.Name] = string(f.Content)
+		}
+		return a.JSON(map[string]any{"workspace": t.root, "state": project.State, "digest": project.Digest, "files": files, "problem": project.Problem})
+	}
+	for _, f := range project.Files {
+		a.Printf("--- .cordon/%s\n", f.Name)
+		// Indented, so that a file cannot imitate the lines around it.
+		for line := range strings.Lines(termtext.Lines(strings.TrimPrefix(string(f.Content), "\ufeff"))) {
+			a.Printf("    %s\n", strings.TrimSuffix(line, "\n"))
+		}
+	}
+	rows := [][]string{{"workspace", t.root}, {"state", string(project.State)}}
+	if project.Digest != "" {
+		rows = append(rows, []string{"digest", project.Digest})
+	}
+	if project.Problem != "" {
+		rows = append(rows, []string{"problem", project.Problem})
+	} else if project.State == policy.ProjectUntrusted || project.State == policy.ProjectChanged {
+		defer a.Notify("to apply these rules, run: cordon trust grant " + project.Digest)
+	}
+	return a.Table(rows)
+}
+
+func (a *App) trustGrant(t *trust, args []string) error {
+	s, err := t.runner.Setting()
+	if err != nil {
+		return err
+	}
+	project := s.Policy.Project
+	switch {
+	case project.State == policy.ProjectAbsent:
+		return fmt.Errorf("there is nothing to trust: %s has no .cordon/*.toml", t.root)
+	case project.State == policy.ProjectForbidden:
+		return fmt.Errorf("a project's rules cannot be trusted: allow_project_config is false in %s", s.Policy.Setting("allow_project_config").Source)
+	case project.Problem != "":
+		return errors.New(project.Problem)
+	case project.Digest != "sha256:"+strings.TrimPrefix(args[0], "sha256:"):
+		return errors.New("that is not the digest of the project's rules as they are now; review them again with `cordon trust show`")
+	}
+	if err := project.Validate(); err != nil {
+		return err
+	}
+	return a.setTrust(t, project.Digest, "the project's rules apply until they change")
+}
+
+// trustRevoke reads no policy, since a broken one may be the reason for it.
+func (a *App) trustRevoke(t *trust, _ []string) error {
+	return a.setTrust(t, "", "the project's rules are ignored")
+}
+
+func (a *App) setTrust(t *trust, digest, notice string) error {
+	if err := workspace.Update(t.home, t.root, func(s *workspace.State) error { s.Trusted = digest; return nil }); err != nil {
+		return err
+	}
+	if t.json {
+		return a.JSON(map[string]any{"workspace": t.root, "trusted": digest != "", "digest": digest})
+	}
+	a.Notify(notice)
+	return nil
+}

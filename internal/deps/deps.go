@@ -1,0 +1,187 @@
+// Package deps supplies a step with the packages that its lockfiles name, from the host's package caches.
+//
+// The step sees a read-only tree of hard links to those packages, and nothing else of the caches.
+// Lockfiles are workspace content, so a package is supplied only for its right hash: a name alone
+// would let a step guess at the user's private packages.
+package deps
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"cordon/internal/durable"
+	"cordon/internal/rootfile"
+	"cordon/sandbox"
+)
+
+const (
+	mountDir    = "/run/cordon/deps/"
+	maxLockfile = 256 << 20
+	maxTopLevel = 200 // entries searched for the projects of a monorepo
+)
+
+// ecosystem is one package manager.
+type ecosystem struct {
+	name      string
+	lockfiles []string
+	// source returns the host's cache.
+	source func() string
+	// packages lists what a lockfile names. A lockfile that does not parse names nothing, and its tool will say why.
+	packages func(source string, lockfile []byte) []pkg
+	// links says which paths of the build cache must lead into the supplied tree, given its files.
+	links func(files fs.FS) map[string]string
+	env   []string
+}
+
+// pkg is one package in a host cache. Its paths are relative to that cache.
+type pkg struct {
+	paths   []string // the first decides whether it is there; the others are optional
+	genuine func() bool
+}
+
+var ecosystems = []ecosystem{goModules, npm, cargo}
+
+// Options say where the workspace and the caches are.
+type Options struct {
+	Root, Dir  string              // the workspace, and where in it the step starts
+	Store      string              // for the supplied trees
+	BuildCache string              // the step's writable cache
+	Notify     func(notice string) // of work that takes long
+}
+
+// Supply is what a step gets. Close it when the step has ended.
+type Supply struct {
+	Mounts []sandbox.Mount
+	Env    []string
+	locks  []*os.File
+}
+
+// Close lets the supplied trees be replaced.
+func (s *Supply) Close() {
+	for _, lock := range s.locks {
+		_ = lock.Close()
+	}
+}
+
+// Prepare links whatever is not linked yet. With an unchanged lockfile it costs a few system calls.
+func Prepare(o Options) (*Supply, error) {
+	root, err := os.OpenRoot(o.Root)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	dirs := projectDirs(root, o.Dir)
+	supply := &Supply{}
+	for _, e := range ecosystems {
+		if err := supply.add(e, o, readLockfiles(root, dirs, e.lockfiles)); err != nil {
+			supply.Close()
+			return nil, fmt.Errorf("supply %s dependencies in %s: %w", e.name, o.Store, durable.Explain(err))
+		}
+	}
+	return supply, nil
+}
+
+func (s *Supply) add(e ecosystem, o Options, lockfiles [][]byte) error {
+	if len(lockfiles) == 0 {
+		return nil
+	}
+	source, err := filepath.EvalSymlinks(e.source())
+	if err != nil || !filepath.IsAbs(source) {
+		return nil //nolint:nilerr // there is no cache to supply from
+	}
+	key := sha256.New()
+	key.Write([]byte(source))
+	for _, data := range lockfiles {
+		key.Write(data)
+	}
+	t := tree{dir: filepath.Join(o.Store, fmt.Sprintf("%s-%x", e.name, key.Sum(nil)[:12])), source: source}
+	defer time.AfterFunc(time.Second, func() { o.Notify("linking " + e.name + " dependencies from this machine's cache, once") }).Stop()
+	lock, generation, err := t.open(func() (all []pkg) {
+		for _, data := range lockfiles {
+			all = append(all, e.packages(source, data)...)
+		}
+		return all
+	})
+	if err != nil {
+		return err
+	}
+	s.locks = append(s.locks, lock)
+	if _, err := os.Stat(t.files()); errors.Is(err, fs.ErrNotExist) {
+		return nil // leave the image's own packages, if it has any, in force
+	}
+	s.Mounts = append(s.Mounts, sandbox.Mount{Kind: sandbox.Bind, Source: t.files(), Target: mountDir + e.name, ReadOnly: true})
+	s.Env = append(s.Env, e.env...)
+	if e.links != nil {
+		link(o.BuildCache, e, t, generation)
+	}
+	return nil
+}
+
+// link points the step's writable cache at the supplied files. Steps can spoil that cache,
+// which harms only them, so a failure here shows as a missing package.
+func link(buildCache string, e ecosystem, t tree, generation string) {
+	root, err := os.OpenRoot(buildCache)
+	if err != nil {
+		return
+	}
+	defer root.Close()
+	marker := e.name + "/" + filepath.Base(t.dir) + "-" + generation
+	if _, err := root.Lstat(marker); err == nil {
+		return
+	}
+	for name, target := range e.links(os.DirFS(t.files())) {
+		_ = root.MkdirAll(path.Dir(name), 0o755)
+		if root.Symlink(mountDir+e.name+"/"+target, name) != nil && root.RemoveAll(name) == nil {
+			_ = root.Symlink(mountDir+e.name+"/"+target, name)
+		}
+	}
+	_ = root.Mkdir(marker, 0o755)
+}
+
+// projectDirs lists where lockfiles count: from the step's directory up, the first level, and a Go workspace's modules.
+func projectDirs(root *os.Root, start string) []string {
+	dirs := []string{"."}
+	for dir, _ := filepath.Rel(root.Name(), start); filepath.IsLocal(dir) && dir != "."; dir = filepath.Dir(dir) {
+		dirs = append(dirs, dir)
+	}
+	for _, dir := range dirs {
+		dirs = append(dirs, goWorkModules(root, dir)...)
+	}
+	if top, err := root.Open("."); err == nil {
+		if entries, _ := top.ReadDir(maxTopLevel + 1); len(entries) <= maxTopLevel {
+			for _, entry := range entries {
+				if entry.IsDir() && entry.Name()[0] != '.' {
+					dirs = append(dirs, entry.Name())
+				}
+			}
+		}
+		_ = top.Close()
+	}
+	slices.Sort(dirs)
+	return slices.Compact(dirs)
+}
+
+func readLockfiles(root *os.Root, dirs, names []string) (found [][]byte) {
+	for _, dir := range dirs {
+		for _, name := range names {
+			// One plain call answers for the usual case of no such file.
+			if name = filepath.Join(dir, name); syscall.Access(filepath.Join(root.Name(), name), 0) != nil {
+				continue
+			}
+			if data, err := rootfile.Read(root, name, maxLockfile); err == nil {
+				found = append(found, data)
+			}
+		}
+	}
+	return found
+}
+
+func underHome(path string) string { return filepath.Join(os.Getenv("HOME"), path) }

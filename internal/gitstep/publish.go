@@ -1,0 +1,148 @@
+package gitstep
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"cordon/internal/hold"
+	"cordon/internal/locktx"
+)
+
+// Guarded lists, by absolute path, what a step may not give a version of its own.
+type Guarded struct {
+	Executed []string // unless the user agrees
+	Ruled    []string // ever
+	// Agree asks the user about the paths of which the step has a version of its own.
+	Agree func(paths []string) bool
+}
+
+// Report says what became of a step's work.
+type Report struct {
+	Dropped []string // what is never published
+	Rescued []string // refs that hold commits which were not published
+	// Unpublished says why the repository was left as it was, or is "".
+	Unpublished string
+	// Revert holds the changes to protected files that are neither a checkout nor agreed to.
+	Revert []hold.Change
+}
+
+// Publish brings the step's data into the real repositories, all of it or none. changes are the
+// step's to protected files, with paths from the workspace. After an error the private
+// directories may hold the only copy of a commit.
+func (s *Step) Publish(host Host, guarded Guarded, changes []hold.Change) (Report, error) {
+	report := Report{Revert: changes}
+	var proposals []*proposal
+	var own []string
+	var unexplained []hold.Change
+	rest := slices.Clone(changes)
+	for _, r := range slices.Backward(s.repos) { // a submodule claims its paths before its parent
+		var mine []hold.Change
+		rest = slices.DeleteFunc(rest, func(c hold.Change) bool {
+			var ok bool
+			if c.Path, ok = r.relative(s.root + "/" + c.Path); ok {
+				mine = append(mine, c)
+			}
+			return ok
+		})
+		p, paths, left, err := s.examine(r, host, guarded, mine)
+		if err != nil {
+			return report, fmt.Errorf("check the step's work in %s: %w", r.WorkTree, err)
+		}
+		prefix := (r.WorkTree + "/")[len(s.root)+1:]
+		for _, name := range p.dropped {
+			report.Dropped = append(report.Dropped, strings.TrimSuffix(name+" in "+prefix, " in "))
+		}
+		for _, name := range paths {
+			own = append(own, prefix+name)
+		}
+		for _, c := range left {
+			c.Path = prefix + c.Path
+			unexplained = append(unexplained, c)
+		}
+		proposals = append(proposals, p)
+	}
+	report.Revert = unexplained
+
+	if report.Unpublished = s.consent(guarded, own, &report); report.Unpublished == "" {
+		err := publish(host, proposals)
+		if clash := new(conflictError); errors.As(err, clash) {
+			report.Unpublished = clash.what
+		} else {
+			return report, err
+		}
+	}
+	for _, p := range proposals {
+		names, err := p.rescue(host, p.after)
+		if report.Rescued = append(report.Rescued, names...); err != nil {
+			return report, err
+		}
+	}
+	return report, nil
+}
+
+// examine stores the repository's new objects, which harm nothing until a ref names them. It returns
+// the paths with a version of the step's own, and the changes to the work tree that Git did not make.
+func (s *Step) examine(r *repo, host Host, guarded Guarded, changes []hold.Change) (p *proposal, own []string, left []hold.Change, err error) {
+	if p, err = s.propose(r); err != nil {
+		return nil, nil, nil, err
+	}
+	git := &inspector{host: host, repo: r}
+	defer git.close()
+	objects, err := git.rehash()
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	v := newVetting(p, git, slices.Concat(guarded.Executed, guarded.Ruled), changes)
+	if own, err = v.own(); err != nil {
+		return nil, nil, nil, err
+	}
+	for _, c := range changes {
+		if ok, err := v.checkedOut(c); err != nil {
+			return nil, nil, nil, err
+		} else if !ok || withinAny(r.relatives(guarded.Ruled), c.Path) {
+			left = append(left, c)
+		}
+	}
+	if len(objects) > 0 {
+		err = git.install(objects)
+	}
+	return p, own, left, err
+}
+
+// consent returns why the step's own versions may not be published, or "". What the user agrees to is not reverted.
+func (s *Step) consent(guarded Guarded, own []string, report *Report) string {
+	ruled := func(name string) bool { return withinAny(guarded.Ruled, s.root+"/"+name) }
+	if i := slices.IndexFunc(own, ruled); i >= 0 {
+		return fmt.Sprintf("the step recorded a version of its own of %s, which is hidden or read-only; commit that outside Cordon", own[i])
+	}
+	paths := slices.Clone(own)
+	for _, c := range report.Revert {
+		if !ruled(c.Path) {
+			paths = append(paths, c.Path)
+		}
+	}
+	slices.Sort(paths)
+	if paths = slices.Compact(paths); len(paths) > 0 && guarded.Agree(paths) {
+		report.Revert = slices.DeleteFunc(report.Revert, func(c hold.Change) bool { return !ruled(c.Path) })
+		return ""
+	}
+	if len(own) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("the step recorded a version of its own of %s, which your tools would execute; "+
+		"that needs your word, at a terminal or with `cordon run --yes`", strings.Join(own, ", "))
+}
+
+func publish(host Host, proposals []*proposal) error {
+	var all []locktx.Op
+	for _, p := range proposals {
+		ops, err := p.operations()
+		if err != nil {
+			return err
+		}
+		all = append(all, ops...)
+	}
+	return commit(host.Init, all)
+}

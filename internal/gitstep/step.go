@@ -1,0 +1,230 @@
+// Package gitstep lets a step use Git without letting it near the real Git directory.
+//
+// Mounts cannot protect a writable Git directory: one new file redirects Git to another
+// configuration. So the step works on a private copy, and afterwards only data is published:
+// objects, the index, logs, refs, the state of a merge or rebase, and branch tracking.
+package gitstep
+
+import (
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"cordon/internal/durable"
+	"cordon/internal/gitconfig"
+	"cordon/internal/gitindex"
+	"cordon/internal/gitrepo"
+	"cordon/internal/linkpath"
+	"cordon/internal/rootfile"
+	"cordon/sandbox"
+)
+
+const (
+	objectsMount = "/run/cordon/git/objects-"
+	manifestName = "git.gob"
+	version      = 1
+)
+
+// Step is the private Git directories of one step.
+type Step struct {
+	dir    string // the step's scratch directory
+	root   string
+	access Access
+	user   sandbox.User
+	repos  []*repo
+}
+
+// repo is one repository and its private copy.
+type repo struct {
+	origin
+	dir    string // holds the private copy, and later the checked objects
+	config []gitconfig.Entry
+	base   tree // the real directory at the start
+	given  tree // what the step got
+	index  []gitindex.Entry
+	owner  gitindex.Owner
+	hidden []string // relative to the work tree
+}
+
+// origin is what it takes to rescue a repository's commits after the step's owner has died.
+type origin struct {
+	WorkTree, Common string
+	Own              string // the work tree's Git directory within Common, with a final slash, or ""
+	HashSize         int
+	Refs             refs
+	Stash            []string
+}
+
+type manifest struct {
+	Version int
+	Image   string
+	Repos   []origin
+}
+
+func (r *repo) private() string { return filepath.Join(r.dir, "private") }
+
+// Begin reads the workspace's repositories. dir is an empty scratch directory outside every box.
+func Begin(dir string, layout *gitrepo.Layout, access Access, user sandbox.User) (*Step, error) {
+	s := &Step{dir: dir, root: layout.Root, access: access, user: user}
+	for i, real := range layout.Repos {
+		r := &repo{dir: filepath.Join(dir, strconv.Itoa(i)), config: real.Config}
+		r.origin = origin{WorkTree: real.WorkTree, Common: real.Common, HashSize: real.HashSize}
+		if real.GitDir != real.Common {
+			r.Own = real.GitDir[len(real.Common)+1:] + "/"
+		}
+		if err := r.read(access); err != nil {
+			return nil, fmt.Errorf("prepare a Git step in %s: %w", r.WorkTree, err)
+		}
+		s.repos = append(s.repos, r)
+	}
+	return s, nil
+}
+
+func (r *repo) read(access Access) (err error) {
+	if storage := gitconfig.Last(r.config, "extensions.refstorage"); storage != "" && storage != "files" && access != Reads {
+		return errors.New("refs in the reftable format cannot be published; convert them with `git refs migrate --ref-format=files`")
+	}
+	if r.base, _, err = readTree(r.Common, r.Own); err != nil {
+		return err
+	}
+	r.Refs, r.Stash = r.base.refs(r.Own), logged(r.base["logs/refs/stash"].data, r.HashSize)
+	if r.index, err = gitindex.Parse(r.base[r.Own+"index"].data, r.HashSize); err != nil {
+		return err
+	}
+	r.owner, err = ownerOf(r.WorkTree)
+	return err
+}
+
+// Tracked reports whether Git tracks the absolute path, or something below it.
+func (s *Step) Tracked(path string) bool {
+	for _, r := range s.repos {
+		if name, ok := r.relative(path); ok && (r.find(name, name+"\x00") || r.find(name+"/", name+"0")) {
+			return true
+		}
+	}
+	return false
+}
+
+// find reports whether an entry's path lies from low up to, but not including, high.
+func (r *repo) find(low, high string) bool {
+	i, _ := slices.BinarySearchFunc(r.index, low, func(e gitindex.Entry, name string) int { return strings.Compare(e.Path, name) })
+	return i < len(r.index) && r.index[i].Path < high
+}
+
+func (r *repo) relative(path string) (string, bool) { return strings.CutPrefix(path, r.WorkTree+"/") }
+
+func (r *repo) relatives(paths []string) (names []string) {
+	for _, path := range paths {
+		if name, ok := r.relative(path); ok {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func withinAny(dirs []string, name string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return linkpath.Within(dir, name) })
+}
+
+// Prepare writes the private directories and returns their mounts. hidden lists the paths that
+// read as empty, which Git must not take for changes. image is recorded for Rescue.
+func (s *Step) Prepare(hidden []string, image string, readOnly bool) (mounts []sandbox.Mount, err error) {
+	m := manifest{Version: version, Image: image}
+	for i, r := range s.repos {
+		r.hidden = r.relatives(hidden)
+		objects := objectsMount + strconv.Itoa(i)
+		if err := s.prepare(r, objects); err != nil {
+			return nil, fmt.Errorf("prepare a Git step in %s: %w", r.WorkTree, durable.Explain(err))
+		}
+		m.Repos = append(m.Repos, r.origin)
+		mounts = append(mounts,
+			sandbox.Mount{Kind: sandbox.Bind, Source: r.private(), Target: r.Common, ReadOnly: readOnly && s.access != Reads, Watched: true},
+			sandbox.Mount{Kind: sandbox.Bind, Source: r.Common + "/objects", Target: objects, ReadOnly: true})
+		// Git rewrites a submodule's pointer as it checks out, so the step gets a copy to spoil.
+		dotGit := r.WorkTree + "/.git"
+		if info, err := os.Lstat(dotGit); err == nil && info.Mode().IsRegular() && !readOnly {
+			pointer, err := rootfile.ReadPath(dotGit, 1<<20)
+			if err != nil {
+				return nil, err
+			}
+			mounts = append(mounts, sandbox.Mount{Kind: sandbox.Content, Target: dotGit, Data: pointer, Watched: true})
+		}
+	}
+	if s.access == Reads || readOnly {
+		return mounts, nil
+	}
+	f, err := os.Create(filepath.Join(s.dir, manifestName))
+	if err == nil {
+		err = errors.Join(gob.NewEncoder(f).Encode(m), f.Close())
+	}
+	return mounts, durable.Explain(err)
+}
+
+func (s *Step) prepare(r *repo, objects string) error {
+	r.given = maps.Clone(r.base)
+	r.given["config"] = file{data: gitconfig.Encode(s.privateConfig(r))}
+	if len(r.hidden) > 0 {
+		exclude := slices.Clone(r.base["info/exclude"].data)
+		for _, name := range r.hidden {
+			exclude = fmt.Appendf(exclude, "\n/%s\n", strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?").Replace(name))
+		}
+		r.given["info/exclude"] = file{data: exclude}
+	}
+	inside, entries := gitindex.Owner{uint32(s.user.UID), uint32(s.user.GID)}, slices.Clone(r.index)
+	rewrite := inside != r.owner
+	for i := range entries {
+		if entries[i].Reown(r.owner, inside); withinAny(r.hidden, entries[i].Path) {
+			entries[i].SetSkipped(true)
+			rewrite = true
+		}
+	}
+	if index, ok := r.given[r.Own+"index"]; ok && rewrite {
+		index.data = gitindex.Encode(entries, r.HashSize)
+		r.given[r.Own+"index"] = index
+	}
+	if err := r.given.write(r.private()); err != nil {
+		return err
+	}
+	dirs := []string{"refs/heads", "refs/tags", "objects/pack", "hooks"}
+	for _, other := range s.repos {
+		if below, ok := strings.CutPrefix(other.Common, r.Common+"/"); ok {
+			dirs = append(dirs, below) // a submodule's mount point
+		}
+	}
+	for _, dir := range dirs {
+		if err := os.MkdirAll(filepath.Join(r.private(), dir), 0o755); err != nil {
+			return err
+		}
+	}
+	return tree{"objects/info/alternates": {data: []byte(objects + "\n")}}.write(r.private())
+}
+
+func (s *Step) privateConfig(r *repo) []gitconfig.Entry {
+	entries, _ := gitconfig.WithoutCredentials(r.config)
+	entries = slices.DeleteFunc(entries, func(e gitconfig.Entry) bool {
+		return e.Key() == "extensions.worktreeconfig" || // that file's settings are among these
+			s.access == Reads && e.Section == "diff" && oneOf(e.Name, "external command textconv")
+	})
+	for _, setting := range []string{
+		"core..fsmonitor.false", "core..splitindex.false", "core..untrackedcache.false",
+		"gc..auto.0", "maintenance..auto.false", "sparse..expectfilesoutsideofpatterns.true",
+		"filter.lfs.required.true", // or Git would silently commit a large file in place of its pointer
+	} {
+		part := strings.Split(setting, ".")
+		entries = append(entries, gitconfig.Entry{Section: part[0], Subsection: part[1], Name: part[2], Value: part[3]})
+	}
+	return entries
+}
+
+func ownerOf(dir string) (gitindex.Owner, error) {
+	var st syscall.Stat_t
+	err := syscall.Stat(dir, &st)
+	return gitindex.Owner{st.Uid, st.Gid}, err
+}

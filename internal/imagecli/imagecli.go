@@ -1,0 +1,85 @@
+// Package imagecli is the `cordon image` commands, and the first run's snapshot. Only cordon-extra links it.
+package imagecli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"cordon/images"
+	"cordon/images/snapshot"
+	"cordon/images/unpack"
+	"cordon/internal/cli"
+	"cordon/internal/home"
+	"cordon/runner"
+)
+
+// Extra plugs this package into the command line.
+func Extra() *cli.Extra {
+	return &cli.Extra{
+		Builder: func(app *cli.App) runner.Builder { return builder{app} },
+		Image: func(app *cli.App, parent *cobra.Command) {
+			c := commands{app}
+			parent.AddCommand(c.snapshot(), c.importArchive(), c.export(), c.use(), c.list(), c.inspect(), c.verify(), c.remove(), c.collect())
+		},
+	}
+}
+
+type builder struct{ *cli.App }
+
+func (b builder) Snapshot(ctx context.Context, store *images.Store, root, dir string) (string, error) {
+	recipe := snapshot.Detect(root, dir)
+	b.Notify("first run here: making an image from this machine's " + strings.Join(append([]string{"shell, core utilities, git"}, recipe.Programs...), ", "))
+	digest, err := snapshot.Build(ctx, store, snapshot.Options{Recipe: recipe, Workspace: root, Dir: dir, Automatic: true, Progress: b.Meter.Update})
+	if err == nil {
+		b.Notify("pinned " + digest)
+	}
+	return digest, err
+}
+
+func (b builder) Unpack(ctx context.Context, store *images.Store, digest string) error {
+	defer b.Meter.Clear()
+	return unpack.Ensure(ctx, store, digest, b.Meter.Update)
+}
+
+type commands struct{ *cli.App }
+
+// call is one image command in progress.
+type call struct {
+	ctx   context.Context
+	args  []string
+	json  bool
+	home  home.Home
+	store *images.Store
+}
+
+// command returns one that takes --json and from least to most arguments, and that Ctrl-C ends cleanly.
+func (c commands) command(use, short string, least, most int, run func(call) error) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cli.Arguments(least, most)}
+	if strings.Contains(use, "IMAGE") {
+		cmd.ValidArgsFunction = c.CompleteImages
+	}
+	asJSON := cli.JSONFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		h, err := c.Runner(runner.Config{}).Home()
+		if err == nil {
+			err = h.Create()
+		}
+		if err != nil {
+			return err
+		}
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		context.AfterFunc(ctx, stop) // a second signal ends a read that is stuck
+		if err = run(call{ctx, args, *asJSON, h, images.Open(h.Images())}); err != nil && ctx.Err() != nil {
+			return errors.New("cancelled")
+		}
+		return err
+	}
+	return cmd
+}

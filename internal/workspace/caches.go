@@ -1,0 +1,44 @@
+package workspace
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"cordon/internal/durable"
+	"cordon/internal/home"
+)
+
+// BuildCache is the directory that a workspace's ordinary steps share while they use one image.
+func BuildCache(h home.Home, root, image string) string {
+	return filepath.Join(h.WorkspaceCache(root), "build", strings.TrimPrefix(image, "sha256:"))
+}
+
+// PruneCaches removes the caches of workspaces and of images that no longer exist, and counts them.
+func PruneCaches(h home.Home, stored func(image string) bool) (int, error) {
+	states, err := All(h)
+	if err != nil {
+		return 0, err
+	}
+	var stale []string
+	for _, state := range states {
+		_, rootErr := os.Stat(state.Root)
+		if _, err := os.Stat(h.WorkspaceCache(state.Root)); err == nil && errors.Is(rootErr, fs.ErrNotExist) {
+			stale = append(stale, h.WorkspaceCache(state.Root))
+		}
+	}
+	builds, _ := fs.Glob(os.DirFS(h.Cache), "*/build/*")
+	for _, dir := range builds {
+		if !stored("sha256:" + filepath.Base(dir)) {
+			stale = append(stale, filepath.Join(h.Cache, dir))
+		}
+	}
+	for _, dir := range stale {
+		if err := durable.RemoveAll(dir); err != nil {
+			return 0, err
+		}
+	}
+	return len(stale), nil
+}

@@ -1,0 +1,110 @@
+// Package workspace finds the one directory of the user's that a step may write, and keeps Cordon's state about it.
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"cordon/internal/home"
+	"cordon/internal/linkpath"
+)
+
+// ErrUnfit marks a directory that no step may have as its workspace.
+var ErrUnfit = errors.New("cannot be the workspace")
+
+// Workspace holds canonical paths.
+type Workspace struct {
+	Root string
+	Dir  string // where a step starts: the current directory if Root holds it, else Root
+}
+
+// Find returns named if it is set, else the Git work tree around cwd, else cwd. It does not judge it: see Check.
+func Find(cwd, named string) (Workspace, error) {
+	dir, err := filepath.EvalSymlinks(cwd)
+	if err != nil {
+		return Workspace{}, fmt.Errorf("resolve the current directory: %w; change to one that exists", err)
+	}
+	if named == "" {
+		return Workspace{Root: enclosingWorkTree(dir), Dir: dir}, nil
+	}
+	if !filepath.IsAbs(named) {
+		named = dir + "/" + named // not Join, which would cancel a link against ".."
+	}
+	root, err := filepath.EvalSymlinks(named + "/.")
+	if err != nil {
+		return Workspace{}, fmt.Errorf("resolve --workspace: %w; name an existing directory", err)
+	}
+	if !linkpath.Within(root, dir) {
+		dir = root
+	}
+	return Workspace{Root: root, Dir: dir}, nil
+}
+
+func enclosingWorkTree(dir string) string {
+	for top := dir; ; top = filepath.Dir(top) {
+		// Like Git, pass over what another user put in a shared directory such as /tmp.
+		var git, parent syscall.Stat_t
+		if syscall.Lstat(filepath.Join(top, ".git"), &git) == nil && syscall.Stat(top, &parent) == nil &&
+			(git.Uid == parent.Uid || int(git.Uid) == os.Geteuid()) {
+			return top
+		}
+		if top == "/" {
+			return dir
+		}
+	}
+}
+
+// Check refuses a workspace that would expose more than a project.
+func (w Workspace) Check(h home.Home, managedDir string) error {
+	if err := CheckMount(w.Root, h, managedDir); err != nil {
+		return fmt.Errorf("%s %w: %w; change to a project's directory, or name it with --workspace", w.Root, ErrUnfit, err)
+	}
+	if slices.Contains(strings.Split(w.Root, "/"), ".git") {
+		return fmt.Errorf("%s %w: it lies in a Git directory; change to the work tree", w.Root, ErrUnfit)
+	}
+	return nil
+}
+
+// CheckMount says why no step may see the canonical path dir.
+func CheckMount(dir string, h home.Home, managedDir string) error {
+	if dir == "/" {
+		return errors.New("it is the whole machine")
+	}
+	for _, system := range []string{"/proc", "/sys"} {
+		if linkpath.Within(system, dir) {
+			return errors.New("it belongs to the kernel")
+		}
+	}
+	if dir == "/dev" || dir == "/run" {
+		return errors.New("it holds the machine's devices or sockets")
+	}
+	holds := func(path string) bool {
+		resolved, links, err := linkpath.Resolve(path)
+		return err == nil && filepath.IsAbs(path) &&
+			slices.ContainsFunc(append(links, resolved), func(p string) bool { return linkpath.Within(dir, p) })
+	}
+	if account, err := user.Current(); holds(os.Getenv("HOME")) || err == nil && holds(account.HomeDir) {
+		return errors.New("it is or holds your home directory")
+	}
+	for _, own := range h.Dirs() {
+		if holds(own) {
+			return fmt.Errorf("it holds Cordon's home, %s", own)
+		}
+		if linkpath.Within(own, dir) {
+			return fmt.Errorf("it lies in Cordon's home, %s", own)
+		}
+	}
+	if slices.ContainsFunc(h.Links, func(link string) bool { return linkpath.Within(dir, link) }) {
+		return errors.New("it holds a link that leads to Cordon's home")
+	}
+	if holds(managedDir) {
+		return fmt.Errorf("it holds the managed policy's directory, %s", managedDir)
+	}
+	return nil
+}

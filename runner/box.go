@@ -1,0 +1,237 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"cordon/images"
+	"cordon/internal/deps"
+	"cordon/internal/durable"
+	"cordon/internal/gitrepo"
+	"cordon/internal/gitstep"
+	"cordon/internal/hold"
+	"cordon/internal/linkpath"
+	"cordon/internal/protect"
+	"cordon/internal/workspace"
+	"cordon/sandbox"
+)
+
+// Box is an open sandbox that keeps /tmp and background processes from one command to the next.
+// Each command is still decided and recorded by itself.
+type Box struct {
+	*Setting
+	runner   *Runner
+	engine   sandbox.Engine
+	image    *images.Image
+	readOnly bool
+	access   gitstep.Access
+
+	box    sandbox.Box
+	plan   *protect.Plan
+	git    *gitstep.Step // nil for an ordinary step
+	supply *deps.Supply
+}
+
+// Open opens a box for many commands. The caller closes it.
+func (r *Runner) Open(ctx context.Context, readOnly bool) (*Box, error) {
+	s, err := r.Setting()
+	if err != nil {
+		return nil, err
+	}
+	b, err := r.newBox(ctx, s, readOnly, gitstep.NotGit)
+	if err != nil {
+		return nil, err
+	}
+	if err := b.open(ctx, ""); err != nil {
+		return nil, errors.Join(err, b.close())
+	}
+	return b, nil
+}
+
+// Run is Runner.Run in this box. A step that needs other mounts, as a Git step does, gets a box of its own.
+func (b *Box) Run(ctx context.Context, step Step) (Receipt, error) {
+	if step.ReadOnly = step.ReadOnly || b.readOnly; access(step) != gitstep.NotGit || step.ReadOnly != b.readOnly {
+		return b.runner.Run(ctx, step)
+	}
+	return b.runner.run(ctx, step, b)
+}
+
+// Close ends every process in the box, and sets aside what they left in protected places.
+func (b *Box) Close() error {
+	closeErr := b.close()
+	_, err := b.setAside()
+	return errors.Join(closeErr, err)
+}
+
+// newBox checks that policy can be enforced, and takes the image. It opens nothing yet.
+func (r *Runner) newBox(ctx context.Context, s *Setting, readOnly bool, access gitstep.Access) (*Box, error) {
+	b := &Box{Setting: s, runner: r, readOnly: readOnly || access == gitstep.Reads, access: access}
+	var err error
+	if b.engine, err = r.enforceable(s.Policy, b.readOnly); err != nil {
+		return nil, refusal{fmt.Errorf("refused: %w", err)}
+	}
+	if b.image, err = r.acquireImage(ctx, s); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// open builds the Spec and opens the box. A Git step keeps its private directories in scratch.
+func (b *Box) open(ctx context.Context, scratch string) error {
+	notify := b.runner.config.Notify
+	layout, err := gitrepo.Discover(b.Workspace.Root)
+	if err != nil {
+		return err
+	}
+	for _, notice := range append(layout.Notices, b.ProjectNotice()) {
+		if notice != "" {
+			notify(notice)
+		}
+	}
+	mounts, err := b.ownMounts(layout)
+	if err != nil {
+		return err
+	}
+	protected, err := b.workspaceMounts(layout, scratch)
+	if err != nil {
+		return err
+	}
+	if len(b.plan.Hidden) > 0 {
+		notify("hidden from the step, and read as empty: " + b.names(b.plan.Hidden))
+	}
+	b.box, err = b.runner.openSandbox(ctx, b.Setting, b.engine, b.image.RootFS, append(mounts, protected...), b.plan.Guard)
+	return err
+}
+
+func (r *Runner) openSandbox(ctx context.Context, s *Setting, engine sandbox.Engine, rootFS string, mounts []sandbox.Mount, guard sandbox.Guard) (sandbox.Box, error) {
+	e := s.Policy.Execution
+	box, err := engine.Open(ctx, sandbox.Spec{
+		RootFS: rootFS, User: stepUser(), Mounts: mounts, Guard: guard,
+		Limits: sandbox.Limits{MemoryBytes: e.MemoryMB << 20, CPUs: e.CPUs, Pids: e.Pids},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("open the sandbox: %w", err)
+	}
+	if by := box.Enforcement(); e.RequireCgroups && !by.ByCgroups() {
+		return nil, errors.Join(refusal{fmt.Errorf("refused: policy requires cgroups, and this user can have only memory by %s, CPUs by %s and processes by %s; "+
+			"log in through systemd with cgroup v2, or have execution.require_cgroups set to false in %s",
+			by.Memory, by.CPU, by.Pids, s.Policy.Setting("execution.require_cgroups").Source)}, box.Close())
+	}
+	return box, nil
+}
+
+// ownMounts is everything but the workspace: scratch space, accounts, caches and the policy's read-only mounts.
+func (b *Box) ownMounts(layout *gitrepo.Layout) ([]sandbox.Mount, error) {
+	cache := b.Home.WorkspaceCache(b.Workspace.Root)
+	build := workspace.BuildCache(b.Home, b.Workspace.Root, b.image.Digest)
+	if err := errors.Join(b.Home.Create(), os.MkdirAll(build, 0o700)); err != nil {
+		return nil, fmt.Errorf("make the build cache: %w", durable.Explain(err))
+	}
+	var err error
+	b.supply, err = deps.Prepare(deps.Options{
+		Root: b.Workspace.Root, Dir: b.Workspace.Dir, Store: filepath.Join(cache, "deps"), BuildCache: build, Notify: b.runner.config.Notify,
+	})
+	if err != nil {
+		return nil, err
+	}
+	mounts := slices.Concat(baseMounts(b.image.RootFS, b.Policy.Execution.MemoryMB<<20, layout.Identity),
+		[]sandbox.Mount{{Kind: sandbox.Bind, Source: build, Target: cacheDir}}, b.supply.Mounts)
+
+	for _, dir := range slices.Sorted(slices.Values(b.Policy.Execution.ReadOnlyMounts)) {
+		err := workspace.CheckMount(dir, b.Home, ManagedDir)
+		if err == nil {
+			_, err = os.Stat(dir)
+		}
+		if err != nil {
+			return nil, refusal{fmt.Errorf("refused: %s cannot be mounted: %w; take it out of execution.read_only_mounts in %s",
+				dir, err, b.Policy.Setting("execution.read_only_mounts").Source)}
+		}
+		if !linkpath.Within(b.Workspace.Root, dir) { // steps see that already, less its hidden files
+			mounts = append(mounts, sandbox.Mount{Kind: sandbox.Bind, Source: dir, Target: dir, ReadOnly: true})
+		}
+	}
+	return mounts, nil
+}
+
+// workspaceMounts is the workspace, its protections, and its Git directories, real or private.
+func (b *Box) workspaceMounts(layout *gitrepo.Layout, scratch string) (_ []sandbox.Mount, err error) {
+	config, root := b.runner.config, b.Workspace.Root
+	options := protect.Options{
+		Policy: b.Policy, Git: layout, Own: append([]string{config.Init}, config.Programs...),
+		CacheDir: b.Home.WorkspaceCache(root), ReadOnly: b.readOnly,
+	}
+	if b.access != gitstep.NotGit && len(layout.Repos) > 0 {
+		if b.git, err = gitstep.Begin(scratch, layout, b.access, stepUser()); err != nil {
+			return nil, err
+		}
+		if options.PrivateGit = true; b.access == gitstep.Checkout && !b.readOnly {
+			options.Tracked = b.git.Tracked
+		}
+	}
+	if b.plan, err = protect.New(options); err != nil {
+		return nil, err
+	}
+	mounts := []sandbox.Mount{{Kind: sandbox.Bind, Source: root, Target: root, ReadOnly: b.readOnly}}
+	if b.git != nil {
+		private, err := b.git.Prepare(b.plan.Hidden, b.image.Digest, b.readOnly)
+		if err != nil {
+			return nil, err
+		}
+		mounts = append(mounts, private...)
+	}
+	return b.plan.Mounts(mounts...), nil
+}
+
+func (b *Box) close() error {
+	var err error
+	if b.box != nil {
+		err = b.box.Close()
+	}
+	if b.supply != nil {
+		b.supply.Close()
+	}
+	_ = b.image.Close() // it only holds a lock
+	return err
+}
+
+// setAside undoes what commands did to protected places that no mount covers.
+func (b *Box) setAside() ([]hold.Held, error) {
+	guard := b.plan.Guard
+	var matchErr error
+	guard.Areas, matchErr = b.plan.Areas()
+	held, err := hold.Undo(guard)
+	return held, b.reportHeld(held, errors.Join(matchErr, err))
+}
+
+func (b *Box) reportHeld(held []hold.Held, err error) error {
+	for i, h := range held {
+		if i == listed {
+			b.runner.config.Notify(fmt.Sprintf("%d more files were set aside; their names end in %s", len(held)-i, hold.Suffix))
+			break
+		}
+		b.runner.config.Notify(h.String())
+	}
+	if err != nil {
+		return fmt.Errorf("check the workspace's protected files: %w; look at them yourself before you open the project", err)
+	}
+	return nil
+}
+
+const listed = 20 // names in a notice
+
+// names lists paths of the workspace for a person.
+func (b *Box) names(paths []string) string {
+	var names []string
+	for _, path := range paths[:min(len(paths), listed)] {
+		names = append(names, strings.TrimPrefix(path, b.Workspace.Root+"/"))
+	}
+	if len(paths) > listed {
+		names = append(names, fmt.Sprintf("and %d more", len(paths)-listed))
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,98 @@
+package runner
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"cordon/internal/linkpath"
+	"cordon/internal/termtext"
+)
+
+// hintWindow is how much of the end of a failed command's output is searched for a cause that is Cordon's.
+const hintWindow = 16 << 10
+
+// observe copies both streams to observer. If they were one, they stay one.
+func observe(stdout, stderr, observer io.Writer) (io.Writer, io.Writer) {
+	tee := func(w io.Writer) io.Writer {
+		if w == nil {
+			return nil
+		}
+		return io.MultiWriter(observer, w)
+	}
+	out := tee(stdout)
+	if stdout != nil && reflect.TypeOf(stdout).Comparable() && stdout == stderr {
+		return out, out
+	}
+	return out, tee(stderr)
+}
+
+// hint explains a failure that the sandbox caused, or returns "".
+func (b *Box) hint(output string) string {
+	lower := strings.ToLower(output)
+	has := func(phrases ...string) bool {
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(lower, phrase) })
+	}
+	switch readOnly := has("read-only file system", "erofs"); {
+	case has("goproxy=off", "enotcached", "no matching distribution found", "network connectivity is disabled", "--offline", "offline mode") ||
+		readOnly && has("/run/cordon/deps"):
+		return "steps have no network; fetch the dependencies outside Cordon (go mod download, npm ci, pip install, cargo fetch), and steps will find them"
+	case has("network is unreachable", "enetunreach", "could not resolve host", "name resolution", "eai_again", "[::1]:53"):
+		return "steps have no network; fetch what this needs outside Cordon, into the workspace or your package cache"
+	case readOnly && b.readOnly:
+		return "this step has a read-only workspace"
+	case readOnly && b.git == nil && has(".git/", ".git'", ".git:", "/refs/"):
+		return "Git's directory is read-only in an ordinary step; use `cordon git ...` or `cordon run --git -- ...`"
+	case readOnly:
+		return "a step can write only to the workspace, /tmp and its home, and not to files that your tools execute or that policy protects"
+	}
+	// As bash, dash, env, make and Go's os/exec put it.
+	for _, pattern := range []string{
+		`([\w.+-]+): (?:command )?not found\r?\n`, `env: ['‘]?([\w.+-]+)['’]?: No such file`, `make(?:\[\d+\])?: ([\w.+-]+): No such file`,
+		`"([\w.+-]+)": executable file not found`,
+	} {
+		if !has("not found", "no such file") {
+			break
+		}
+		if match := regexp.MustCompile(pattern).FindStringSubmatch(output); match != nil && onHost(match[1]) && !b.imageHas(match[1]) {
+			return b.missingProgram(match[1])
+		}
+	}
+	return ""
+}
+
+func onHost(program string) bool {
+	_, err := exec.LookPath(program)
+	return err == nil
+}
+
+// missingProgram says what to do about a program, interpreter or link target that the box lacks.
+func (b *Box) missingProgram(name string) string {
+	path := name
+	if !filepath.IsAbs(name) {
+		path = filepath.Join(b.Workspace.Dir, name)
+	}
+	switch word := termtext.Word(name); {
+	case strings.HasSuffix(name, "\r"):
+		return fmt.Sprintf("the interpreter %s does not exist: the script has CRLF line ends; convert it to LF", name)
+	case strings.Contains(name, "/") && linkpath.Within(b.Workspace.Root, path):
+		if _, err := os.Stat(path); err == nil {
+			return fmt.Sprintf("%s needs a loader that the image lacks; rebuild it in a step", name)
+		}
+		return name + ": no such file"
+	case b.Policy.ImageFixed():
+		return fmt.Sprintf("%s is not in the image, which managed policy fixes; ask your administrator to add it", name)
+	case !onHost(name):
+		return fmt.Sprintf("%s is neither in the image nor on this machine; install it, then run: cordon image snapshot --add %s", name, word)
+	case !b.image.Snapshot:
+		return fmt.Sprintf("%s is not in this imported image; to use this machine's programs instead, run: cordon image snapshot --use %s", name, word)
+	default:
+		return fmt.Sprintf("%s is not in the image; to add it, run: cordon image snapshot --add %s", name, word)
+	}
+}

@@ -1,0 +1,69 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"cordon/images"
+	"cordon/internal/workspace"
+	"cordon/policy"
+)
+
+// ErrNeedsBuilder means that an image must be made or unpacked first. Nothing was run or recorded.
+var ErrNeedsBuilder = errors.New("the image has to be prepared first")
+
+// Builder does the image work that an ordinary step does not need, and so need not link.
+type Builder interface {
+	// Snapshot makes the image for a workspace that has none, and returns its digest.
+	Snapshot(ctx context.Context, store *images.Store, root, dir string) (string, error)
+	// Unpack makes Acquire succeed, or says why it cannot.
+	Unpack(ctx context.Context, store *images.Store, digest string) error
+}
+
+// acquireImage returns the pinned image. With none, it has one made and pins that.
+func (r *Runner) acquireImage(ctx context.Context, s *Setting) (*images.Image, error) {
+	digest, source := s.Policy.Execution.Image, s.Policy.Setting("execution.image")
+	image, err := r.unpacked(ctx, s, digest)
+	if !errors.Is(err, images.ErrNotFound) {
+		return image, err
+	}
+	if source.Layer != policy.LayerDefault {
+		return nil, fmt.Errorf("use the image that the %s layer pins: %w", source.Layer, err)
+	}
+	// Simultaneous first runs wait here, and then find the pin.
+	err = workspace.Update(s.Home, s.Workspace.Root, func(state *workspace.State) error {
+		if image, err = r.unpacked(ctx, s, state.AutoImage); !errors.Is(err, images.ErrNotFound) {
+			return err
+		}
+		if r.config.Builder == nil {
+			return ErrNeedsBuilder
+		}
+		if state.AutoImage, err = r.config.Builder.Snapshot(ctx, s.Store, s.Workspace.Root, s.Workspace.Dir); err != nil {
+			return fmt.Errorf("make an image for this workspace: %w", err)
+		}
+		image, err = s.Store.Acquire(state.AutoImage)
+		return err
+	})
+	if err != nil && image != nil {
+		return nil, errors.Join(err, image.Close())
+	}
+	return image, err
+}
+
+func (r *Runner) unpacked(ctx context.Context, s *Setting, digest string) (*images.Image, error) {
+	if digest == "" {
+		return nil, images.ErrNotFound
+	}
+	image, err := s.Store.Acquire(digest)
+	if !errors.Is(err, images.ErrNotUnpacked) {
+		return image, err
+	}
+	if r.config.Builder == nil {
+		return nil, ErrNeedsBuilder
+	}
+	if err := r.config.Builder.Unpack(ctx, s.Store, digest); err != nil {
+		return nil, err
+	}
+	return s.Store.Acquire(digest)
+}

@@ -1,0 +1,246 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"cordon/internal/capture"
+	"cordon/internal/gitstep"
+	"cordon/internal/journal"
+	"cordon/policy"
+	"cordon/sandbox"
+)
+
+const shellTimeout = 24 * time.Hour
+
+// refusal marks an error that is a decision, not a failure.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+// Run runs step in a box of its own. The receipt has an outcome and an exit code, except with
+// ErrNeedsBuilder. An error says why they are Cordon's and not the command's.
+func (r *Runner) Run(ctx context.Context, step Step) (Receipt, error) { return r.run(ctx, step, nil) }
+
+// run uses shared, if it is not nil, and otherwise opens and closes a box.
+func (r *Runner) run(ctx context.Context, step Step, shared *Box) (Receipt, error) {
+	op := r.newOperation(ctx, step)
+	defer op.release()
+	box, err := op.start(shared)
+	if errors.Is(err, ErrNeedsBuilder) {
+		return Receipt{}, err
+	}
+	if err == nil {
+		err = op.execute(box, shared != nil)
+	}
+	if err != nil {
+		op.fail(err)
+	}
+	// Taking the box apart and syncing the journal both mostly wait for the kernel.
+	closed := make(chan error, 1)
+	go func() {
+		if box != nil && shared == nil {
+			closed <- box.close()
+		}
+		close(closed)
+	}()
+	if saveErr := op.finish(); saveErr != nil {
+		err = errors.Join(err, saveErr)
+	}
+	if closeErr := <-closed; closeErr != nil {
+		r.config.Notify(closeErr.Error())
+	}
+	return op.receipt, err
+}
+
+// operation is one step on its way through the journal.
+type operation struct {
+	*Runner
+	step    Step
+	control *control
+	receipt Receipt
+	scratch *scratch
+	intent  func() error // waits until the intent is on disk; nil before that was tried
+	ran     bool
+}
+
+func (r *Runner) newOperation(ctx context.Context, step Step) *operation {
+	kind := "run"
+	if step.Shell {
+		kind, step.Args = "shell", append([]string{"sh"}, step.Args...)
+	} else if access(step) != gitstep.NotGit {
+		kind = "git"
+	}
+	now := time.Now()
+	return &operation{Runner: r, step: step, control: newControl(ctx, step.Signals), receipt: Receipt{Record: journal.Record{
+		ID: journal.NewID(now), Kind: kind, Outcome: journal.Running, Started: now, PID: os.Getpid(), ArgsHash: journal.Hash(step.Args...),
+	}}}
+}
+
+func access(step Step) gitstep.Access {
+	level := gitstep.Classify(step.Args)
+	if level == gitstep.NotGit && step.Git {
+		return gitstep.Checkout
+	}
+	return level
+}
+
+// start decides, and returns a box once the intent is on disk. With an error the box, if any, must be closed.
+func (op *operation) start(shared *Box) (*Box, error) {
+	s, err := op.Setting()
+	if err != nil {
+		return nil, refusal{err}
+	}
+	record := &op.receipt.Record
+	record.WorkspaceHash, record.PolicyDigest, record.Engine = journal.Hash(s.Workspace.Root), s.Policy.Digest(), s.Policy.Execution.Engine
+	if len(op.step.Args) == 0 {
+		return nil, refusal{errors.New("a step needs a command")}
+	}
+	decision := s.Policy.Decide(op.step.Args)
+	if decision.Verdict == policy.Deny {
+		return nil, refusal{fmt.Errorf("refused: %s; `cordon policy show` lists the rules", decision.Reason)}
+	}
+	box := shared
+	if box == nil {
+		if box, err = op.newBox(op.control.ctx, s, op.step.ReadOnly, access(op.step)); err != nil {
+			return nil, err
+		}
+	}
+	record.Image = box.image.Digest
+	if decision.Verdict == policy.Ask && !op.config.Confirm(decision.Reason+". Run it?") {
+		return box, refusal{fmt.Errorf("refused: %s; that needs your word, at a terminal or with `cordon run --yes`", decision.Reason)}
+	}
+	if op.scratch, err = newScratch(s.Home, record.ID); err != nil {
+		return box, err
+	}
+
+	// Opening a box executes nothing, so it need not wait for the disk.
+	saved, intent := make(chan error, 1), *record
+	go func() { saved <- op.save(intent) }()
+	op.intent = sync.OnceValue(func() error { return <-saved })
+	if shared == nil {
+		op.sweep(op.control.ctx, s)
+		err = box.open(op.control.ctx, op.scratch.dir)
+	}
+	if intentErr := op.intent(); intentErr != nil {
+		return box, fmt.Errorf("nothing ran, because it could not be recorded: %w", intentErr)
+	}
+	return box, err
+}
+
+func (op *operation) execute(box *Box, shared bool) error {
+	step, limits := op.step, box.box.Enforcement()
+	op.receipt.Limits = &limits
+	cmd := sandbox.Command{
+		Args: step.Args, Env: box.environment(step), Dir: box.Workspace.Dir,
+		Timeout: box.Policy.Execution.Timeout, Stdin: step.Stdin, KeepOthers: shared,
+	}
+	if step.Shell {
+		if box.imageHas("bash") {
+			cmd.Args = slices.Concat([]string{"bash"}, step.Args[1:])
+		}
+		if box.Policy.Setting("execution.timeout").Layer == policy.LayerDefault {
+			cmd.Timeout = shellTimeout
+		}
+	}
+	output := capture.New(0, hintWindow)
+	cmd.Stdout, cmd.Stderr = observe(step.Stdout, step.Stderr, output)
+	if step.Terminal != nil {
+		if err := step.Terminal.Attach(box.box, &cmd, output, op.control.send); err != nil {
+			return fmt.Errorf("attach the terminal: %w", err)
+		}
+	}
+	if cmd.Terminal == nil || cmd.Stdin != io.Reader(cmd.Terminal) {
+		cmd.Env = withoutPrompts(cmd.Env)
+	}
+	result, err := op.control.run(box.box, cmd)
+	op.ran = !errors.Is(err, errCancelled)
+	interrupted := step.Terminal != nil && step.Terminal.Detach()
+	if err == nil {
+		tail, _ := output.Text()
+		err = op.judge(box, cmd, result, interrupted || op.control.cancelled() != 0, tail)
+	}
+	if !op.ran {
+		return err
+	}
+	return errors.Join(err, op.settle(box))
+}
+
+// judge turns the way a command ended into an outcome.
+func (op *operation) judge(box *Box, cmd sandbox.Command, result sandbox.Result, cancelled bool, output string) error {
+	outcome, status, notice := journal.Failed, result.Status, ""
+	switch {
+	case result.Cause == sandbox.Breached:
+		return fmt.Errorf("the step was ended: %s; check that file, and run the step again", result.Detail)
+	case result.Cause == sandbox.TimedOut:
+		outcome, status = journal.TimedOut, StatusTimedOut
+		notice = fmt.Sprintf("the step was ended at its time limit of %v; --timeout sets another", cmd.Timeout)
+	case result.Cause == sandbox.OutOfMemory:
+		outcome = journal.OutOfMemory
+		notice = fmt.Sprintf("the step ran out of memory at its limit of %d MB; --memory sets another", box.Policy.Execution.MemoryMB)
+	case result.Cause == sandbox.NotFound:
+		notice = box.missingProgram(result.Detail)
+	case result.Cause == sandbox.NotExecutable:
+		notice = fmt.Sprintf("cannot execute %s: %s; check that it is a program and has execute permission", cmd.Args[0], result.Detail)
+	case cancelled:
+		outcome = journal.Cancelled
+	case status == 0:
+		outcome = journal.Succeeded
+	default:
+		notice = box.hint(output)
+	}
+	if op.receipt.End(outcome, status); notice != "" {
+		op.config.Notify(notice)
+	}
+	return nil
+}
+
+func (op *operation) fail(err error) {
+	switch sig := op.control.cancelled(); {
+	case sig != 0 && !op.ran:
+		op.receipt.End(journal.Cancelled, 128+int(sig))
+	case errors.As(err, new(refusal)):
+		op.receipt.End(journal.Denied, StatusRefused)
+	default:
+		op.receipt.End(journal.SandboxError, StatusRefused)
+	}
+}
+
+func (op *operation) save(record journal.Record) error {
+	ctx := context.WithoutCancel(op.control.ctx) // a cancelled step is recorded too
+	j, err := op.openJournal(ctx)
+	if err != nil {
+		return err
+	}
+	return j.Save(ctx, record)
+}
+
+// finish commits the outcome.
+func (op *operation) finish() error {
+	if op.intent != nil && op.intent() != nil {
+		return nil // the caller has been told
+	}
+	err := op.save(op.receipt.Record)
+	switch {
+	case err == nil || op.intent == nil && op.receipt.Outcome != journal.Denied:
+		return nil // the failure that ended the step has the same cause
+	case !op.ran:
+		return fmt.Errorf("this could not be recorded: %w", err)
+	}
+	err = fmt.Errorf("the step ran and ended as %q with status %d, but the journal will show it as unknown: %w", op.receipt.Outcome, *op.receipt.ExitCode, err)
+	op.receipt.End(journal.Unknown, StatusRefused)
+	return err
+}
+
+func (op *operation) release() {
+	op.control.stop()
+	if op.scratch != nil {
+		op.scratch.remove()
+	}
+}

@@ -1,0 +1,214 @@
+// Package runner is the only door to a sandbox. For each step it decides, commits the
+// intent to the journal, runs the step in a box, and commits the outcome. No intent, no run.
+//
+//	r := runner.New(runner.Config{Init: "/opt/cordon/cordon-init"})
+//	defer r.Close()
+//	receipt, err := r.Run(ctx, runner.Step{Args: []string{"make", "test"}, Stdout: os.Stdout})
+//
+// A step may change the workspace's ordinary files, and the host may later run them.
+// docs/threat-model.md lists what else is not protected.
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+
+	"cordon/images"
+	"cordon/internal/home"
+	"cordon/internal/journal"
+	"cordon/internal/workspace"
+	"cordon/policy"
+	"cordon/sandbox"
+	"cordon/sandbox/native"
+)
+
+// ManagedDir holds the administrator's policy. Nothing that a user sets can move it.
+const ManagedDir = "/etc/cordon"
+
+// Config is what all of a Runner's steps have in common. Only Init is required.
+type Config struct {
+	Init      string   // the path of cordon-init
+	Programs  []string // Cordon's other programs, which no step may replace
+	Home      string   // instead of CORDON_HOME and the XDG directories
+	Dir       string   // instead of the current directory
+	Workspace string   // instead of the Git work tree around Dir
+	// Flags are the user's choices. Flags.Image may also be a name in the store.
+	Flags policy.Flags
+
+	// Builder makes and unpacks images. Without one, a step that needs that fails with ErrNeedsBuilder.
+	Builder Builder
+	// Notify gets each thing that the user should know, as it happens. The text may hold any bytes.
+	Notify func(notice string)
+	// Confirm asks the user. Without it, the answer is no.
+	Confirm func(question string) bool
+}
+
+// Runner runs steps in one workspace under the policy that it first read. It is safe for concurrent use.
+type Runner struct {
+	config  Config
+	home    func() (home.Home, error)
+	setting func() (*Setting, error)
+
+	mu      sync.Mutex
+	journal *journal.Journal
+}
+
+// Setting is where a Runner works and under which policy.
+type Setting struct {
+	Home      home.Home
+	Workspace workspace.Workspace
+	State     workspace.State
+	Policy    *policy.Policy
+	Store     *images.Store
+}
+
+// New returns a Runner. It reads and creates nothing until it is used.
+func New(config Config) *Runner {
+	if config.Notify == nil {
+		config.Notify = func(string) {}
+	}
+	if config.Confirm == nil {
+		config.Confirm = func(string) bool { return false }
+	}
+	r := &Runner{config: config}
+	r.home = sync.OnceValues(func() (home.Home, error) {
+		if config.Home != "" {
+			return home.At(config.Home)
+		}
+		return home.Find()
+	})
+	r.setting = sync.OnceValues(func() (*Setting, error) {
+		h, w, err := r.Locate()
+		if err != nil {
+			return nil, err
+		}
+		return r.load(h, w)
+	})
+	return r
+}
+
+// Home returns Cordon's home, which need not exist yet.
+func (r *Runner) Home() (home.Home, error) { return r.home() }
+
+// Locate returns Cordon's home and the workspace, and an error if no step may run there.
+func (r *Runner) Locate() (h home.Home, w workspace.Workspace, err error) {
+	if h, err = r.home(); err != nil {
+		return h, w, err
+	}
+	dir := r.config.Dir
+	if dir == "" {
+		if dir, err = os.Getwd(); err != nil {
+			return h, w, fmt.Errorf("find the current directory: %w; change to one that exists", err)
+		}
+	}
+	if w, err = workspace.Find(dir, r.config.Workspace); err != nil {
+		return h, w, err
+	}
+	return h, w, w.Check(h, ManagedDir)
+}
+
+// Setting returns the workspace and its policy, or says why no step can run.
+func (r *Runner) Setting() (*Setting, error) { return r.setting() }
+
+// SettingAnywhere is Setting for reports: outside a usable workspace it has no project layer and no Root.
+func (r *Runner) SettingAnywhere() (*Setting, error) {
+	if h, _, err := r.Locate(); errors.Is(err, workspace.ErrUnfit) && r.config.Workspace == "" {
+		return r.load(h, workspace.Workspace{})
+	}
+	return r.setting()
+}
+
+// GlobalPolicy is the policy of the managed and user layers alone.
+func (r *Runner) GlobalPolicy() (*policy.Policy, error) {
+	h, err := r.home()
+	if err != nil {
+		return nil, err
+	}
+	s, err := r.load(h, workspace.Workspace{})
+	if err != nil {
+		return nil, err
+	}
+	return s.Policy, nil
+}
+
+func (r *Runner) load(h home.Home, w workspace.Workspace) (_ *Setting, err error) {
+	s := &Setting{Home: h, Workspace: w, Store: images.Open(h.Images())}
+	if s.State, err = workspace.Load(h, w.Root); err != nil {
+		return nil, err
+	}
+	flags := r.config.Flags
+	if flags.Image != "" && !images.IsDigest(flags.Image) {
+		if flags.Image, err = s.Store.Resolve(flags.Image); err != nil {
+			return nil, err
+		}
+	}
+	s.Policy, err = policy.Load(policy.Sources{
+		ManagedDir: ManagedDir, ManagedFile: os.Getenv("CORDON_POLICY"), UserFile: h.ConfigFile(),
+		Workspace: w.Root, TrustedDigest: s.State.Trusted, PinnedImage: s.State.Image, AutoImage: s.State.AutoImage,
+		Flags: flags, MachineMemoryMB: machineMemory() >> 20, MachineCPUs: runtime.NumCPU(),
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// ProjectNotice says why the project's own rules do not apply, if the user may think that they do.
+func (s *Setting) ProjectNotice() string {
+	switch project := s.Policy.Project; {
+	case project.State == policy.ProjectUntrusted:
+		return strings.TrimSuffix("the rules in .cordon/ are ignored until you trust them; see `cordon trust show`; "+project.Problem, "; ")
+	case project.State == policy.ProjectChanged:
+		return "the rules in .cordon/ have changed since you trusted them, and are ignored; see `cordon trust show`"
+	case project.State == policy.ProjectAbsent && s.State.Trusted != "":
+		return "the rules in .cordon/ that you trusted are gone; restore them, or run `cordon trust revoke`"
+	}
+	return ""
+}
+
+// engine returns the engine that policy names, and never another one.
+func (r *Runner) engine(p *policy.Policy) (sandbox.Engine, error) {
+	engine := native.Engine{Init: r.config.Init}
+	if p.Execution.Mode != "container" {
+		return nil, fmt.Errorf(`this version of Cordon runs steps only in a container; set execution.mode = "container" in %s`,
+			p.Setting("execution.mode").Source)
+	}
+	if p.Execution.Engine != engine.Name() {
+		return nil, fmt.Errorf(`this version of Cordon has no engine %q; choose "native" in %s`,
+			p.Execution.Engine, cmp.Or(p.Setting("execution.engine").Source, "--engine"))
+	}
+	return engine, nil
+}
+
+func (r *Runner) openJournal(ctx context.Context) (*journal.Journal, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.journal != nil {
+		return r.journal, nil
+	}
+	h, err := r.home()
+	if err == nil {
+		err = h.Create()
+	}
+	if err == nil {
+		r.journal, err = journal.Open(ctx, h.Journal())
+	}
+	return r.journal, err
+}
+
+// Close closes the journal. Every record is on disk already.
+func (r *Runner) Close() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	j := r.journal
+	if r.journal = nil; j == nil {
+		return nil
+	}
+	return j.Close()
+}
