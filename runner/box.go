@@ -47,7 +47,7 @@ func (r *Runner) Open(ctx context.Context, readOnly bool) (*Box, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := b.open(ctx, ""); err != nil {
+	if err := b.open(ctx, b.engine, ""); err != nil {
 		return nil, errors.Join(err, b.close())
 	}
 	return b, nil
@@ -82,7 +82,7 @@ func (r *Runner) newBox(ctx context.Context, s *Setting, readOnly bool, access g
 }
 
 // open builds the Spec and opens the box. A Git step keeps its private directories in scratch.
-func (b *Box) open(ctx context.Context, scratch string) error {
+func (b *Box) open(ctx context.Context, engine sandbox.Engine, scratch string) error {
 	notify := b.runner.config.Notify
 	layout, err := gitrepo.Discover(b.Workspace.Root)
 	if err != nil {
@@ -104,20 +104,16 @@ func (b *Box) open(ctx context.Context, scratch string) error {
 	if len(b.plan.Hidden) > 0 {
 		notify("hidden from the step, and read as empty: " + b.names(b.plan.Hidden))
 	}
-	b.box, err = b.runner.openSandbox(ctx, b.Setting, b.engine, b.image.RootFS, append(mounts, protected...), b.plan.Guard)
+	b.box, err = b.runner.openSandbox(ctx, b.Setting, engine, b.image.RootFS, append(mounts, protected...), b.plan.Guard)
 	return err
 }
 
 func (r *Runner) openSandbox(ctx context.Context, s *Setting, engine sandbox.Engine, rootFS string, mounts []sandbox.Mount, guard sandbox.Guard) (sandbox.Box, error) {
-	e := s.Policy.Execution
-	box, err := engine.Open(ctx, sandbox.Spec{
-		RootFS: rootFS, User: stepUser(), Mounts: mounts, Guard: guard,
-		Limits: sandbox.Limits{MemoryBytes: e.MemoryMB << 20, CPUs: e.CPUs, Pids: e.Pids},
-	})
+	box, err := engine.Open(ctx, sandbox.Spec{RootFS: rootFS, User: stepUser(), Mounts: mounts, Limits: s.limits(), Guard: guard})
 	if err != nil {
 		return nil, fmt.Errorf("open the sandbox: %w", err)
 	}
-	if by := box.Enforcement(); e.RequireCgroups && !by.ByCgroups() {
+	if by := box.Enforcement(); s.Policy.Execution.RequireCgroups && !by.ByCgroups() {
 		return nil, errors.Join(refusal{fmt.Errorf("refused: policy requires cgroups, and this user can have only memory by %s, CPUs by %s and processes by %s; "+
 			"log in through systemd with cgroup v2, or have execution.require_cgroups set to false in %s",
 			by.Memory, by.CPU, by.Pids, s.Policy.Setting("execution.require_cgroups").Source)}, box.Close())
@@ -139,7 +135,7 @@ func (b *Box) ownMounts(layout *gitrepo.Layout) ([]sandbox.Mount, error) {
 	if err != nil {
 		return nil, err
 	}
-	mounts := slices.Concat(baseMounts(b.image.RootFS, b.Policy.Execution.MemoryMB<<20, layout.Identity),
+	mounts := slices.Concat(baseMounts(b.image.RootFS, b.limits().MemoryBytes, layout.Identity),
 		[]sandbox.Mount{{Kind: sandbox.Bind, Source: build, Target: cacheDir}}, b.supply.Mounts)
 
 	for _, dir := range slices.Sorted(slices.Values(b.Policy.Execution.ReadOnlyMounts)) {

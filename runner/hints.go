@@ -40,7 +40,7 @@ func (b *Box) hint(output string) string {
 		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(lower, phrase) })
 	}
 	switch readOnly := has("read-only file system", "erofs"); {
-	case has("goproxy=off", "enotcached", "no matching distribution found", "network connectivity is disabled", "--offline", "offline mode") ||
+	case has("disabled by goproxy=off", "enotcached", "no matching distribution found", "network connectivity is disabled", "--offline", "offline mode") ||
 		readOnly && has("/run/cordon/deps"):
 		return "steps have no network; fetch the dependencies outside Cordon (go mod download, npm ci, pip install, cargo fetch), and steps will find them"
 	case has("network is unreachable", "enetunreach", "could not resolve host", "name resolution", "eai_again", "[::1]:53"):

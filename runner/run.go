@@ -42,20 +42,15 @@ func (r *Runner) run(ctx context.Context, step Step, shared *Box) (Receipt, erro
 	if err != nil {
 		op.fail(err)
 	}
-	// Taking the box apart and syncing the journal both mostly wait for the kernel.
-	closed := make(chan error, 1)
-	go func() {
-		if box != nil && shared == nil {
-			closed <- box.close()
-		}
-		close(closed)
-	}()
-	if saveErr := op.finish(); saveErr != nil {
-		err = errors.Join(err, saveErr)
+	// The step's processes are gone. Taking the box apart only waits for the kernel, so nobody waits for it.
+	if box != nil && shared == nil {
+		r.closing.Go(func() {
+			if err := box.close(); err != nil {
+				r.config.Notify(err.Error())
+			}
+		})
 	}
-	if closeErr := <-closed; closeErr != nil {
-		r.config.Notify(closeErr.Error())
-	}
+	err = errors.Join(err, op.finish())
 	return op.receipt, err
 }
 
@@ -120,13 +115,20 @@ func (op *operation) start(shared *Box) (*Box, error) {
 		return box, err
 	}
 
-	// Opening a box executes nothing, so it need not wait for the disk.
+	// Opening a box executes nothing, so it need not wait for the disk. The container starts
+	// first because forking is much slower while SQLite is filling memory.
+	engine := box.engine
+	if warmer, ok := engine.(sandbox.Warmer); ok && shared == nil {
+		var release func()
+		engine, release = warmer.Warm(stepUser(), s.limits())
+		defer release()
+	}
 	saved, intent := make(chan error, 1), *record
 	go func() { saved <- op.save(intent) }()
 	op.intent = sync.OnceValue(func() error { return <-saved })
 	if shared == nil {
 		op.sweep(op.control.ctx, s)
-		err = box.open(op.control.ctx, op.scratch.dir)
+		err = box.open(op.control.ctx, engine, op.scratch.dir)
 	}
 	if intentErr := op.intent(); intentErr != nil {
 		return box, fmt.Errorf("nothing ran, because it could not be recorded: %w", intentErr)

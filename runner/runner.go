@@ -55,6 +55,8 @@ type Runner struct {
 	home    func() (home.Home, error)
 	setting func() (*Setting, error)
 
+	closing sync.WaitGroup // boxes whose steps have ended
+
 	mu      sync.Mutex
 	journal *journal.Journal
 }
@@ -159,6 +161,11 @@ func (r *Runner) load(h home.Home, w workspace.Workspace) (_ *Setting, err error
 	return s, nil
 }
 
+func (s *Setting) limits() sandbox.Limits {
+	e := s.Policy.Execution
+	return sandbox.Limits{MemoryBytes: e.MemoryMB << 20, CPUs: e.CPUs, Pids: e.Pids}
+}
+
 // ProjectNotice says why the project's own rules do not apply, if the user may think that they do.
 func (s *Setting) ProjectNotice() string {
 	switch project := s.Policy.Project; {
@@ -202,8 +209,13 @@ func (r *Runner) openJournal(ctx context.Context) (*journal.Journal, error) {
 	return r.journal, err
 }
 
-// Close closes the journal. Every record is on disk already.
+// Wait waits for the boxes of finished steps to go. A process that is about to exit may call it
+// instead of Close, and so leave folding the journal's log into its database to a later one.
+func (r *Runner) Wait() { r.closing.Wait() }
+
+// Close waits for the boxes of finished steps to go, and closes the journal. Every record is on disk already.
 func (r *Runner) Close() error {
+	defer r.closing.Wait()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	j := r.journal

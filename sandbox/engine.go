@@ -16,6 +16,13 @@ type Engine interface {
 	Open(ctx context.Context, spec Spec) (Box, error)
 }
 
+// Warmer is an Engine that can start a container while its caller is still working out the mounts.
+type Warmer interface {
+	// Warm returns an Engine for one Open, whose Spec must have this user and these limits.
+	// Calling release ends the container if that Open never came.
+	Warm(user User, limits Limits) (engine Engine, release func())
+}
+
 // Box is an open container. It ends when it is closed or when its owner dies.
 // Its methods are safe for concurrent use.
 type Box interface {

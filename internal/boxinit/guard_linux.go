@@ -2,9 +2,9 @@ package boxinit
 
 import (
 	"fmt"
-	"os"
 	"path"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -18,8 +18,9 @@ import (
 type guard struct {
 	mounts  []string
 	configs map[string]fileVersion // the version last found clean
-	changed chan struct{}
-	blind   bool // without notifications, only polling is left
+	events  int                    // an inotify descriptor, or -1
+	made    time.Time
+	listen  func() error
 }
 
 type fileVersion struct {
@@ -28,7 +29,7 @@ type fileVersion struct {
 }
 
 func newGuard(spec sandbox.Spec) *guard {
-	g := &guard{configs: map[string]fileVersion{}, changed: make(chan struct{}, 1)}
+	g := &guard{configs: map[string]fileVersion{}, events: -1, made: time.Now()}
 	for _, m := range spec.Mounts {
 		if m.Watched {
 			g.mounts = append(g.mounts, m.Target)
@@ -37,42 +38,31 @@ func newGuard(spec sandbox.Spec) *guard {
 	for _, name := range spec.Guard.GitConfigs {
 		g.configs[name] = fileVersion{}
 	}
-	if paths := slices.Concat(g.mounts, spec.Guard.GitConfigs); len(paths) > 0 {
-		g.blind = g.listen(paths) != nil
-	}
+	g.listen = sync.OnceValue(func() error { return g.subscribe(slices.Concat(g.mounts, spec.Guard.GitConfigs)) })
 	return g
 }
 
-func (g *guard) listen(paths []string) error {
+func (g *guard) subscribe(paths []string) error {
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	if err != nil {
 		return err
 	}
-	events := os.NewFile(uintptr(fd), "inotify")
 	for _, name := range paths {
 		if _, err := unix.InotifyAddWatch(fd, path.Dir(name), unix.IN_MOVE|unix.IN_DELETE); err != nil {
-			_ = events.Close()
+			_ = unix.Close(fd)
 			return err
 		}
 	}
-	go func() {
-		for buf := make([]byte, 1<<14); ; {
-			if _, err := events.Read(buf); err != nil {
-				return
-			}
-			select {
-			case g.changed <- struct{}{}:
-			default:
-			}
-		}
-	}()
+	g.events = fd
 	return nil
 }
 
-// interval is how often check must run when no notification comes.
+// interval is how soon check must run again if no notification comes. A young box polls,
+// because closing a subscription takes the kernel longer than a short command runs.
 func (g *guard) interval() time.Duration {
-	if g.blind {
-		return firstTick
+	const young = 20 * time.Millisecond
+	if len(g.mounts)+len(g.configs) > 0 && (time.Since(g.made) < young || g.listen() != nil) {
+		return shortestTick
 	}
 	return longestTick
 }
@@ -94,7 +84,7 @@ func (g *guard) check() string {
 		if unix.Lstat(name, &st) != nil || clean == (fileVersion{st.Ino, st.Ctim}) || st.Mode&unix.S_IFMT != unix.S_IFREG {
 			continue
 		}
-		if data, err := os.ReadFile(name); err == nil {
+		if data, err := rootfile.ReadPath(name, gitconfig.MaxSize); err == nil {
 			if gitconfig.ShowsCredentials(data) {
 				return name + " gained a credential outside the step"
 			}

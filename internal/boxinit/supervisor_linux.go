@@ -3,8 +3,6 @@ package boxinit
 import (
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"syscall"
 	"time"
 
@@ -15,20 +13,25 @@ import (
 	"cordon/sandbox"
 )
 
-// supervisor owns the box's processes. One goroutine runs it, so nothing here needs a lock.
+// supervisor owns the box's processes. One thread runs it, so nothing here needs a lock.
 type supervisor struct {
 	conn     *conn
 	setup    *wire.Setup
-	children chan os.Signal
 	commands map[int]*command // by process id
 	guard    *guard
 	breach   string // once set, no command starts
+
+	wake       int // an eventfd
+	threaded   bool
+	nextPatrol time.Time
 }
 
 type command struct {
 	id         uint64
+	pidfd      int
 	deadline   time.Time
 	keepOthers bool
+	stopped    bool           // the owner knows, so a command cannot flood it with the news
 	verdict    sandbox.Result // why cordon-init ended it, if it did
 }
 
@@ -37,40 +40,60 @@ type request struct {
 	fds []int
 }
 
-func newSupervisor(c *conn) *supervisor {
-	s := &supervisor{conn: c, children: make(chan os.Signal, 1), commands: map[int]*command{}}
-	signal.Notify(s.children, unix.SIGCHLD)
-	return s
+// roomyPids is a process limit that no command can reach before the first patrol.
+const roomyPids = 2048
+
+func newSupervisor(c *conn, setup *wire.Setup) (*supervisor, error) {
+	wake, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	if err != nil {
+		return nil, err
+	}
+	s := &supervisor{conn: c, setup: setup, commands: map[int]*command{}, guard: newGuard(setup.Spec), wake: wake}
+	if setup.Spec.Limits.Pids < roomyPids {
+		s.needThreads()
+	}
+	return s, nil
+}
+
+// needThreads is put off where it can be, since a short command is over before they would be ready.
+func (s *supervisor) needThreads() {
+	if !s.threaded {
+		s.threaded = true
+		startThreads(s.wake)
+	}
 }
 
 func (s *supervisor) run() error {
-	requests := make(chan request)
-	go func() {
-		defer close(requests)
-		for {
-			r, fds, err := s.conn.Receive()
-			if err != nil {
-				return
-			}
-			requests <- request{r, fds}
+	s.nextPatrol = time.Now().Add(longestTick)
+	for buf := make([]byte, 4096); ; {
+		fds := []unix.PollFd{{Fd: controlFD}, {Fd: int32(s.wake)}, {Fd: int32(s.guard.events)}}
+		for _, c := range s.commands {
+			fds = append(fds, unix.PollFd{Fd: int32(c.pidfd)})
 		}
-	}()
-	s.guard = newGuard(s.setup.Spec)
-	tick := time.NewTimer(firstTick)
-	for {
-		select {
-		case r, ok := <-requests:
-			if !ok || r.Close {
-				return s.finish(!ok)
-			}
-			s.handle(r)
-			tick.Reset(0)
-		case <-s.children:
-			s.reap()
-		case <-s.guard.changed:
+		for i := range fds {
+			fds[i].Events = unix.POLLIN
+		}
+		timeout := unix.NsecToTimespec(max(0, time.Until(s.nextPatrol).Nanoseconds()))
+		if _, err := unix.Ppoll(fds, &timeout, nil); err != nil && !errors.Is(err, unix.EINTR) {
+			return errors.Join(fmt.Errorf("wait for events: %w", err), s.finish(true))
+		}
+		if fds[1].Revents != 0 {
+			_, _ = unix.Read(s.wake, buf)
+		}
+		if fds[2].Revents != 0 {
+			_, _ = unix.Read(s.guard.events, buf)
 			s.checkGuard()
-		case <-tick.C:
-			tick.Reset(s.patrol())
+		}
+		s.reap()
+		if fds[0].Revents != 0 {
+			r, files, err := s.conn.Receive()
+			if err != nil || r.Close {
+				return s.finish(err != nil)
+			}
+			s.handle(request{r, files})
+		}
+		if time.Until(s.nextPatrol) <= 0 {
+			s.nextPatrol = time.Now().Add(s.patrol())
 		}
 	}
 }
@@ -100,6 +123,9 @@ func (s *supervisor) handle(r request) {
 		wire.CloseAll(ends)
 	case r.Signal == unix.SIGSTOP || r.Signal == unix.SIGCONT:
 		_ = unix.Kill(-1, r.Signal)
+		for _, c := range s.commands {
+			c.stopped = r.Signal == unix.SIGSTOP
+		}
 	default:
 		for pid, c := range s.commands {
 			if c.id == r.ID {
@@ -117,14 +143,19 @@ func (s *supervisor) start(r request) {
 		s.send(wire.Event{ID: r.ID, Result: sandbox.Result{Cause: sandbox.Breached, Detail: s.breach}})
 		return
 	}
-	pid, refusal, err := execute(r.Start, r.fds)
+	c := &command{id: r.ID, keepOthers: r.Start.KeepOthers}
+	pid, refusal, err := execute(r.Start, r.fds, &c.pidfd)
 	switch {
 	case err != nil:
 		s.send(failure(r.ID, err))
 	case pid == 0:
 		s.send(wire.Event{ID: r.ID, Result: refusal})
 	default:
-		s.commands[pid] = &command{id: r.ID, deadline: time.Now().Add(r.Start.Timeout), keepOthers: r.Start.KeepOthers}
+		now := time.Now()
+		s.commands[pid], c.deadline = c, now.Add(r.Start.Timeout)
+		if s.nextPatrol.Sub(now) > shortestTick {
+			s.nextPatrol = now.Add(shortestTick)
+		}
 	}
 }
 
@@ -148,7 +179,10 @@ func (s *supervisor) reap() {
 		switch c := s.commands[pid]; {
 		case c == nil:
 		case status.Stopped():
-			s.send(wire.Event{ID: c.id, Stopped: true})
+			if !c.stopped {
+				c.stopped = true
+				s.send(wire.Event{ID: c.id, Stopped: true})
+			}
 		default:
 			delete(s.commands, pid)
 			if !c.keepOthers {
@@ -180,6 +214,7 @@ func (s *supervisor) endAll() {
 }
 
 func (s *supervisor) report(c *command, status unix.WaitStatus) {
+	_ = unix.Close(c.pidfd)
 	result := c.verdict
 	if result.Status = status.ExitStatus(); status.Signaled() {
 		result.Signal, result.Status = status.Signal(), 128+int(status.Signal())
@@ -208,14 +243,15 @@ func (s *supervisor) checkGuard() {
 }
 
 const (
-	firstTick   = 5 * time.Millisecond
-	longestTick = 250 * time.Millisecond
+	shortestTick = 3 * time.Millisecond
+	longestTick  = 250 * time.Millisecond
 )
 
 // patrol enforces what no event announces, and says how soon it must run again.
 func (s *supervisor) patrol() time.Duration {
-	s.checkGuard()
+	s.needThreads()
 	next := s.guard.interval()
+	s.checkGuard()
 	if s.setup.Enforcement.Memory == sandbox.Watchdog {
 		room, err := memoryRoom(s.setup.Spec)
 		if err != nil {
@@ -223,7 +259,7 @@ func (s *supervisor) patrol() time.Duration {
 		} else if room < 0 {
 			s.condemn(sandbox.Result{Cause: sandbox.OutOfMemory})
 		}
-		next = min(next, max(firstTick, timeToFill(room)))
+		next = min(next, max(shortestTick, timeToFill(room)))
 	}
 	for pid, c := range s.commands {
 		if left := time.Until(c.deadline); left > 0 {

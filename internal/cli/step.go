@@ -184,7 +184,7 @@ func (a *App) runStep(cmd *cobra.Command, o *stepOptions, args []string) error {
 	r := a.Runner(runner.Config{Flags: o.flags, Confirm: func(question string) bool {
 		return o.yes || console.Confirm(a.Stdin, a.Stderr, termtext.Line(question))
 	}})
-	defer r.Close()
+	defer r.Wait()
 	receipt, err := r.Run(cmd.Context(), step)
 	if errors.Is(err, runner.ErrNeedsBuilder) {
 		return Exit{runner.StatusRefused, a.handOver()}

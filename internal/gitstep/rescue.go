@@ -1,10 +1,8 @@
 package gitstep
 
 import (
-	"encoding/gob"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -13,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"cordon/internal/flat"
 	"cordon/internal/locktx"
 )
 
@@ -62,23 +61,20 @@ type Abandoned struct {
 
 // FindAbandoned returns the Git step in the scratch directory dir, or nil if it holds none that ran.
 func FindAbandoned(dir string) (*Abandoned, error) {
-	f, err := os.Open(filepath.Join(dir, manifestName))
-	if errors.Is(err, fs.ErrNotExist) {
+	data, err := os.ReadFile(filepath.Join(dir, manifestName))
+	switch {
+	case errors.Is(err, fs.ErrNotExist) || err == nil && len(data) == 0:
 		return nil, nil
-	} else if err != nil {
+	case err != nil:
 		return nil, err
+	case data[0] > version:
+		return nil, fmt.Errorf("a newer Cordon left it (format %d)", data[0])
 	}
-	defer f.Close()
-	a := &Abandoned{dir: dir}
-	if err := gob.NewDecoder(f).Decode(&a.manifest); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+	m, err := flat.Decode[manifest](data[1:])
+	if err != nil {
+		return nil, fmt.Errorf("read its description: %w", err)
 	}
-	if a.Version > version {
-		return nil, fmt.Errorf("a newer Cordon left it (format %d)", a.Version)
-	}
-	return a, nil
+	return &Abandoned{dir, m}, nil
 }
 
 // Done records that nothing in the step's private directories needs a rescue.

@@ -6,7 +6,6 @@
 package gitstep
 
 import (
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"maps"
@@ -18,6 +17,7 @@ import (
 	"syscall"
 
 	"cordon/internal/durable"
+	"cordon/internal/flat"
 	"cordon/internal/gitconfig"
 	"cordon/internal/gitindex"
 	"cordon/internal/gitrepo"
@@ -28,7 +28,7 @@ import (
 
 const (
 	objectsMount = "/run/cordon/git/objects-"
-	manifestName = "git.gob"
+	manifestName = "git-step"
 	version      = 1
 )
 
@@ -62,10 +62,10 @@ type origin struct {
 	Stash            []string
 }
 
+// manifest is stored after one byte that gives its version.
 type manifest struct {
-	Version int
-	Image   string
-	Repos   []origin
+	Image string
+	Repos []origin
 }
 
 func (r *repo) private() string { return filepath.Join(r.dir, "private") }
@@ -136,7 +136,7 @@ func withinAny(dirs []string, name string) bool {
 // Prepare writes the private directories and returns their mounts. hidden lists the paths that
 // read as empty, which Git must not take for changes. image is recorded for Rescue.
 func (s *Step) Prepare(hidden []string, image string, readOnly bool) (mounts []sandbox.Mount, err error) {
-	m := manifest{Version: version, Image: image}
+	m := manifest{Image: image}
 	for i, r := range s.repos {
 		r.hidden = r.relatives(hidden)
 		objects := objectsMount + strconv.Itoa(i)
@@ -160,9 +160,9 @@ func (s *Step) Prepare(hidden []string, image string, readOnly bool) (mounts []s
 	if s.access == Reads || readOnly {
 		return mounts, nil
 	}
-	f, err := os.Create(filepath.Join(s.dir, manifestName))
+	data, err := flat.Append([]byte{version}, m)
 	if err == nil {
-		err = errors.Join(gob.NewEncoder(f).Encode(m), f.Close())
+		err = os.WriteFile(filepath.Join(s.dir, manifestName), data, 0o600)
 	}
 	return mounts, durable.Explain(err)
 }

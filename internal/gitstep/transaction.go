@@ -84,7 +84,7 @@ func (t *transaction) addIndex() error {
 	}
 	t.put(name, gitindex.Encode(t.entries, t.HashSize))
 	op := t.ops[name]
-	op.Time = t.after[name].modTime
+	op.Time = t.after[name].modTime.UnixNano()
 	t.ops[name] = op
 	return nil
 }

@@ -157,8 +157,8 @@ func (b *box) Enforcement() sandbox.Enforcement { return b.enforcement }
 func (b *box) Close() error { return b.close() }
 
 func (b *box) shutDown() error {
-	_ = b.conn.Send(wire.Request{Close: true}) // it fails only if the box has ended
 	defer time.AfterFunc(patience, b.container.Kill).Stop()
+	_ = b.conn.Send(wire.Request{Close: true}) // it fails only if the box has ended
 	<-b.ended
 	return b.container.Release()
 }

@@ -51,7 +51,8 @@ type Journal struct {
 // Open opens the journal at path, and makes it if it is missing. Its directory must exist.
 func Open(ctx context.Context, path string) (*Journal, error) {
 	source := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
-		"_pragma": {"busy_timeout(60000)", "synchronous(FULL)"},
+		// A short log, because the first process to open the journal reads all of it.
+		"_pragma": {"busy_timeout(60000)", "synchronous(FULL)", "wal_autocheckpoint(32)"},
 	}.Encode()}
 	db, err := sql.Open("sqlite", source.String())
 	if err != nil {

@@ -17,9 +17,15 @@ const maxLinks = 40 // the kernel's own limit
 
 // Resolve follows the absolute path to its canonical form, which need not exist.
 // It also returns the canonical location of each link that it followed.
-func Resolve(path string) (resolved string, links []string, err error) {
-	resolved = "/"
-	for rest := path; rest != ""; {
+func Resolve(path string) (resolved string, links []string, err error) { return ResolveFrom("/", path) }
+
+// ResolveFrom is Resolve for a caller who knows that dir is canonical. It does not look at dir again.
+func ResolveFrom(dir, path string) (resolved string, links []string, err error) {
+	resolved, rest := "/", path
+	if Within(dir, path) {
+		resolved, rest = dir, path[len(dir):]
+	}
+	for rest != "" {
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
 		next := filepath.Join(resolved, name)

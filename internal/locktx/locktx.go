@@ -7,7 +7,6 @@ package locktx
 import (
 	"bytes"
 	"crypto/sha256"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	"cordon/internal/flat"
 	"cordon/internal/rootfile"
 )
 
@@ -42,7 +42,7 @@ type Op struct {
 	Expect Version
 	Action Action
 	Data   []byte
-	Time   time.Time // if set, the written file's modification time
+	Time   int64 // if set, the written file's modification time in Unix nanoseconds
 }
 
 // Version identifies a file's content. The zero Version is that of an absent file.
@@ -58,15 +58,18 @@ func VersionOf(data []byte) Version {
 
 // Encode serialises a transaction for Serve.
 func Encode(ops []Op) (io.Reader, error) {
-	var b bytes.Buffer
-	err := gob.NewEncoder(&b).Encode(ops)
-	return &b, err
+	data, err := flat.Append(nil, ops)
+	return bytes.NewReader(data), err
 }
 
 // Serve commits the transaction that r holds, once it has all of it.
 func Serve(r io.Reader) error {
-	var ops []Op
-	if err := gob.NewDecoder(r).Decode(&ops); err != nil {
+	data, err := io.ReadAll(r)
+	if err != nil {
+		return err
+	}
+	ops, err := flat.Decode[[]Op](data)
+	if err != nil {
 		return fmt.Errorf("read the transaction: %w", err)
 	}
 	return Commit(ops)
@@ -141,7 +144,12 @@ func prepare(op Op, held map[string]bool) error {
 	if _, err := lock.Write(op.Data); err != nil {
 		return err
 	}
-	return errors.Join(os.Chtimes(lock.Name(), time.Time{}, op.Time), lock.Sync())
+	if op.Time != 0 {
+		if err := os.Chtimes(lock.Name(), time.Time{}, time.Unix(0, op.Time)); err != nil {
+			return err
+		}
+	}
+	return lock.Sync()
 }
 
 // acquire waits a little, since an editor's background `git status` holds the index for a moment.

@@ -124,7 +124,7 @@ func (p *Plan) pinParents(path string) {
 
 // follow returns the places in the workspace that decide what path is: each link on the way, and its end.
 func (p *Plan) follow(path string) ([]string, error) {
-	resolved, links, err := linkpath.Resolve(path)
+	resolved, links, err := linkpath.ResolveFrom(p.root, path)
 	if err != nil && !linkpath.Within(p.root, path) && os.IsPermission(err) {
 		return nil, nil // the user's own tools cannot get there either
 	}

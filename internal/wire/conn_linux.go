@@ -1,126 +1,111 @@
 package wire
 
 import (
-	"bytes"
-	"encoding/gob"
+	"encoding/binary"
 	"errors"
 	"io"
 	"os"
 	"sync"
-	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"cordon/internal/flat"
 )
 
 const filesPerSend = 200 // below the kernel's limit of 253
 
-// Conn sends Out and receives In, with open files, over a Unix stream socket.
-// Gob rather than JSON, because arguments and paths need not be UTF-8.
+// Conn sends Out and receives In, with open files, over a blocking Unix stream socket.
+// It reads nothing ahead, so polling FD says whether a message has come.
 type Conn[Out, In any] struct {
-	file *os.File
-	raw  syscall.RawConn
+	FD int
 
 	sending sync.Mutex
-	out     bytes.Buffer
-	encoder *gob.Encoder
-
-	decoder *gob.Decoder
+	closed  bool
 	arrived []int
-	control []byte
-}
-
-type frame[T any] struct {
-	Message T
-	Files   int
-}
-
-// NewConn takes ownership of the socket fd.
-func NewConn[Out, In any](fd int) (*Conn[Out, In], error) {
-	if err := unix.SetNonblock(fd, true); err != nil {
-		return nil, err
-	}
-	c := &Conn[Out, In]{file: os.NewFile(uintptr(fd), "box control"), control: make([]byte, unix.CmsgSpace(4*filesPerSend))}
-	c.encoder, c.decoder = gob.NewEncoder(&c.out), gob.NewDecoder(c)
-	var err error
-	c.raw, err = c.file.SyscallConn()
-	return c, err
 }
 
 // Send is safe for concurrent use. The caller keeps its descriptors.
 func (c *Conn[Out, In]) Send(message Out, fds ...int) error {
-	c.sending.Lock()
-	defer c.sending.Unlock()
-	c.out.Reset()
-	if err := c.encoder.Encode(frame[Out]{message, len(fds)}); err != nil {
+	data, err := flat.Append(make([]byte, 4, 512), message)
+	if err != nil {
 		return err
 	}
-	for c.out.Len() > 0 {
-		data, batch := c.out.Bytes(), fds[:min(len(fds), filesPerSend)]
-		if fds = fds[len(batch):]; len(fds) > 0 {
-			data = data[:1] // every further batch needs a byte to travel with
+	binary.BigEndian.PutUint32(data, uint32(len(data)-4))
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	if c.closed {
+		return os.ErrClosed
+	}
+	for len(data) > 0 {
+		part, batch := data, fds[:min(len(fds), filesPerSend)]
+		if len(batch) < len(fds) {
+			part = data[:1] // every further batch needs a byte to travel with
 		}
 		var rights []byte
 		if len(batch) > 0 {
 			rights = unix.UnixRights(batch...)
 		}
-		var n int
-		var sendErr error
-		err := c.raw.Write(func(fd uintptr) bool {
-			n, sendErr = unix.SendmsgN(int(fd), data, rights, nil, unix.MSG_NOSIGNAL)
-			return sendErr != unix.EAGAIN
-		})
-		if err := errors.Join(err, sendErr); err != nil {
+		n, err := unix.SendmsgN(c.FD, part, rights, nil, unix.MSG_NOSIGNAL)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		} else if err != nil {
 			return err
 		}
-		c.out.Next(n)
+		data, fds = data[n:], fds[len(batch):]
 	}
 	return nil
 }
 
 // Receive returns the next message and its descriptors, which the caller closes.
-func (c *Conn[Out, In]) Receive() (In, []int, error) {
-	var f frame[In]
-	if err := c.decoder.Decode(&f); err != nil {
-		return f.Message, nil, err
+func (c *Conn[Out, In]) Receive() (message In, fds []int, err error) {
+	c.arrived = nil
+	data := make([]byte, 4)
+	if _, err = io.ReadFull(c, data); err == nil {
+		data = make([]byte, binary.BigEndian.Uint32(data))
+		_, err = io.ReadFull(c, data)
 	}
-	if f.Files < 0 || f.Files > len(c.arrived) {
-		return f.Message, nil, errors.New("descriptors were lost on the way; raise the limit on open files")
+	if err == nil {
+		message, err = flat.Decode[In](data)
 	}
-	fds := c.arrived[:f.Files:f.Files]
-	c.arrived = c.arrived[f.Files:]
-	return f.Message, fds, nil
+	if err != nil {
+		CloseAll(c.arrived)
+		return message, nil, err
+	}
+	return message, c.arrived, nil
 }
 
-// Read feeds the decoder, and collects the descriptors that come with the bytes.
+// Read collects the descriptors that come with the bytes. It is for Receive.
 func (c *Conn[Out, In]) Read(p []byte) (int, error) {
-	var n, controlLen int
-	var readErr error
-	err := c.raw.Read(func(fd uintptr) bool {
-		n, controlLen, _, _, readErr = unix.Recvmsg(int(fd), p, c.control, unix.MSG_CMSG_CLOEXEC)
-		return readErr != unix.EAGAIN
-	})
-	if err := errors.Join(err, readErr); err != nil {
+	var control [1024]byte // room for filesPerSend
+	n, controlLen, flags, _, err := unix.Recvmsg(c.FD, p, control[:], unix.MSG_CMSG_CLOEXEC)
+	if errors.Is(err, unix.EINTR) {
+		return 0, nil
+	} else if err != nil {
 		return 0, err
 	}
-	messages, err := unix.ParseSocketControlMessage(c.control[:controlLen])
-	if err != nil {
-		return 0, err
-	}
+	messages, err := unix.ParseSocketControlMessage(control[:controlLen])
 	for _, m := range messages {
-		fds, err := unix.ParseUnixRights(&m)
-		if err != nil {
-			return 0, err
-		}
+		fds, _ := unix.ParseUnixRights(&m) // nothing else is enabled on the socket
 		c.arrived = append(c.arrived, fds...)
 	}
-	if n == 0 {
+	switch {
+	case err != nil:
+		return 0, err
+	case flags&unix.MSG_CTRUNC != 0:
+		return 0, errors.New("descriptors were lost on the way; raise the limit on open files")
+	case n == 0:
 		return 0, io.EOF
 	}
 	return n, nil
 }
 
-// Close closes the socket.
-func (c *Conn[Out, In]) Close() error { return c.file.Close() }
+// Close closes the socket. No Receive may be in progress.
+func (c *Conn[Out, In]) Close() error {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	c.closed = true
+	return unix.Close(c.FD)
+}
 
 // CloseAll closes descriptors that were sent or received.
 func CloseAll(fds []int) {

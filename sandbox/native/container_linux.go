@@ -21,9 +21,10 @@ const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | u
 
 // container is a running cordon-init.
 type container struct {
-	group   *cgroup.Group
-	process *os.Process
-	stderr  *os.File
+	group  *cgroup.Group
+	pid    int
+	handle *os.File // a pidfd, which cannot come to mean another process
+	stderr *os.File
 }
 
 // start executes cordon-init from path or, if it is not -1, from the descriptor program.
@@ -34,10 +35,7 @@ func (c *container) start(path string, program int, user sandbox.User) (*initcli
 		return nil, err
 	}
 	defer unix.Close(pair[1])
-	conn, err := wire.NewConn[wire.Request, wire.Event](pair[0])
-	if err != nil {
-		return nil, err
-	}
+	conn := &initclient.Conn{FD: pair[0]}
 	stderr, theirs, err := os.Pipe()
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
@@ -45,50 +43,79 @@ func (c *container) start(path string, program int, user sandbox.User) (*initcli
 	defer theirs.Close()
 	c.stderr = stderr
 
+	var pidfd int
 	sys := &syscall.SysProcAttr{
-		Cloneflags: namespaces, Setsid: true,
+		Cloneflags: namespaces, Setsid: true, PidFD: &pidfd,
 		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP},
 	}
 	files := []uintptr{stderr.Fd(), theirs.Fd(), theirs.Fd(), uintptr(pair[1])}
-	uid, gid := os.Geteuid(), os.Getegid()
 	if program != -1 {
-		uid, gid = unprivilegedID, unprivilegedID
 		sys.Credential, sys.GidMappingsEnableSetgroups = &syscall.Credential{Uid: uint32(user.UID), Gid: uint32(user.GID)}, true
+		sys.UidMappings = []syscall.SysProcIDMap{{ContainerID: user.UID, HostID: unprivilegedID, Size: 1}}
+		sys.GidMappings = []syscall.SysProcIDMap{{ContainerID: user.GID, HostID: unprivilegedID, Size: 1}}
 		path, files = fmt.Sprint("/proc/self/fd/", len(files)), append(files, uintptr(program))
+	} else {
+		// Go copies the address space for a new user namespace, so that it can map ids before the
+		// exec. Here that can wait until after it, which allows the much cheaper vfork.
+		sys.Cloneflags |= unix.CLONE_VFORK | unix.CLONE_VM
 	}
-	sys.UidMappings = []syscall.SysProcIDMap{{ContainerID: user.UID, HostID: uid, Size: 1}}
-	sys.GidMappings = []syscall.SysProcIDMap{{ContainerID: user.GID, HostID: gid, Size: 1}}
 	if c.group.Dir != nil {
 		sys.UseCgroupFD, sys.CgroupFD = true, int(c.group.Dir.Fd())
 	}
-	pid, err := syscall.ForkExec(path, []string{"cordon-init", wire.RoleBox, wire.Version},
+	// Package os would first spend a process on finding out whether pidfds work.
+	c.pid, err = syscall.ForkExec(path, []string{"cordon-init", wire.RoleBox, wire.Version},
 		&syscall.ProcAttr{Env: []string{"GOMAXPROCS=1"}, Files: files, Sys: sys})
-	if err == nil {
-		c.process, err = os.FindProcess(pid)
-	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("start cordon-init in new namespaces: %w", err), conn.Close())
+	}
+	c.handle = os.NewFile(uintptr(pidfd), "cordon-init")
+	if program == -1 {
+		if err := mapCaller(c.pid, user); err != nil {
+			return nil, errors.Join(fmt.Errorf("map the user in the new namespaces: %w", err), conn.Close(), c.Wait())
+		}
 	}
 	return conn, nil
 }
 
-func (c *container) Kill() { _ = c.process.Kill() }
+func mapCaller(pid int, user sandbox.User) error {
+	for _, file := range [][2]string{
+		{"uid_map", fmt.Sprintln(user.UID, os.Geteuid(), 1)}, {"setgroups", "deny"}, {"gid_map", fmt.Sprintln(user.GID, os.Getegid(), 1)},
+	} {
+		if err := os.WriteFile(fmt.Sprint("/proc/", pid, "/", file[0]), []byte(file[1]), 0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *container) Kill() {
+	if raw, err := c.handle.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = unix.PidfdSendSignal(int(fd), unix.SIGKILL, nil, 0) })
+	}
+}
 
 func (c *container) Wait() error {
-	state, err := c.process.Wait()
-	if err != nil || state.Success() {
+	var status unix.WaitStatus
+	err := error(unix.EINTR)
+	for errors.Is(err, unix.EINTR) {
+		_, err = unix.Wait4(c.pid, &status, 0, nil)
+	}
+	if err != nil || status == 0 {
 		return err
+	}
+	if status.Signaled() {
+		return fmt.Errorf("cordon-init: %v", status.Signal())
 	}
 	said, _ := io.ReadAll(io.LimitReader(c.stderr, 1024))
 	if line, _, _ := strings.Cut(strings.TrimSpace(string(said)), "\n"); line != "" {
 		return errors.New(line)
 	}
-	return fmt.Errorf("cordon-init: %v", state)
+	return fmt.Errorf("cordon-init: status %d", status.ExitStatus())
 }
 
 func (c *container) OOMKills() int { return c.group.OOMKills() }
 
 func (c *container) Release() error {
-	_ = c.stderr.Close()
+	_, _ = c.stderr.Close(), c.handle.Close()
 	return c.group.Remove()
 }

@@ -20,19 +20,27 @@ const unprivilegedID = 2_081_226_752
 
 type owner struct{ uid, gid uint32 }
 
-// mappedTrees opens each source as a detached mount on which its owner's files belong to unprivilegedID.
-func (e Engine) mappedTrees(mounts []sandbox.Mount) (trees []int, err error) {
-	mappings := map[owner]*os.File{}
-	defer func() {
-		for _, ns := range mappings {
+// idMaps holds a user namespace for each owner whose files have been mapped.
+type idMaps struct {
+	init       string
+	namespaces map[owner]*os.File
+}
+
+func (maps *idMaps) close() {
+	if maps != nil {
+		for _, ns := range maps.namespaces {
 			_ = ns.Close()
 		}
-	}()
+	}
+}
+
+// trees opens each source as a detached mount on which its owner's files belong to unprivilegedID.
+func (maps *idMaps) trees(mounts []sandbox.Mount) (trees []int, err error) {
 	for _, m := range mounts {
 		tree, err := mounttree.Clone(unix.AT_FDCWD, m.Source, mounttree.Attributes(m.ReadOnly))
 		if err == nil {
 			trees = append(trees, tree)
-			err = e.mapOwner(tree, m.ReadOnly, mappings)
+			err = maps.mapOwner(tree, m.ReadOnly)
 		}
 		if err != nil {
 			wire.CloseAll(trees)
@@ -46,30 +54,30 @@ func (e Engine) mappedTrees(mounts []sandbox.Mount) (trees []int, err error) {
 	return trees, nil
 }
 
-func (e Engine) mapOwner(tree int, readOnly bool, mappings map[owner]*os.File) error {
+func (maps *idMaps) mapOwner(tree int, readOnly bool) error {
 	var st unix.Stat_t
 	if err := unix.Fstat(tree, &st); err != nil {
 		return err
 	}
 	who := owner{st.Uid, st.Gid}
-	if mappings[who] == nil {
-		ns, err := e.mapping(who)
+	if maps.namespaces[who] == nil {
+		ns, err := maps.namespace(who)
 		if err != nil {
 			return explain(err)
 		}
-		mappings[who] = ns
+		maps.namespaces[who] = ns
 	}
 	err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE,
-		&unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP, Userns_fd: uint64(mappings[who].Fd())})
+		&unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP, Userns_fd: uint64(maps.namespaces[who].Fd())})
 	if readOnly && errors.Is(err, unix.EINVAL) && st.Mode&0o004 != 0 {
 		return nil // unmapped, the box reads what everyone may read, which is less
 	}
 	return err
 }
 
-// mapping returns a user namespace that describes the id-mapping. Only a process can make one.
-func (e Engine) mapping(who owner) (*os.File, error) {
-	cmd := exec.Command(e.Init, wire.RoleWait, wire.Version)
+// namespace returns a user namespace that describes the id-mapping. Only a process can make one.
+func (maps *idMaps) namespace(who owner) (*os.File, error) {
+	cmd := exec.Command(maps.init, wire.RoleWait, wire.Version)
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: unix.CLONE_NEWUSER, Setsid: true,
 		UidMappings: []syscall.SysProcIDMap{{ContainerID: int(who.uid), HostID: unprivilegedID, Size: 1}},

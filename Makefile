@@ -1,0 +1,33 @@
+# Cordon is pure Go, and cordon-init must be a static program.
+export CGO_ENABLED := 0
+
+PREFIX ?= $(HOME)/.local
+
+.PHONY: build demo install test lint bench clean
+
+build:
+	go build -trimpath -o bin/ ./cmd/...
+
+# A step has no network, so the tests' dependencies are fetched first.
+demo: build
+	go list -deps -test ./policy >/dev/null
+	bin/cordon run -- go test ./policy
+
+install: build
+	install -d "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 bin/cordon bin/cordon-init bin/cordon-extra "$(DESTDIR)$(PREFIX)/bin"
+
+test:
+	go run ./internal/testenv/report -count=1 -timeout=20m ./...
+
+lint:
+	go vet ./...
+	GOOS=darwin go vet ./...
+	GOARCH=arm64 go vet ./...
+	golangci-lint run ./...
+
+bench: build
+	go run ./bench $(BENCHFLAGS)
+
+clean:
+	rm -rf bin
