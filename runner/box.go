@@ -17,6 +17,7 @@ import (
 	"cordon/internal/hold"
 	"cordon/internal/linkpath"
 	"cordon/internal/protect"
+	"cordon/internal/termtext"
 	"cordon/internal/workspace"
 	"cordon/sandbox"
 )
@@ -101,8 +102,12 @@ func (b *Box) open(ctx context.Context, engine sandbox.Engine, scratch string) e
 	if err != nil {
 		return err
 	}
-	if len(b.plan.Hidden) > 0 {
-		notify("hidden from the step, and read as empty: " + b.names(b.plan.Hidden))
+	var hidden []string
+	for _, path := range b.plan.Hidden {
+		hidden = append(hidden, strings.TrimPrefix(path, layout.Root+"/"))
+	}
+	if len(hidden) > 0 {
+		notify("hidden from the step, and read as empty: " + termtext.List(hidden))
 	}
 	b.box, err = b.runner.openSandbox(ctx, b.Setting, engine, b.image.RootFS, append(mounts, protected...), b.plan.Guard)
 	return err
@@ -206,7 +211,7 @@ func (b *Box) setAside() ([]hold.Held, error) {
 
 func (b *Box) reportHeld(held []hold.Held, err error) error {
 	for i, h := range held {
-		if i == listed {
+		if i == termtext.Listed {
 			b.runner.config.Notify(fmt.Sprintf("%d more files were set aside; their names end in %s", len(held)-i, hold.Suffix))
 			break
 		}
@@ -216,18 +221,4 @@ func (b *Box) reportHeld(held []hold.Held, err error) error {
 		return fmt.Errorf("check the workspace's protected files: %w; look at them yourself before you open the project", err)
 	}
 	return nil
-}
-
-const listed = 20 // names in a notice
-
-// names lists paths of the workspace for a person.
-func (b *Box) names(paths []string) string {
-	var names []string
-	for _, path := range paths[:min(len(paths), listed)] {
-		names = append(names, strings.TrimPrefix(path, b.Workspace.Root+"/"))
-	}
-	if len(paths) > listed {
-		names = append(names, fmt.Sprintf("and %d more", len(paths)-listed))
-	}
-	return strings.Join(names, ", ")
 }

@@ -109,7 +109,7 @@ func (op *operation) start(shared *Box) (*Box, error) {
 	}
 	record.Image = box.image.Digest
 	if decision.Verdict == policy.Ask && !op.config.Confirm(decision.Reason+". Run it?") {
-		return box, refusal{fmt.Errorf("refused: %s; that needs your word, at a terminal or with `cordon run --yes`", decision.Reason)}
+		return box, refusal{fmt.Errorf("refused: %s; that needs your word, at a terminal or with --yes", decision.Reason)}
 	}
 	if op.scratch, err = newScratch(s.Home, record.ID); err != nil {
 		return box, err

@@ -11,6 +11,7 @@ import (
 	"cordon/images"
 	"cordon/internal/gitstep"
 	"cordon/internal/hold"
+	"cordon/internal/termtext"
 	"cordon/sandbox"
 )
 
@@ -33,7 +34,7 @@ func (op *operation) settle(box *Box) (err error) {
 		guarded.Ruled = append(guarded.Ruled, box.Workspace.Root+"/"+match.Path)
 	}
 	guarded.Agree = func(paths []string) bool {
-		return op.config.Confirm(fmt.Sprintf("The step made its own version of %s, which your tools would execute. Keep it?", box.names(paths)))
+		return op.config.Confirm(fmt.Sprintf("The step made its own version of %s, which your tools would execute. Keep it?", termtext.List(paths)))
 	}
 
 	report, publishErr := box.git.Publish(op.gitHost(box.Setting, box.engine, box.image, op.receipt.ID), guarded, changes)
@@ -41,25 +42,24 @@ func (op *operation) settle(box *Box) (err error) {
 	op.receipt.Held, err = hold.Revert(root, report.Revert)
 	heldErr := box.reportHeld(op.receipt.Held, errors.Join(matchErr, findErr, err))
 	if len(report.Dropped) > 0 {
-		op.config.Notify("a Git step publishes only data, so this was dropped: " + box.names(report.Dropped) + "; make such changes outside Cordon")
+		op.config.Notify("a Git step publishes only data, so this was dropped: " + termtext.List(report.Dropped) + "; make such changes outside Cordon")
 	}
 	if publishErr != nil {
 		return errors.Join(fmt.Errorf("%w; %s", publishErr, op.scratch.keep(box.Home)), heldErr)
 	}
-	return errors.Join(unpublished(report, op.receipt.Held, box.names(report.Rescued)), box.git.Done(), heldErr)
+	return errors.Join(unpublished(report), box.git.Done(), heldErr)
 }
 
-// unpublished is the refusal, if there was one, of part of a Git step's work.
-func unpublished(report gitstep.Report, held []hold.Held, rescued string) error {
-	switch {
-	case report.Unpublished != "" && rescued != "":
-		return refusal{fmt.Errorf("the repository is as it was, because %s; the step's commits are kept in %s, for `git merge` or `git cherry-pick`", report.Unpublished, rescued)}
-	case report.Unpublished != "":
-		return refusal{fmt.Errorf("the repository is as it was, because %s; its changes to files remain, so see `git status` and run it again", report.Unpublished)}
-	case slices.ContainsFunc(held, func(h hold.Held) bool { return h.Restored }):
-		return refusal{errors.New("the step changed protected files, which were put back; keeping such a change needs your word, at a terminal or with `cordon run --yes`")}
+// unpublished is the refusal of a Git step's work, if there was one.
+func unpublished(report gitstep.Report) error {
+	if report.Unpublished == "" {
+		return nil
 	}
-	return nil
+	next := "its changes to ordinary files remain, so see `git status`"
+	if len(report.Rescued) > 0 {
+		next = "its commits are kept in " + termtext.List(report.Rescued) + ", for `git merge` or `git cherry-pick`"
+	}
+	return refusal{fmt.Errorf("nothing was published, because %s; %s", report.Unpublished, next)}
 }
 
 // gitHost lets a Git step's work be checked, in boxes that see no workspace. A cancelled step is still published.

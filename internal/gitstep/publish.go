@@ -8,6 +8,7 @@ import (
 
 	"cordon/internal/hold"
 	"cordon/internal/locktx"
+	"cordon/internal/termtext"
 )
 
 // Guarded lists, by absolute path, what a step may not give a version of its own.
@@ -115,7 +116,7 @@ func (s *Step) examine(r *repo, host Host, guarded Guarded, changes []hold.Chang
 func (s *Step) consent(guarded Guarded, own []string, report *Report) string {
 	ruled := func(name string) bool { return withinAny(guarded.Ruled, s.root+"/"+name) }
 	if i := slices.IndexFunc(own, ruled); i >= 0 {
-		return fmt.Sprintf("the step recorded a version of its own of %s, which is hidden or read-only; commit that outside Cordon", own[i])
+		return fmt.Sprintf("the step recorded its own version of %s, which is hidden or read-only; commit that outside Cordon", own[i])
 	}
 	paths := slices.Clone(own)
 	for _, c := range report.Revert {
@@ -128,11 +129,12 @@ func (s *Step) consent(guarded Guarded, own []string, report *Report) string {
 		report.Revert = slices.DeleteFunc(report.Revert, func(c hold.Change) bool { return !ruled(c.Path) })
 		return ""
 	}
-	if len(own) == 0 {
+	// A new file that Git knows nothing of is only set aside, as in any step.
+	if len(own) == 0 && !slices.ContainsFunc(report.Revert, func(c hold.Change) bool { return c.Before != nil }) {
 		return ""
 	}
-	return fmt.Sprintf("the step recorded a version of its own of %s, which your tools would execute; "+
-		"that needs your word, at a terminal or with `cordon run --yes`", strings.Join(own, ", "))
+	return fmt.Sprintf("the step made its own version of %s, which your tools would execute; "+
+		"that needs your word, at a terminal or with --yes", termtext.List(paths))
 }
 
 func publish(host Host, proposals []*proposal) error {

@@ -40,3 +40,14 @@ func Word(s string) string {
 	}
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }
+
+// Listed is how many names a message gives.
+const Listed = 20
+
+// List joins the first few names, and counts the rest.
+func List(names []string) string {
+	if len(names) > Listed {
+		return strings.Join(names[:Listed], ", ") + ", and " + strconv.Itoa(len(names)-Listed) + " more"
+	}
+	return strings.Join(names, ", ")
+}

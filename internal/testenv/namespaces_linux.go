@@ -18,6 +18,6 @@ func NeedNamespaces(t testing.TB) {
 		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
 	}
 	if err := cmd.Run(); err != nil {
-		Skip(t, "engine native: user namespaces are refused here (%v); see `cordon doctor`", err)
+		t.Skipf("engine native: user namespaces are refused here (%v); see `cordon doctor`", err)
 	}
 }

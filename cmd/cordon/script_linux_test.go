@@ -1,0 +1,153 @@
+package main
+
+import (
+	"archive/zip"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"golang.org/x/mod/module"
+
+	"cordon/internal/testenv"
+)
+
+func TestMain(m *testing.M) {
+	if dir := os.Getenv("MOUNT_TMPFS"); dir != "" {
+		os.Exit(mountTmpfs(dir))
+	}
+	os.Exit(testenv.Main(m, "cordon/cmd/..."))
+}
+
+func TestAsOrdinaryUser(t *testing.T) { testenv.RepeatAsOrdinaryUser(t) }
+
+// environment is that of a user whose home, Cordon home and project all lie in dir.
+func environment(t testing.TB, dir string) []string {
+	for _, name := range []string{"user", "p"} {
+		must(t, os.MkdirAll(filepath.Join(dir, name), 0o755))
+	}
+	must(t, os.WriteFile(dir+"/user/.gitconfig", []byte("[user]\nname = Test User\nemail = user@example.test\n[init]\ndefaultBranch = main\n"), 0o644))
+	path := []string{testenv.Bin()}
+	for _, entry := range filepath.SplitList(os.Getenv("PATH")) {
+		if filepath.Base(entry) != "shims" { // they need the real user's home
+			path = append(path, entry)
+		}
+	}
+	return []string{"PATH=" + strings.Join(path, ":"), "HOME=" + dir + "/user", "CORDON_HOME=" + dir + "/home", "GIT_CONFIG_NOSYSTEM=1", "LANG=C.UTF-8"}
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestScripts(t *testing.T) {
+	testenv.NeedNamespaces(t)
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			env.Vars = append(env.Vars, environment(t, env.WorkDir)...)
+			env.Cd = filepath.Join(env.WorkDir, "p")
+			return nil
+		},
+		Condition: func(condition string) (bool, error) {
+			if condition == "root" {
+				return os.Geteuid() == 0, nil
+			}
+			return false, fmt.Errorf("unknown condition %q", condition)
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			// status N PROGRAM...: runs it and expects that exit status.
+			"status": func(ts *testscript.TestScript, _ bool, args []string) {
+				got, err := 0, ts.Exec(args[1], args[2:]...)
+				if exit := new(exec.ExitError); errors.As(err, &exit) {
+					got = exit.ExitCode()
+				} else {
+					ts.Check(err)
+				}
+				if strconv.Itoa(got) != args[0] {
+					ts.Fatalf("status %d, want %s", got, args[0])
+				}
+			},
+			// sh SCRIPT: runs it on the host.
+			"sh": func(ts *testscript.TestScript, negated bool, args []string) {
+				if err := ts.Exec("sh", "-ec", args[0]); (err != nil) != negated {
+					ts.Fatalf("unexpected result: %v", err)
+				}
+			},
+			// step SCRIPT, gitstep SCRIPT: run it in an ordinary step or a Git step. With !, it must fail by itself.
+			"step":    scriptStep("run"),
+			"gitstep": scriptStep("run", "--git"),
+			// keep NAME: saves the last output in a variable.
+			"keep": func(ts *testscript.TestScript, _ bool, args []string) {
+				ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))
+			},
+			// json PATH=VALUE...: checks the last output. A path is made of keys and indexes, with dots between.
+			"json": checkJSON,
+			// publish MODULE: puts version 1.0.0 of a Go module in the proxy at $WORK/proxy.
+			"publish": publishModule,
+		},
+	})
+}
+
+func scriptStep(words ...string) func(*testscript.TestScript, bool, []string) {
+	return func(ts *testscript.TestScript, negated bool, args []string) {
+		err := ts.Exec("cordon", append(words[:len(words):len(words)], "--", "sh", "-ec", args[0])...)
+		if exit := new(exec.ExitError); (err != nil) != negated || errors.As(err, &exit) && exit.ExitCode() == 125 {
+			ts.Fatalf("unexpected result: %v", err)
+		}
+	}
+}
+
+func checkJSON(ts *testscript.TestScript, _ bool, args []string) {
+	var document any
+	decoder := json.NewDecoder(strings.NewReader(ts.ReadFile("stdout")))
+	decoder.UseNumber()
+	ts.Check(decoder.Decode(&document))
+	for _, arg := range args {
+		path, want, _ := strings.Cut(arg, "=")
+		value := document
+		for key := range strings.SplitSeq(path, ".") {
+			if list, ok := value.([]any); ok {
+				i, err := strconv.Atoi(key)
+				ts.Check(err)
+				value = list[i]
+			} else {
+				value = value.(map[string]any)[key]
+			}
+		}
+		if got := strings.TrimSpace(fmt.Sprint(value)); got != want {
+			ts.Fatalf("%s is %q, want %q", path, got, want)
+		}
+	}
+}
+
+func publishModule(ts *testscript.TestScript, _ bool, args []string) {
+	name := args[0]
+	mod := "module " + name + "\n"
+	var archive bytes.Buffer
+	w := zip.NewWriter(&archive)
+	for file, content := range map[string]string{"go.mod": mod, "lib.go": fmt.Sprintf("package lib\n\nconst Name = %q\n", "from "+name)} {
+		f, err := w.Create(name + "@v1.0.0/" + file)
+		ts.Check(err)
+		_, err = f.Write([]byte(content))
+		ts.Check(err)
+	}
+	ts.Check(w.Close())
+	escaped, err := module.EscapePath(name)
+	ts.Check(err)
+	dir := filepath.Join(ts.Getenv("WORK"), "proxy", escaped, "@v")
+	ts.Check(os.MkdirAll(dir, 0o755))
+	for file, content := range map[string]string{"list": "v1.0.0\n", "v1.0.0.info": `{"Version":"v1.0.0"}`, "v1.0.0.mod": mod, "v1.0.0.zip": archive.String()} {
+		ts.Check(os.WriteFile(filepath.Join(dir, file), []byte(content), 0o644))
+	}
+}
