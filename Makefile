@@ -20,6 +20,10 @@ install: build
 test:
 	go run ./internal/testenv/report -count=1 -timeout=20m ./...
 
+.PHONY: test-vm
+test-vm:
+	test/vm/run.sh
+
 lint:
 	go vet ./...
 	GOOS=darwin go vet ./...
