@@ -3,6 +3,7 @@ package images
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"hash"
 	"io"
@@ -54,7 +55,7 @@ func (c *checked) Read(p []byte) (int, error) {
 	switch {
 	case c.size > c.want.Size:
 		return 0, fmt.Errorf("blob %s is longer than its stated %d bytes", c.want.Digest, c.want.Size)
-	case err != io.EOF:
+	case !errors.Is(err, io.EOF):
 	case c.size < c.want.Size:
 		err = fmt.Errorf("blob %s is truncated: it has %d of %d bytes", c.want.Digest, c.size, c.want.Size)
 	case Sum(c.hash) != c.want.Digest:

@@ -144,11 +144,7 @@ func (b *Box) ownMounts(layout *gitrepo.Layout) ([]sandbox.Mount, error) {
 		[]sandbox.Mount{{Kind: sandbox.Bind, Source: build, Target: cacheDir}}, b.supply.Mounts)
 
 	for _, dir := range slices.Sorted(slices.Values(b.Policy.Execution.ReadOnlyMounts)) {
-		err := workspace.CheckMount(dir, b.Home, ManagedDir)
-		if err == nil {
-			_, err = os.Stat(dir)
-		}
-		if err != nil {
+		if err := workspace.CheckMount(dir, b.Home, ManagedDir); err != nil {
 			return nil, refusal{fmt.Errorf("refused: %s cannot be mounted: %w; take it out of execution.read_only_mounts in %s",
 				dir, err, b.Policy.Setting("execution.read_only_mounts").Source)}
 		}

@@ -43,12 +43,12 @@ func (b *Box) hint(output string) string {
 	case has("disabled by goproxy=off", "enotcached", "no matching distribution found", "network connectivity is disabled", "--offline", "offline mode") ||
 		readOnly && has("/run/cordon/deps"):
 		return "steps have no network; fetch the dependencies outside Cordon (go mod download, npm ci, pip install, cargo fetch), and steps will find them"
-	case has("network is unreachable", "enetunreach", "could not resolve host", "name resolution", "eai_again", "[::1]:53"):
+	case has("network is unreachable", "enetunreach", "could not resolve host", "name resolution", "eai_again", "[::1]:53", "cannot run ssh"):
 		return "steps have no network; fetch what this needs outside Cordon, into the workspace or your package cache"
 	case readOnly && b.readOnly:
 		return "this step has a read-only workspace"
-	case readOnly && b.git == nil && has(".git/", ".git'", ".git:", "/refs/"):
-		return "Git's directory is read-only in an ordinary step; use `cordon git ...` or `cordon run --git -- ...`"
+	case b.gitHint(output) != "":
+		return b.gitHint(output)
 	case readOnly:
 		return "a step can write only to the workspace, /tmp and its home, and not to files that your tools execute or that policy protects"
 	}
@@ -62,6 +62,17 @@ func (b *Box) hint(output string) string {
 		}
 		if match := regexp.MustCompile(pattern).FindStringSubmatch(output); match != nil && onHost(match[1]) && !b.imageHas(match[1]) {
 			return b.missingProgram(match[1])
+		}
+	}
+	return ""
+}
+
+// gitHint explains a write to Git's directory. A script often goes on after one, and succeeds.
+func (b *Box) gitHint(output string) string {
+	for line := range strings.Lines(strings.ToLower(output)) {
+		if b.git == nil && !b.readOnly && strings.Contains(line, "read-only file system") &&
+			(strings.Contains(line, ".git") || strings.Contains(line, "error: unable to create temporary file")) {
+			return "Git's directory is read-only in an ordinary step; use `cordon git ...` or `cordon run --git -- ...`"
 		}
 	}
 	return ""

@@ -193,7 +193,7 @@ func (op *operation) judge(box *Box, cmd sandbox.Command, result sandbox.Result,
 	case cancelled:
 		outcome = journal.Cancelled
 	case status == 0:
-		outcome = journal.Succeeded
+		outcome, notice = journal.Succeeded, box.gitHint(output)
 	default:
 		notice = box.hint(output)
 	}
@@ -226,7 +226,7 @@ func (op *operation) save(record journal.Record) error {
 // finish commits the outcome.
 func (op *operation) finish() error {
 	if op.intent != nil && op.intent() != nil {
-		return nil // the caller has been told
+		return nil //nolint:nilerr // start has returned that error
 	}
 	err := op.save(op.receipt.Record)
 	switch {

@@ -69,13 +69,13 @@ func (g *group) editor() {
 		if err != nil {
 			continue
 		}
-		real := canonical(at.path)
-		if !matches(filepath.Base(real), "vi", "vim", "vim.tiny", "vim.basic", "nvi", "nano", "ed", "busybox") || g.executable(at) != nil {
+		actual := canonical(at.path)
+		if !matches(filepath.Base(actual), "vi", "vim", "vim.tiny", "vim.basic", "nvi", "nano", "ed", "busybox") || g.executable(at) != nil {
 			continue
 		}
 		// Vim stops at a prompt without this file, and the real one needs the whole runtime.
-		if matches(filepath.Base(real), "vi*") {
-			for _, defaults := range glob(prefixOf(real), "share/vim/vim*/defaults.vim") {
+		if matches(filepath.Base(actual), "vi*") {
+			for _, defaults := range glob(prefixOf(actual), "share/vim/vim*/defaults.vim") {
 				g.generate(defaults, []byte("set nocompatible\n"))
 			}
 		}

@@ -27,8 +27,8 @@ func isClang(name string) bool {
 }
 
 // compiler plans a C compiler, and the libraries that this machine has for C projects to link.
-func (p *plan) compiler(at location, real string) (bool, error) {
-	if name := filepath.Base(real); !isGCC(name) && !isClang(name) || p.object(real) == nil {
+func (p *plan) compiler(at location, actual string) (bool, error) {
+	if name := filepath.Base(actual); !isGCC(name) && !isClang(name) || p.object(actual) == nil {
 		return false, nil
 	}
 	if p.first("link libraries") {
@@ -39,8 +39,8 @@ func (p *plan) compiler(at location, real string) (bool, error) {
 
 // compilerOnly plans a C and C++ compiler with its own libraries, the headers and binutils.
 func (p *plan) compilerOnly(at location) error {
-	real := canonical(at.path)
-	name, prefix := filepath.Base(real), prefixOf(real)
+	actual := canonical(at.path)
+	name, prefix := filepath.Base(actual), prefixOf(actual)
 	g := p.group("cc")
 	if isClang(name) {
 		g = p.group("clang")
@@ -135,16 +135,16 @@ func (g *group) linkLibraries() {
 
 // linkerInput plans a library. Some, such as libc.so, are scripts that name the real ones.
 func (g *group) linkerInput(path string) {
-	real, err := g.file(path)
-	if err != nil || g.scanned[real] {
+	actual, err := g.file(path)
+	if err != nil || g.scanned[actual] {
 		return
 	}
-	if g.object(real) != nil {
-		_ = g.libraries(real, nil)
+	if g.object(actual) != nil {
+		_ = g.libraries(actual, nil)
 		return
 	}
-	g.scanned[real] = true
-	text := head(real, 4096)
+	g.scanned[actual] = true
+	text := head(actual, 4096)
 	if bytes.IndexByte(text, 0) >= 0 || !bytes.Contains(text, []byte("GROUP")) && !bytes.Contains(text, []byte("INPUT")) {
 		return
 	}

@@ -86,8 +86,8 @@ func (p *plan) usable(name string) bool {
 	if err != nil {
 		return false
 	}
-	real, _, err := p.reach(at.path)
-	if err == nil && filepath.Base(p.packageRoot(real)) == "corepack" {
+	actual, _, err := p.reach(at.path)
+	if err == nil && filepath.Base(p.packageRoot(actual)) == "corepack" {
 		_, err = p.corepackScript(name)
 	}
 	return err == nil

@@ -70,20 +70,20 @@ func (h *host) loaderConfig(path string, depth int) (dirs []string) {
 }
 
 // object parses the program or shared library at a canonical path. It is nil for any other file.
-func (l *loader) object(real string) *object {
-	o, ok := l.objects[real]
+func (l *loader) object(actual string) *object {
+	o, ok := l.objects[actual]
 	if !ok {
-		o = readObject(real)
-		l.objects[real] = o
+		o = readObject(actual)
+		l.objects[actual] = o
 	}
 	return o
 }
 
-func readObject(real string) (o *object) {
-	if !isFile(real) {
+func readObject(actual string) (o *object) {
+	if !isFile(actual) {
 		return nil
 	}
-	f, _, err := openRegular(os.OpenFile, real)
+	f, _, err := openRegular(os.OpenFile, actual)
 	if err != nil {
 		return nil
 	}
@@ -106,7 +106,7 @@ func readObject(real string) (o *object) {
 	}
 	searchPath := func(tag elf.DynTag) []string {
 		values, _ := file.DynString(tag)
-		origin := filepath.Dir(real)
+		origin := filepath.Dir(actual)
 		return filepath.SplitList(strings.NewReplacer("$ORIGIN", origin, "${ORIGIN}", origin).Replace(strings.Join(values, ":")))
 	}
 	o.needed, _ = file.DynString(elf.DT_NEEDED)
@@ -122,16 +122,16 @@ func (o *object) loads(lib *object) bool {
 
 // libraries plans the loader and the closure of libraries for a file, if it is an ELF object.
 // It plans all that it can find, and reports the first that it cannot.
-func (g *group) libraries(real string, inherited []string) (err error) {
-	o := g.object(real)
-	if o == nil || g.scanned[real] {
-		return g.failed[real]
+func (g *group) libraries(actual string, inherited []string) (err error) {
+	o := g.object(actual)
+	if o == nil || g.scanned[actual] {
+		return g.failed[actual]
 	}
-	g.scanned[real] = true
+	g.scanned[actual] = true
 	missing := func(what, name string) error {
-		return fmt.Errorf("%s needs the %s %q, which is not installed where the loader looks; install it, or set LD_LIBRARY_PATH", real, what, name)
+		return fmt.Errorf("%s needs the %s %q, which is not installed where the loader looks; install it, or set LD_LIBRARY_PATH", actual, what, name)
 	}
-	untrusted := g.inWorkspace(real)
+	untrusted := g.inWorkspace(actual)
 	if o.interp != "" {
 		allowed := !untrusted || installed(canonical(o.interp)) && matches(filepath.Base(o.interp), "ld*.so*")
 		if !allowed || g.library(o, o.interp, false) == "" {
@@ -155,7 +155,7 @@ func (g *group) libraries(real string, inherited []string) (err error) {
 		err = cmp.Or(err, g.libraries(lib, inherited))
 	}
 	if err != nil {
-		g.failed[real] = err
+		g.failed[actual] = err
 	}
 	return err
 }
@@ -188,15 +188,15 @@ func (g *group) library(o *object, path string, inWorkspace bool) string {
 	if !isFile(path) {
 		return ""
 	}
-	real, links, err := g.reach(path)
+	actual, links, err := g.reach(path)
 	allowed := err == nil
 	if inWorkspace {
-		allowed = errors.Is(err, errWorkspace) && g.inWorkspace(real)
+		allowed = errors.Is(err, errWorkspace) && g.inWorkspace(actual)
 	}
-	if !allowed || !o.loads(g.object(real)) || g.keep(real, links) != nil {
+	if !allowed || !o.loads(g.object(actual)) || g.keep(actual, links) != nil {
 		return ""
 	}
-	return real
+	return actual
 }
 
 // systemLibraries plans libraries that programs load by name while they run.

@@ -11,9 +11,9 @@ import (
 )
 
 // golang plans a Go installation, and the C compiler that cgo and the race detector need.
-func (p *plan) golang(at location, real string) (bool, error) {
-	root := prefixOf(real)
-	if !matches(filepath.Base(real), "go", "gofmt") {
+func (p *plan) golang(at location, actual string) (bool, error) {
+	root := prefixOf(actual)
+	if !matches(filepath.Base(actual), "go", "gofmt") {
 		return false, nil
 	}
 	if !isDir(root + "/src/runtime") {
@@ -26,7 +26,7 @@ func (p *plan) golang(at location, real string) (bool, error) {
 		root = roots[i]
 	}
 	if newer := p.newerGo(root); newer != "" {
-		root, at.path = newer, filepath.Join(newer, "bin", filepath.Base(real))
+		root, at.path = newer, filepath.Join(newer, "bin", filepath.Base(actual))
 	}
 	if !p.ownPrefix(canonical(root)) {
 		return true, fmt.Errorf("its GOROOT is %s, which holds more than Go; install Go in a directory of its own", root)

@@ -43,28 +43,28 @@ func (g *group) keepLinks(links []string) {
 }
 
 // keep plans the regular file at a path that reach has cleared.
-func (g *group) keep(real string, links []string) error {
-	info, err := os.Lstat(real)
+func (g *group) keep(actual string, links []string) error {
+	info, err := os.Lstat(actual)
 	if err != nil {
 		return err
 	}
 	if !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a regular file", real)
+		return fmt.Errorf("%s is not a regular file", actual)
 	}
 	g.keepLinks(links)
-	if !g.automatic || !g.inWorkspace(real) {
-		g.entries[real] = entry{source: info}
+	if !g.automatic || !g.inWorkspace(actual) {
+		g.entries[actual] = entry{source: info}
 	}
 	return nil
 }
 
 // file plans a host file and the links that lead to it.
-func (g *group) file(path string) (real string, err error) {
-	real, links, err := g.reach(path)
+func (g *group) file(path string) (actual string, err error) {
+	actual, links, err := g.reach(path)
 	if err != nil {
 		return "", err
 	}
-	return real, g.keep(real, links)
+	return actual, g.keep(actual, links)
 }
 
 // generate plans a file that Cordon writes itself.
@@ -90,16 +90,16 @@ func (g *group) add(paths ...string) {
 }
 
 func (g *group) addExcept(path string, omit skip) {
-	real, links, err := g.reach(path)
+	actual, links, err := g.reach(path)
 	switch {
 	case err != nil:
-	case !isDir(real):
-		if g.keep(real, links) == nil {
-			_ = g.libraries(real, nil) // as on the host, a part that lacks a library fails only when used
+	case !isDir(actual):
+		if g.keep(actual, links) == nil {
+			_ = g.libraries(actual, nil) // as on the host, a part that lacks a library fails only when used
 		}
-	case g.ownPrefix(real):
+	case g.ownPrefix(actual):
 		g.keepLinks(links)
-		(&walk{group: g, top: real, omit: omit}).dir(real)
+		(&walk{group: g, top: actual, omit: omit}).dir(actual)
 	}
 }
 
@@ -150,7 +150,7 @@ func (w *walk) dir(dir string) {
 
 // link plans a link in a tree. One that leaves the tree is followed only to installed software.
 func (w *walk) link(path string) {
-	real, links, err := w.reach(path)
+	actual, links, err := w.reach(path)
 	if errors.Is(err, errPrivate) {
 		return
 	}
@@ -158,20 +158,20 @@ func (w *walk) link(path string) {
 	if err != nil {
 		return
 	}
-	info, err := os.Stat(real)
+	info, err := os.Stat(actual)
 	switch {
 	case err != nil:
-	case linkpath.Within(w.top, real):
+	case linkpath.Within(w.top, actual):
 		w.keepLinks(links)
 	case info.IsDir():
-		if installed(real) && strings.Count(real, "/") > 2 && !linkpath.Within(real, path) {
+		if installed(actual) && strings.Count(actual, "/") > 2 && !linkpath.Within(actual, path) {
 			w.add(path)
 		}
-	case w.named && w.pythonAt(real) != nil:
+	case w.named && w.pythonAt(actual) != nil:
 		_ = w.program(location{path: path})
-	case w.object(real) != nil,
+	case w.object(actual) != nil,
 		// Distributions keep parts of a runtime in /etc, where anyone may read them.
-		info.Mode()&0o004 != 0 && (installed(real) || !w.named && linkpath.Within("/etc", filepath.Dir(real)) && filepath.Dir(real) != "/etc"):
+		info.Mode()&0o004 != 0 && (installed(actual) || !w.named && linkpath.Within("/etc", filepath.Dir(actual)) && filepath.Dir(actual) != "/etc"):
 		w.add(path)
 	}
 }

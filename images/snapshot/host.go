@@ -52,15 +52,15 @@ func newHost(workspace, cwd, store string, env []string) *host {
 		h.workspace = ""
 	}
 	for _, dir := range slices.Concat(filepath.SplitList(h.vars["PATH"]), standardBins) {
-		real, _, err := h.reach(dir)
+		actual, _, err := h.reach(dir)
 		if err != nil {
 			continue
 		}
 		// These links last for one shell or one boot.
 		if linkpath.Within("/run", dir) || strings.Contains(dir, "/fnm_multishells/") {
-			dir = real
+			dir = actual
 		}
-		if dir = filepath.Clean(dir); !slices.Contains(h.path, dir) && canonical(dir) == real {
+		if dir = filepath.Clean(dir); !slices.Contains(h.path, dir) && canonical(dir) == actual {
 			h.path = append(h.path, dir)
 		}
 	}
@@ -75,8 +75,8 @@ func canonical(path string) string {
 	if !filepath.IsAbs(path) {
 		path, _ = filepath.Abs(path)
 	}
-	if real, _, err := linkpath.Resolve(path); err == nil {
-		return real
+	if actual, _, err := linkpath.Resolve(path); err == nil {
+		return actual
 	}
 	return filepath.Clean(path)
 }
@@ -87,14 +87,14 @@ func (h *host) inWorkspace(path string) bool {
 
 // reach resolves a path that is about to be copied. With errWorkspace, the
 // results are still valid, for callers that have reason to go on.
-func (h *host) reach(path string) (real string, links []string, err error) {
+func (h *host) reach(path string) (actual string, links []string, err error) {
 	if !filepath.IsAbs(path) {
 		return "", nil, &fs.PathError{Op: "resolve", Path: path, Err: fs.ErrNotExist}
 	}
-	if real, links, err = linkpath.Resolve(path); err != nil {
+	if actual, links, err = linkpath.Resolve(path); err != nil {
 		return "", nil, err
 	}
-	for _, step := range append(links[:len(links):len(links)], real) {
+	for _, step := range append(links[:len(links):len(links)], actual) {
 		if h.private(step) {
 			return "", nil, errPrivate
 		}
@@ -102,7 +102,7 @@ func (h *host) reach(path string) (real string, links []string, err error) {
 			err = errWorkspace
 		}
 	}
-	return real, links, err
+	return actual, links, err
 }
 
 // dirVar is the directory that a variable names, or else fallback under the home directory.
@@ -140,8 +140,8 @@ func openRegular(open func(string, int, fs.FileMode) (*os.File, error), path str
 }
 
 // head returns up to n bytes of the file at a canonical path, or nothing.
-func head(real string, n int64) []byte {
-	f, _, err := openRegular(os.OpenFile, real)
+func head(actual string, n int64) []byte {
+	f, _, err := openRegular(os.OpenFile, actual)
 	if err != nil {
 		return nil
 	}
@@ -152,11 +152,11 @@ func head(real string, n int64) []byte {
 
 // read returns a small text file, or "". A workspace's link to a host file reads as nothing.
 func (h *host) read(path string) string {
-	real, links, err := linkpath.Resolve(path)
-	if err != nil || !h.inWorkspace(real) && slices.ContainsFunc(links, h.inWorkspace) || !isFile(real) {
+	actual, links, err := linkpath.Resolve(path)
+	if err != nil || !h.inWorkspace(actual) && slices.ContainsFunc(links, h.inWorkspace) || !isFile(actual) {
 		return ""
 	}
-	return strings.TrimPrefix(string(head(real, 4<<20)), "\ufeff")
+	return strings.TrimPrefix(string(head(actual, 4<<20)), "\ufeff")
 }
 
 // upward lists the current directory and its ancestors, nearest first.

@@ -23,11 +23,11 @@ func (g *group) libraryCache(contents map[string][]string) {
 	var libs []cachedLibrary
 	seen := map[string]bool{}
 	for _, dir := range slices.Concat(g.systemDirs, g.userDirs) {
-		real, links, err := g.reach(dir)
+		actual, links, err := g.reach(dir)
 		if err != nil {
 			continue
 		}
-		for _, name := range contents[real] {
+		for _, name := range contents[actual] {
 			path := filepath.Join(dir, name)
 			if !seen[name] && strings.Contains(name, ".so") && g.native.loads(g.object(canonical(path))) {
 				seen[name] = true

@@ -8,12 +8,12 @@ import (
 )
 
 // node plans Node.js with the package managers that come with it.
-func (p *plan) node(at location, real string) (bool, error) {
-	if !matches(filepath.Base(real), "node", "nodejs") || p.object(real) == nil {
+func (p *plan) node(at location, actual string) (bool, error) {
+	if !matches(filepath.Base(actual), "node", "nodejs") || p.object(actual) == nil {
 		return false, nil
 	}
-	g := p.group("node " + real)
-	if err := g.executable(at); err != nil || !p.first("node "+real) {
+	g := p.group("node " + actual)
+	if err := g.executable(at); err != nil || !p.first("node "+actual) {
 		return true, err
 	}
 	g.systemLibraries("libstdc++.so.6") // for native add-ons
@@ -33,16 +33,16 @@ func (p *plan) node(at location, real string) (bool, error) {
 		}
 	}
 	// Debian splits Node's own modules and npm's dependencies into these.
-	if prefixOf(real) == "/usr" {
+	if prefixOf(actual) == "/usr" {
 		g.add(glob("/usr", "share/nodejs", "share/node_modules", "share/npm", "lib/nodejs", "lib/*-linux-*/nodejs", "bin/nodejs")...)
 	}
 	return true, nil
 }
 
 // packageRoot is the directory of the installed Node package that a program belongs to, or "".
-func (h *host) packageRoot(real string) string {
+func (h *host) packageRoot(actual string) string {
 	for _, marker := range []string{"/node_modules/", "/share/nodejs/"} {
-		if before, rest, ok := strings.Cut(real, marker); ok {
+		if before, rest, ok := strings.Cut(actual, marker); ok {
 			parts := strings.SplitN(rest, "/", 3)
 			if strings.HasPrefix(rest, "@") && len(parts) == 3 {
 				return before + marker + parts[0] + "/" + parts[1]
@@ -52,7 +52,7 @@ func (h *host) packageRoot(real string) string {
 	}
 	// Yarn and npm also ship as plain archives.
 	var manifest struct{ Name string }
-	if root := prefixOf(real); json.Unmarshal([]byte(h.read(root+"/package.json")), &manifest) == nil && matches(manifest.Name, "yarn", "pnpm", "npm") {
+	if root := prefixOf(actual); json.Unmarshal([]byte(h.read(root+"/package.json")), &manifest) == nil && matches(manifest.Name, "yarn", "pnpm", "npm") {
 		return root
 	}
 	return ""
@@ -60,9 +60,9 @@ func (h *host) packageRoot(real string) string {
 
 // corepack plans the Yarn or pnpm that Corepack's shim would take from its cache.
 // A step has another home directory, so a script that runs it takes the shim's place.
-func (p *plan) corepack(at location, real string) (bool, error) {
+func (p *plan) corepack(at location, actual string) (bool, error) {
 	name := filepath.Base(at.path)
-	if !matches(name, "yarn", "pnpm") || filepath.Base(p.packageRoot(real)) != "corepack" {
+	if !matches(name, "yarn", "pnpm") || filepath.Base(p.packageRoot(actual)) != "corepack" {
 		return false, nil
 	}
 	script, err := p.corepackScript(name)

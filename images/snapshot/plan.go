@@ -103,56 +103,56 @@ func (p *plan) named(arg string) error {
 		}
 		return g.program(at)
 	}
-	real, links, err := p.reach(arg)
+	actual, links, err := p.reach(arg)
 	if err != nil && !errors.Is(err, errWorkspace) {
 		return err
 	}
-	if _, err := os.Stat(real); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(actual); errors.Is(err, fs.ErrNotExist) {
 		return errors.New("it does not exist; check the path")
 	}
 	switch {
-	case err == nil && !isDir(real):
+	case err == nil && !isDir(actual):
 		at, err := p.unshim(location{path: arg, rank: offPath})
 		if err != nil {
 			return err
 		}
 		return g.program(at)
-	case err != nil && !p.inWorkspace(real):
+	case err != nil && !p.inWorkspace(actual):
 		if v, ok := p.interpreterBehind(arg); ok {
 			p.virtualenv(v)
 			return nil
 		}
-		return fmt.Errorf("%w; if you trust it, name %q itself", err, real)
-	case isDir(real):
-		return p.directory(real, links)
+		return fmt.Errorf("%w; if you trust it, name %q itself", err, actual)
+	case isDir(actual):
+		return p.directory(actual, links)
 	}
-	if err := g.keep(real, links); err != nil {
+	if err := g.keep(actual, links); err != nil {
 		return err
 	}
-	p.expose(location{path: real, rank: offPath})
-	return g.needs(real)
+	p.expose(location{path: actual, rank: offPath})
+	return g.needs(actual)
 }
 
 // directory plans a tree that the user named.
-func (p *plan) directory(real string, links []string) error {
+func (p *plan) directory(actual string, links []string) error {
 	switch {
-	case linkpath.Within(real, p.home) || real == "/":
+	case linkpath.Within(actual, p.home) || actual == "/":
 		return errors.New("it is or holds your home directory; name a program, or the directory of one tool")
-	case linkpath.Within(real, p.store):
+	case linkpath.Within(actual, p.store):
 		return errors.New("it holds Cordon's image store; name a program, or the directory of one tool")
-	case slices.Contains([]string{"/etc", "/var", "/run", p.home + "/.local", p.home + "/.local/share"}, real),
-		linkpath.Within(p.home+"/.config", real), withinAny(real, p.home+"/.local/share/keyrings", "/run/user"):
+	case slices.Contains([]string{"/etc", "/var", "/run", p.home + "/.local", p.home + "/.local/share"}, actual),
+		linkpath.Within(p.home+"/.config", actual), withinAny(actual, p.home+"/.local/share/keyrings", "/run/user"):
 		return errors.New("it holds private configuration; name a program, or the directory of one tool")
-	case p.automatic && p.inWorkspace(real):
+	case p.automatic && p.inWorkspace(actual):
 		return nil
 	}
-	if _, err := os.ReadDir(real); err != nil {
+	if _, err := os.ReadDir(actual); err != nil {
 		return err
 	}
-	g := p.group("directory " + real)
+	g := p.group("directory " + actual)
 	g.keepLinks(links)
-	(&walk{group: g, top: real, named: true}).dir(real)
-	for _, dir := range []string{real + "/bin", real} {
+	(&walk{group: g, top: actual, named: true}).dir(actual)
+	for _, dir := range []string{actual + "/bin", actual} {
 		if slices.ContainsFunc(glob(dir, "*"), isExecutable) {
 			p.expose(location{path: filepath.Join(dir, "*"), rank: offPath})
 			break
@@ -209,12 +209,12 @@ func (g *group) searchPath(contents map[string][]string) []string {
 	seen := map[string]bool{}
 	for _, at := range bins {
 		dir := filepath.Dir(at.path)
-		real, links, err := g.reach(dir)
-		if err != nil && (!errors.Is(err, errWorkspace) || !g.inWorkspace(real)) ||
-			seen[real] || len(contents[real]) == 0 || strings.Contains(dir, ":") {
+		actual, links, err := g.reach(dir)
+		if err != nil && (!errors.Is(err, errWorkspace) || !g.inWorkspace(actual)) ||
+			seen[actual] || len(contents[actual]) == 0 || strings.Contains(dir, ":") {
 			continue
 		}
-		seen[real] = true
+		seen[actual] = true
 		g.keepLinks(links)
 		dirs = append(dirs, dir)
 	}

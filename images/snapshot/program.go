@@ -60,57 +60,57 @@ func (g *group) tools(names string) {
 
 // program plans a host program and all that it needs to run. A toolchain gets a layer of its own.
 func (g *group) program(at location) error {
-	real, _, err := g.reach(at.path)
+	actual, _, err := g.reach(at.path)
 	if err != nil {
 		return err
 	}
-	f, _, err := openRegular(os.OpenFile, real)
+	f, _, err := openRegular(os.OpenFile, actual)
 	if err != nil {
 		return err
 	}
 	_ = f.Close()
-	if holdsKey(real, head(real, sniffSize)) {
+	if holdsKey(actual, head(actual, sniffSize)) {
 		return errPrivate
 	}
 	for _, toolchain := range []func(location, string) (bool, error){g.golang, g.python, g.node, g.corepack, g.compiler, g.rust} {
-		if ok, err := toolchain(at, real); ok || err != nil {
+		if ok, err := toolchain(at, actual); ok || err != nil {
 			return err
 		}
 	}
 	if g != g.groups[baseLayer] {
-		g.runtimeFiles(at, real)
+		g.runtimeFiles(at, actual)
 	}
 	return g.executable(at)
 }
 
 // executable plans one file with its libraries or its interpreter.
 func (g *group) executable(at location) error {
-	real, err := g.file(at.path)
+	actual, err := g.file(at.path)
 	if err != nil {
 		return err
 	}
-	if isExecutable(real) && !strings.Contains(filepath.Base(at.path), ".so") {
+	if isExecutable(actual) && !strings.Contains(filepath.Base(at.path), ".so") {
 		g.expose(at)
 	}
-	return g.needs(real)
+	return g.needs(actual)
 }
 
-func (g *group) needs(real string) error {
-	if g.object(real) != nil {
-		return g.libraries(real, nil)
+func (g *group) needs(actual string) error {
+	if g.object(actual) != nil {
+		return g.libraries(actual, nil)
 	}
-	return g.interpreter(real)
+	return g.interpreter(actual)
 }
 
 // runtimeFiles plans what a program that is no known toolchain conventionally keeps beside itself.
-func (g *group) runtimeFiles(at location, real string) {
-	name, prefix := filepath.Base(real), prefixOf(real)
-	if root := g.packageRoot(real); root != "" {
+func (g *group) runtimeFiles(at location, actual string) {
+	name, prefix := filepath.Base(actual), prefixOf(actual)
+	if root := g.packageRoot(actual); root != "" {
 		g.add(root)
 		g.tools("node")
 		return
 	}
-	if filepath.Base(filepath.Dir(real)) != "bin" {
+	if filepath.Base(filepath.Dir(actual)) != "bin" {
 		return
 	}
 	managed := filepath.Base(filepath.Dir(prefix)) == "versions" || filepath.Base(prefixOf(prefix)) == "installs"
@@ -120,9 +120,9 @@ func (g *group) runtimeFiles(at location, real string) {
 		return
 	}
 	if prefix == g.home+"/.local" {
-		g.userPackages(real)
+		g.userPackages(actual)
 	}
-	if !installed(real) && !withinAny(real, "/opt") {
+	if !installed(actual) && !withinAny(actual, "/opt") {
 		return
 	}
 	for _, n := range []string{filepath.Base(at.path), strings.TrimRight(name, "0123456789.-")} {
@@ -169,7 +169,7 @@ func (g *group) interpreter(script string) error {
 	switch v, isPython := g.interpreterBehind(first); {
 	case isPython && (err != nil || untrusted && !slices.Contains(standardBins, filepath.Dir(first))):
 		g.virtualenv(v)
-		return nil
+		return nil //nolint:nilerr // the virtualenv supplies what could not be reached
 	case untrusted && (first != filepath.Clean(first) || !slices.Contains(standardBins, filepath.Dir(first)) || !matches(name, knownInterpreters...)):
 		return fail(first, errUnknown)
 	}
@@ -206,8 +206,8 @@ func (g *group) interpreter(script string) error {
 }
 
 // shebang splits a script's first line.
-func shebang(real string) []string {
-	lines := strings.Split(string(head(real, 1024)), "\n")
+func shebang(actual string) []string {
+	lines := strings.Split(string(head(actual, 1024)), "\n")
 	line, ok := strings.CutPrefix(lines[0], "#!")
 	if !ok {
 		return nil

@@ -17,7 +17,7 @@ const manylinux = `libgcc_s.so.1 libstdc++.so.6 libm.so.6 libmvec.so.1 libdl.so.
 
 // cpython is one installation of Python.
 type cpython struct {
-	real    string // the interpreter
+	actual  string // the interpreter
 	prefix  string
 	version string   // as in directory names: python3.12
 	stdlib  []string // under lib, lib64 or both
@@ -25,12 +25,12 @@ type cpython struct {
 
 // pythonAt returns the installation whose interpreter is at a canonical path, or nil.
 // It is the test that keeps a workspace's links and files from naming anything else.
-func (p *plan) pythonAt(real string) *cpython {
-	name := filepath.Base(real)
-	if !matches(name, "python", "python[23]", "python[23].[0-9]*", "pypy3*") || p.inWorkspace(real) || !isExecutable(real) || p.object(real) == nil {
+func (p *plan) pythonAt(actual string) *cpython {
+	name := filepath.Base(actual)
+	if !matches(name, "python", "python[23]", "python[23].[0-9]*", "pypy3*") || p.inWorkspace(actual) || !isExecutable(actual) || p.object(actual) == nil {
 		return nil
 	}
-	py := &cpython{real: real, prefix: prefixOf(real)}
+	py := &cpython{actual: actual, prefix: prefixOf(actual)}
 	found := glob(py.prefix, "lib/python[23].*/os.py", "lib64/python[23].*/os.py", "lib/pypy3*/os.py")
 	for _, landmark := range found {
 		dir := filepath.Dir(landmark)
@@ -39,7 +39,7 @@ func (p *plan) pythonAt(real string) *cpython {
 		if err != nil || py.version != "" && version != py.version {
 			continue
 		}
-		if version == strings.TrimRight(name, "dm") || sameFile(real, filepath.Join(filepath.Dir(real), version)) ||
+		if version == strings.TrimRight(name, "dm") || sameFile(actual, filepath.Join(filepath.Dir(actual), version)) ||
 			len(found) == 1 && strings.HasPrefix(version, name) {
 			py.version, py.stdlib = version, append(py.stdlib, dir)
 		}
@@ -51,7 +51,7 @@ func (p *plan) pythonAt(real string) *cpython {
 }
 
 // python plans a Python that the user named, with its installed packages.
-func (p *plan) python(at location, real string) (bool, error) {
+func (p *plan) python(at location, actual string) (bool, error) {
 	env := prefixOf(at.path)
 	if v, ok := p.readVirtualenv(env); ok && matches(filepath.Base(at.path), "python*", "pypy*") && p.ownPrefix(canonical(env)) {
 		// A virtualenv outside the workspace, such as a pipx tool's, is part of the program.
@@ -61,7 +61,7 @@ func (p *plan) python(at location, real string) (bool, error) {
 		g.add(glob(env, "pyvenv.cfg", "bin/*", "lib*/py*[0-9t]")...)
 		return true, g.executable(at)
 	}
-	py := p.pythonAt(real)
+	py := p.pythonAt(actual)
 	if py == nil {
 		return false, nil
 	}
@@ -74,8 +74,8 @@ func (p *plan) python(at location, real string) (bool, error) {
 
 // pythonRuntime plans an interpreter and its standard library.
 func (p *plan) pythonRuntime(py *cpython) error {
-	g := p.group("python " + py.real)
-	if p.first("python " + py.real) {
+	g := p.group("python " + py.actual)
+	if p.first("python " + py.actual) {
 		for _, dir := range py.stdlib {
 			g.addExcept(dir, func(rel string) bool {
 				return matches(rel, "test", "site-packages", "dist-packages", "config*/libpython*.a") || optimized(rel)
@@ -84,7 +84,7 @@ func (p *plan) pythonRuntime(py *cpython) error {
 		g.add(glob(py.prefix, "include/"+py.version, "include/"+py.version+"m", "lib/lib"+py.version+"*.so*", "share/python-wheels")...)
 		g.systemLibraries(manylinux)
 	}
-	return g.executable(location{path: py.real})
+	return g.executable(location{path: py.actual})
 }
 
 func optimized(rel string) bool {
@@ -95,12 +95,12 @@ func optimized(rel string) bool {
 func (p *plan) pythonNames(py *cpython, at location) {
 	p.expose(at)
 	paths := []string{at.path}
-	for _, dir := range []string{filepath.Dir(at.path), filepath.Dir(py.real)} {
+	for _, dir := range []string{filepath.Dir(at.path), filepath.Dir(py.actual)} {
 		paths = append(paths, glob(dir, "python", "python[23]", py.version)...)
 	}
 	for _, path := range paths {
-		if sameFile(path, py.real) {
-			if real, links, err := p.reach(path); err == nil && real == py.real {
+		if sameFile(path, py.actual) {
+			if actual, links, err := p.reach(path); err == nil && actual == py.actual {
 				p.group(programsLayer).keepLinks(links)
 			} else {
 				p.group(programsLayer).add(path)
@@ -120,10 +120,10 @@ func (py *cpython) siteDirs() []string {
 
 // sitePackages plans an installation's packages and the commands that they installed.
 func (p *plan) sitePackages(py *cpython) {
-	if !p.first("packages " + py.real) {
+	if !p.first("packages " + py.actual) {
 		return
 	}
-	g := p.group("python packages " + py.real)
+	g := p.group("python packages " + py.actual)
 	for _, site := range py.siteDirs() {
 		g.addExcept(site, optimized)
 		bin := filepath.Join(prefixOf(filepath.Dir(site)), "bin")
@@ -161,8 +161,8 @@ func (g *group) userPackages(script string) {
 	if len(words) == 0 || isFile(prefixOf(words[0])+"/pyvenv.cfg") {
 		return
 	}
-	real, _, err := g.reach(words[0])
-	if py := g.pythonAt(real); err == nil && py != nil {
+	actual, _, err := g.reach(words[0])
+	if py := g.pythonAt(actual); err == nil && py != nil {
 		user := filepath.Join(g.home, ".local/lib", py.version, "site-packages")
 		if sites := py.siteDirs(); len(sites) > 0 && isDir(user) {
 			g.addExcept(user, optimized)
@@ -218,7 +218,7 @@ func (p *plan) readVirtualenv(dir string) (virtualenv, bool) {
 	}
 	v := virtualenv{systemSite: strings.EqualFold(config["include-system-site-packages"], "true")}
 	for _, path := range candidates {
-		if next, ok := p.interpreterBehind(path); ok && (v.base == nil || v.base.real == next.base.real) {
+		if next, ok := p.interpreterBehind(path); ok && (v.base == nil || v.base.actual == next.base.actual) {
 			v.base, v.links = next.base, append(v.links, next.links...)
 		}
 	}
@@ -227,15 +227,15 @@ func (p *plan) readVirtualenv(dir string) (virtualenv, bool) {
 
 // interpreterBehind accepts an untrusted path if it ends at an installed Python.
 func (p *plan) interpreterBehind(path string) (virtualenv, bool) {
-	real, links, err := p.reach(path)
+	actual, links, err := p.reach(path)
 	if err != nil && !errors.Is(err, errWorkspace) {
 		return virtualenv{}, false
 	}
-	v := virtualenv{base: p.pythonAt(real)}
+	v := virtualenv{base: p.pythonAt(actual)}
 	for _, link := range links {
 		// A detour through ".." would otherwise bring in links that have nothing to do with Python.
 		leadsOn := func(next string) bool { return linkpath.Within(canonical(link), next) }
-		if !p.inWorkspace(link) && (leadsOn(real) || slices.ContainsFunc(links, leadsOn)) {
+		if !p.inWorkspace(link) && (leadsOn(actual) || slices.ContainsFunc(links, leadsOn)) {
 			v.links = append(v.links, link)
 		}
 	}
@@ -246,7 +246,7 @@ func (p *plan) interpreterBehind(path string) (virtualenv, bool) {
 func (p *plan) virtualenv(v virtualenv) {
 	_ = p.pythonRuntime(v.base) // if it lacks a library, it fails inside as it does here
 	p.group(programsLayer).keepLinks(v.links)
-	p.pythonNames(v.base, location{path: v.base.real, rank: offPath})
+	p.pythonNames(v.base, location{path: v.base.actual, rank: offPath})
 	if v.systemSite {
 		p.sitePackages(v.base)
 	}

@@ -10,9 +10,9 @@ import (
 )
 
 // rust plans a Rust toolchain, and the C compiler that it links with.
-func (p *plan) rust(at location, real string) (bool, error) {
-	prefix := prefixOf(real)
-	if !matches(filepath.Base(real), "cargo", "rustc", "rustdoc", "rustfmt", "cargo-clippy", "cargo-fmt") || !isDir(prefix+"/lib/rustlib") {
+func (p *plan) rust(at location, actual string) (bool, error) {
+	prefix := prefixOf(actual)
+	if !matches(filepath.Base(actual), "cargo", "rustc", "rustdoc", "rustfmt", "cargo-clippy", "cargo-fmt") || !isDir(prefix+"/lib/rustlib") {
 		return false, nil
 	}
 	g := p.group("rust " + prefix)

@@ -18,21 +18,21 @@ var envManagers = map[string]string{"pyenv": ".python-version", "rbenv": ".ruby-
 // It fails with errMissing where the shim would go on to search PATH.
 func (h *host) unshim(at location) (location, error) {
 	name, dir := filepath.Base(at.path), filepath.Dir(at.path)
-	real, root := canonical(at.path), filepath.Dir(dir)
+	actual, root := canonical(at.path), filepath.Dir(dir)
 	var bins []string
 	var err error
-	switch target := filepath.Base(real); {
+	switch target := filepath.Base(actual); {
 	case target == "ccache" && name != target:
 	case target == "volta-shim":
 		bins, err = h.volta(root, name)
-	case name != "rustup" && matches(name, "cargo*", "rust*", "clippy-driver") && sameFile(real, dir+"/rustup"):
+	case name != "rustup" && matches(name, "cargo*", "rust*", "clippy-driver") && sameFile(actual, dir+"/rustup"):
 		bins, err = h.rustup()
 	case filepath.Base(dir) != "shims":
 		return at, nil
 	case isDir(root + "/installs"):
 		bins, err = h.toolVersions(root, name, target == "mise")
 	default:
-		manager := envManager(string(head(real, 1024)))
+		manager := envManager(string(head(actual, 1024)))
 		if manager == "" {
 			return at, nil
 		}

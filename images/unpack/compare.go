@@ -97,7 +97,7 @@ func (c *comparison) sameBytes(name string) (bool, error) {
 		n, errA := io.ReadFull(want, c.a)
 		m, errB := io.ReadFull(got, c.b)
 		for _, err := range []error{errA, errB} {
-			if err != nil && err != io.EOF && err != io.ErrUnexpectedEOF {
+			if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 				return false, err
 			}
 		}

@@ -62,7 +62,7 @@ func applyLayer(src images.Source, d images.Descriptor, diffID, tree string, met
 		return err
 	}
 	// The digests cover the padding after the last entry too.
-	if n, err := io.CopyN(io.Discard, layer, left.bytes+1); err != io.EOF {
+	if n, err := io.CopyN(io.Discard, layer, left.bytes+1); !errors.Is(err, io.EOF) {
 		return errors.Join(err, left.spend(n))
 	}
 	if _, err := io.Copy(io.Discard, checked); err != nil {

@@ -39,13 +39,12 @@ func memoryRoom(spec sandbox.Spec) (int64, error) {
 	// Resident sizes are cheap to read but count a forked page in every process, and the
 	// machine's shared memory bounds the box's. Most rounds end with that overestimate.
 	var rough usage
-	var each []usage
 	for _, pid := range pids {
 		u, err := resident(pid)
 		if err != nil {
 			return 0, err
 		}
-		each, rough.private, rough.mapped = append(each, u), rough.private+u.private, rough.mapped+u.mapped
+		rough.private, rough.mapped = rough.private+u.private, rough.mapped+u.mapped
 	}
 	var machine unix.Sysinfo_t
 	if err := unix.Sysinfo(&machine); err != nil {
@@ -57,8 +56,8 @@ func memoryRoom(spec sandbox.Spec) (int64, error) {
 	}
 
 	exact := usage{stored: scratchUse(spec.Mounts) + segmentUse() + descriptorUse(pids)}
-	for i, pid := range pids {
-		u := each[i]
+	for _, pid := range pids {
+		var u usage
 		if rollup, err := os.ReadFile(pid + "/smaps_rollup"); err == nil && bytes.Contains(rollup, []byte("Pss_Anon:")) {
 			u = usage{private: kilobytes(rollup, "Pss_Anon", "SwapPss"), mapped: kilobytes(rollup, "Pss_Shmem")}
 		} else if u, err = resident(pid); err != nil {

@@ -95,7 +95,7 @@ func (s *Supply) add(e ecosystem, o Options, lockfiles [][]byte) error {
 	}
 	source, err := filepath.EvalSymlinks(e.source())
 	if err != nil || !filepath.IsAbs(source) {
-		return nil //nolint:nilerr // there is no cache to supply from
+		return nil // there is no cache to supply from
 	}
 	key := sha256.New()
 	key.Write([]byte(source))

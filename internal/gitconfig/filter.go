@@ -6,8 +6,7 @@ import (
 )
 
 // WithoutCredentials drops the settings that hold or fetch a secret, and takes logins out of URLs.
-// It reports whether anything was changed.
-func WithoutCredentials(entries []Entry) (clean []Entry, changed bool) {
+func WithoutCredentials(entries []Entry) (clean []Entry) {
 	for _, e := range entries {
 		if secretKey(e) {
 			continue
@@ -15,7 +14,7 @@ func WithoutCredentials(entries []Entry) (clean []Entry, changed bool) {
 		e.Subsection, e.Value = withoutLogins(e.Subsection), withoutLogins(e.Value)
 		clean = append(clean, e)
 	}
-	return clean, !slices.Equal(clean, entries)
+	return clean
 }
 
 // ShowsCredentials reports whether a file holds a secret, also in a comment, or cannot be judged.
@@ -26,8 +25,9 @@ func ShowsCredentials(data []byte) bool {
 	}
 	pos := 0
 	for _, it := range items {
-		// The gaps between items hold the comments, where people park old settings.
-		if secretKey(it.Entry) || secretWord(string(data[pos:it.start])) || withoutLogins(it.Value) != it.Value {
+		// People park old settings in comments.
+		_, comment, _ := strings.Cut(strings.ReplaceAll(string(data[pos:it.end]), ";", "#"), "#")
+		if secretKey(it.Entry) || secretWord(comment) || withoutLogins(it.Value) != it.Value {
 			return true
 		}
 		pos = it.end

@@ -180,6 +180,9 @@ func (l *Layout) addHooks(repo *Repo, dir string) {
 		return
 	}
 	l.Executed = append(l.Executed, dir)
+	if scripts, ok := strings.CutSuffix(strings.TrimSuffix(dir, "/"), "/_"); ok { // Husky's hooks run the scripts one level up
+		l.Executed = append(l.Executed, scripts)
+	}
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if entry.Type() == fs.ModeSymlink { // often to a script that the project tracks

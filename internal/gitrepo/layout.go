@@ -53,6 +53,15 @@ func Discover(root string) (*Layout, error) {
 	if len(l.Repos) > 0 {
 		return l, nil
 	}
+	// A part of a repository gets none of its Git directory, but may hold its hooks.
+	for top := filepath.Dir(root); top != "/"; top = filepath.Dir(top) {
+		outer := &Layout{Root: top}
+		if repo := outer.locate(top); repo != nil {
+			err := outer.configure(repo)
+			l.Executed, l.Identity = outer.Executed, outer.Identity
+			return l, err
+		}
+	}
 	user, err := l.userConfig(&Repo{WorkTree: root, GitDir: filepath.Join(root, ".git")})
 	l.Identity = identity(user)
 	return l, err

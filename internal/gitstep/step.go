@@ -73,11 +73,11 @@ func (r *repo) private() string { return filepath.Join(r.dir, "private") }
 // Begin reads the workspace's repositories. dir is an empty scratch directory outside every box.
 func Begin(dir string, layout *gitrepo.Layout, access Access, user sandbox.User) (*Step, error) {
 	s := &Step{dir: dir, root: layout.Root, access: access, user: user}
-	for i, real := range layout.Repos {
-		r := &repo{dir: filepath.Join(dir, strconv.Itoa(i)), config: real.Config}
-		r.origin = origin{WorkTree: real.WorkTree, Common: real.Common, HashSize: real.HashSize}
-		if real.GitDir != real.Common {
-			r.Own = real.GitDir[len(real.Common)+1:] + "/"
+	for i, actual := range layout.Repos {
+		r := &repo{dir: filepath.Join(dir, strconv.Itoa(i)), config: actual.Config}
+		r.origin = origin{WorkTree: actual.WorkTree, Common: actual.Common, HashSize: actual.HashSize}
+		if actual.GitDir != actual.Common {
+			r.Own = actual.GitDir[len(actual.Common)+1:] + "/"
 		}
 		if err := r.read(access); err != nil {
 			return nil, fmt.Errorf("prepare a Git step in %s: %w", r.WorkTree, err)
@@ -207,8 +207,7 @@ func (s *Step) prepare(r *repo, objects string) error {
 }
 
 func (s *Step) privateConfig(r *repo) []gitconfig.Entry {
-	entries, _ := gitconfig.WithoutCredentials(r.config)
-	entries = slices.DeleteFunc(entries, func(e gitconfig.Entry) bool {
+	entries := slices.DeleteFunc(gitconfig.WithoutCredentials(r.config), func(e gitconfig.Entry) bool {
 		return e.Key() == "extensions.worktreeconfig" || // that file's settings are among these
 			s.access == Reads && e.Section == "diff" && oneOf(e.Name, "external command textconv")
 	})

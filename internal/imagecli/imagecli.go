@@ -34,7 +34,11 @@ type builder struct{ *cli.App }
 
 func (b builder) Snapshot(ctx context.Context, store *images.Store, root, dir string) (string, error) {
 	recipe := snapshot.Detect(root, dir)
-	b.Notify("first run here: making an image from this machine's " + strings.Join(append([]string{"shell, core utilities, git"}, recipe.Programs...), ", "))
+	parts := append([]string{"shell, core utilities, git"}, recipe.Programs...)
+	if recipe.Virtualenv {
+		parts = append(parts, "virtualenv interpreter")
+	}
+	b.Notify("first run here: making an image from this machine's " + strings.Join(parts, ", "))
 	digest, err := snapshot.Build(ctx, store, snapshot.Options{Recipe: recipe, Workspace: root, Dir: dir, Automatic: true, Progress: b.Meter.Update})
 	if err == nil {
 		b.Notify("pinned " + digest)

@@ -209,8 +209,7 @@ func (p *Plan) maskConfig(name string) {
 		p.Guard.GitConfigs = append(p.Guard.GitConfigs, name)
 		return
 	} else if entries, err := gitconfig.Parse(data); err == nil {
-		entries, _ = gitconfig.WithoutCredentials(entries)
-		mask.Data = gitconfig.Encode(entries)
+		mask.Data = gitconfig.Encode(gitconfig.WithoutCredentials(entries))
 	}
 	p.mounts[name] = mask
 }

@@ -81,8 +81,10 @@ func CheckMount(dir string, h home.Home, managedDir string) error {
 			return errors.New("it belongs to the kernel")
 		}
 	}
-	if dir == "/dev" || dir == "/run" {
-		return errors.New("it holds the machine's devices or sockets")
+	if info, err := os.Stat(dir); err != nil {
+		return err
+	} else if !info.IsDir() && !info.Mode().IsRegular() {
+		return errors.New("it is a socket, a pipe or a device")
 	}
 	holds := func(path string) bool {
 		resolved, links, err := linkpath.Resolve(path)
@@ -91,6 +93,9 @@ func CheckMount(dir string, h home.Home, managedDir string) error {
 	}
 	if account, err := user.Current(); holds(os.Getenv("HOME")) || err == nil && holds(account.HomeDir) {
 		return errors.New("it is or holds your home directory")
+	}
+	if dir == "/dev" || slices.ContainsFunc([]string{"/run", os.Getenv("XDG_RUNTIME_DIR"), os.Getenv("SSH_AUTH_SOCK")}, holds) {
+		return errors.New("it holds devices, or the sockets of your session")
 	}
 	for _, own := range h.Dirs() {
 		if holds(own) {

@@ -1,0 +1,40 @@
+version: "2"
+
+linters:
+  default: standard
+  enable: [copyloopvar, errorlint, forbidigo, misspell, nilerr, nolintlint, revive, unconvert, unparam, usestdlibvars, wastedassign]
+  settings:
+    errcheck:
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    misspell:
+      ignore-rules: [cancelled, cancelling, decison] # the last is a test's typo
+    # The two rules that carry the security argument. Each exception below says why it is safe.
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^(exec\.(Command|CommandContext|Cmd)|os\.StartProcess|(syscall|unix)\.(Exec|ForkExec|StartProcess))$
+          msg: processes start only through runner
+        - pattern: ^(net\.(Dial.*|Listen.*|Lookup.*|Resolve.*|DefaultResolver)|tls\.Dial.*|http\..*|(syscall|unix)\.Connect|dbus\.(Dial|Connect.*|SessionBus.*|SystemBus.*))$
+          msg: nothing opens a network connection
+  exclusions:
+    rules:
+      - linters: [errcheck] # closing what was only read, or locked
+        source: defer .*\.(Close|Remove|RemoveAll)\(
+      - linters: [forbidigo] # not part of the product
+        path: (_test\.go$|^bench/|^test/|^internal/testenv/|^sandbox/sandboxtest/)
+      - linters: [forbidigo] # they start cordon-init or cordon-extra, by absolute path
+        path: ^(sandbox/native/(container|idmap)_linux|internal/gitstep/transaction|internal/cli/app)\.go$
+        text: processes start
+      - linters: [forbidigo] # it runs inside the box
+        path: ^internal/boxinit/execute_linux\.go$
+        text: processes start
+      - linters: [forbidigo] # systemd's local socket
+        path: ^internal/cgroup/systemd_linux\.go$
+        text: network connection
+
+formatters:
+  enable: [gofmt]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

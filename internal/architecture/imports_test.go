@@ -1,0 +1,35 @@
+// Package architecture holds the tests of which package may link which.
+package architecture
+
+import (
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+func TestImportsPointOneWay(t *testing.T) {
+	const above = "cordon/runner cordon/internal/cli cordon/internal/journal"
+	for pattern, forbidden := range map[string]string{
+		"cordon/policy":      above + " cordon/sandbox cordon/images os/exec net/http",
+		"cordon/images/...":  above + " cordon/sandbox cordon/policy net/http",
+		"cordon/sandbox/...": above + " cordon/policy cordon/images net/http",
+		"cordon/runner":      "cordon/internal/cli net/http",
+		// With cgo, which these bring, a process cannot drop the capabilities of all its threads.
+		"cordon/cmd/cordon-init": above + " cordon/policy net os/user runtime/cgo",
+		// Every step pays for what this links.
+		"cordon/cmd/cordon": "cordon/images/snapshot cordon/images/unpack cordon/images/transfer net/http",
+	} {
+		cmd := exec.Command("go", "list", "-deps", pattern)
+		cmd.Env = append(os.Environ(), "GOOS=linux", "CGO_ENABLED=1")
+		out, err := cmd.Output()
+		if err != nil || len(out) == 0 {
+			t.Fatalf("list %s: %v", pattern, err)
+		}
+		for name := range strings.FieldsSeq(forbidden) {
+			if strings.Contains("\n"+string(out), "\n"+name+"\n") {
+				t.Errorf("%s links %s", pattern, name)
+			}
+		}
+	}
+}
