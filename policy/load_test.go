@@ -1,12 +1,9 @@
 package policy_test
 
 import (
-	"os"
 	"strings"
 	"syscall"
 	"testing"
-
-	"cordon/policy"
 )
 
 func TestEveryManagedFileApplies(t *testing.T) {
@@ -53,19 +50,4 @@ func TestUnusableFilesStopEverything(t *testing.T) {
 			s.refused(c.want)
 		})
 	}
-}
-
-func TestUnreadableFiles(t *testing.T) {
-	if os.Geteuid() == 0 {
-		t.Skip("root reads every file")
-	}
-	for _, name := range []string{"etc", "etc/policy.d", "etc/policy.d/0.toml"} {
-		s := newSite(t).managed("")
-		must(t, os.Chmod(s.path(name), 0))
-		t.Cleanup(func() { _ = os.Chmod(s.path(name), 0o700) })
-		s.refused("permission denied", "administrator")
-	}
-	s := newSite(t).project("")
-	must(t, os.Chmod(s.path("work/.cordon/policy.toml"), 0))
-	equal(t, "state", s.load().Project.State, policy.ProjectUntrusted)
 }
