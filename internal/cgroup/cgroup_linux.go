@@ -49,7 +49,7 @@ func New(limits sandbox.Limits, firstThreads int64) *Group {
 	g.limits.Pids += firstThreads
 	if path, ok := own[""]; ok {
 		// A group with processes cannot have limited children, so the new one is a sibling.
-		g.scope = !g.makeV2(filepath.Join(mountPoint, filepath.Dir(path)))
+		g.scope = !g.prepareV2(filepath.Join(mountPoint, filepath.Dir(path)))
 	}
 	return g
 }
@@ -77,7 +77,7 @@ func (g *Group) make(parent string) (*os.File, error) {
 	for _, entry := range entries {
 		if name := filepath.Join(parent, entry.Name()); entry.IsDir() && strings.HasPrefix(entry.Name(), prefix) && filepath.Ext(name) == "" {
 			if lock, err := flock.Lock(name, flock.Exclusive|flock.NoWait); err == nil {
-				_ = syscall.Rmdir(name)
+				_ = remove(name)
 				_ = lock.Close()
 			}
 		}
@@ -87,6 +87,12 @@ func (g *Group) make(parent string) (*os.File, error) {
 		g.made = append(g.made, dir)
 	}
 	return dir, err
+}
+
+// remove fails with EBUSY while the group has processes.
+func remove(dir string) error {
+	_ = syscall.Rmdir(filepath.Join(dir, leaf)) // if it exists and stays, its parent is busy
+	return syscall.Rmdir(dir)
 }
 
 func set(dir, file string, value any) error {
@@ -117,19 +123,22 @@ func (g *Group) Remove() error {
 	for _, fd := range g.TaskLists {
 		_ = syscall.Close(fd)
 	}
+	if g.Dir != nil {
+		_ = g.Dir.Close()
+	}
 	var errs []error
 	for _, dir := range g.made {
-		err := syscall.Rmdir(dir.Name())
+		err := remove(dir.Name())
 		// The kernel takes a moment to let go of an exited task.
 		for wait := time.Millisecond; errors.Is(err, syscall.EBUSY) && wait < time.Second; wait *= 2 {
 			time.Sleep(wait)
-			err = syscall.Rmdir(dir.Name())
+			err = remove(dir.Name())
 		}
 		if err != nil {
 			errs = append(errs, fmt.Errorf("remove cgroup %s: %w", dir.Name(), err))
 		}
 		_ = dir.Close()
 	}
-	g.made, g.TaskLists = nil, nil
+	g.made, g.TaskLists, g.Dir = nil, nil, nil
 	return errors.Join(errs...)
 }

@@ -14,8 +14,13 @@ import (
 	"github.com/godbus/dbus/v5"
 )
 
-// Adopt asks systemd for a scope around the box's first process, if New could not make a group.
+const systemd = "org.freedesktop.systemd1"
+
+// Adopt gives the box's first process a group with systemd's help, if New could not make one.
 // Without a systemd that answers, the limits' mechanisms stay empty.
+//
+// A scope brings the process into the caller's part of the tree, but it does not stay there:
+// systemd deletes a scope as soon as it is empty, and with it the only record of an OOM kill.
 func (g *Group) Adopt(ctx context.Context, pid int) {
 	if !g.scope {
 		return
@@ -23,15 +28,20 @@ func (g *Group) Adopt(ctx context.Context, pid int) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	unit := prefix + rand.Text() + ".scope"
-	if g.startScope(ctx, unit, pid) != nil {
+	if startScope(ctx, unit, pid) != nil {
 		return
 	}
-	if path := membership(strconv.Itoa(pid))[""]; filepath.Base(path) == unit {
-		g.confirm(filepath.Join(mountPoint, path))
+	scope := membership(strconv.Itoa(pid))[""]
+	if filepath.Base(scope) != unit {
+		return
+	}
+	dir, err := g.makeV2(filepath.Join(mountPoint, filepath.Dir(scope)))
+	if err == nil && set(filepath.Join(dir, leaf), "cgroup.procs", pid) == nil {
+		g.confirm(dir)
 	}
 }
 
-func (g *Group) startScope(ctx context.Context, unit string, pid int) error {
+func startScope(ctx context.Context, unit string, pid int) error {
 	bus, err := connect(ctx)
 	if err != nil {
 		return err
@@ -39,7 +49,8 @@ func (g *Group) startScope(ctx context.Context, unit string, pid int) error {
 	defer bus.Close()
 	signals := make(chan *dbus.Signal, 16)
 	bus.Signal(signals)
-	if err := bus.AddMatchSignalContext(ctx, dbus.WithMatchMember("JobRemoved")); err != nil {
+	// Systemd tells a job's requester how it ended, with no need to subscribe.
+	if err := bus.AddMatchSignalContext(ctx, dbus.WithMatchSender(systemd), dbus.WithMatchMember("JobRemoved")); err != nil {
 		return err
 	}
 
@@ -52,17 +63,10 @@ func (g *Group) startScope(ctx context.Context, unit string, pid int) error {
 		{"Description", v("Cordon step")},
 		{"PIDs", v([]uint32{uint32(pid)})},
 		{"CollectMode", v("inactive-or-failed")},
-		// Delegation also keeps systemd from stopping the scope, and its counters, at an OOM kill.
-		{"Delegate", v(true)},
-		{"MemoryMax", v(uint64(g.limits.MemoryBytes))},
-		{"MemorySwapMax", v(uint64(0))},
-		{"TasksMax", v(uint64(g.limits.Pids))},
-	}
-	if g.limits.CPUs > 0 {
-		properties = append(properties, property{"CPUQuotaPerSecUSec", v(uint64(g.quota() * (1e6 / cpuPeriod)))})
+		{"Delegate", v(true)}, // turns on every controller that the caller may use, for the scope's siblings too
 	}
 	var job dbus.ObjectPath
-	err = bus.Object("org.freedesktop.systemd1", "/org/freedesktop/systemd1").CallWithContext(ctx,
+	err = bus.Object(systemd, "/org/freedesktop/systemd1").CallWithContext(ctx,
 		"org.freedesktop.systemd1.Manager.StartTransientUnit", 0, unit, "fail", properties, []struct {
 			Name       string
 			Properties []property
