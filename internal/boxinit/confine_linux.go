@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"syscall"
 	"unsafe"
 
@@ -94,6 +95,12 @@ func confine(setup *wire.Setup, taskLists []int) error {
 		return fmt.Errorf("block the host's Unix sockets: %w", err)
 	}
 	return seccomp.Load(by.CPU == sandbox.Affinity)
+}
+
+// preferAsVictim has a full cgroup kill a command before this process, which shares a v2 group
+// and is often the largest in it. A command that undoes this loses its own box, and nothing more.
+func preferAsVictim(pid int) {
+	_ = os.WriteFile(fmt.Sprint("/proc/", pid, "/oom_score_adj"), []byte("1000"), 0)
 }
 
 func limitProcesses(n uint64) error {

@@ -151,6 +151,9 @@ func (s *supervisor) start(r request) {
 	case pid == 0:
 		s.send(wire.Event{ID: r.ID, Result: refusal})
 	default:
+		if s.setup.Enforcement.Memory == sandbox.CgroupV2 {
+			preferAsVictim(pid)
+		}
 		now := time.Now()
 		s.commands[pid], c.deadline = c, now.Add(r.Start.Timeout)
 		if s.nextPatrol.Sub(now) > shortestTick {
