@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -85,8 +86,17 @@ func (f *fixture) open() sandbox.Box {
 		check(f, err)
 		f.box = box
 		f.Cleanup(func() { check(f, box.Close()) })
+		f.checkMechanism()
 	}
 	return f.box
+}
+
+// checkMechanism keeps a run that is meant to test one mechanism from passing by a substitute.
+func (f *fixture) checkMechanism() {
+	want, by := sandbox.Mechanism(os.Getenv("CORDON_TEST_MECHANISM")), f.box.Enforcement()
+	if want != "" && (by.Memory != want || by.Pids != want || by.CPU != want && f.spec.Limits.CPUs < float64(runtime.NumCPU())) {
+		f.Fatalf("limits are enforced by %+v, want %s", by, want)
+	}
 }
 
 func (f *fixture) command(args ...string) sandbox.Command {

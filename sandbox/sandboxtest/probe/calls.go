@@ -132,6 +132,10 @@ func consume(op string, a []string) error {
 	case "spin": // tries for every CPU, and prints how many it got, in percent
 		var all unix.CPUSet
 		all.Fill()
+		var before, after unix.Rusage // starting up takes long enough to matter on a slow machine
+		if err := unix.Getrusage(unix.RUSAGE_SELF, &before); err != nil {
+			return err
+		}
 		start := time.Now()
 		for range 4 {
 			go func() {
@@ -142,9 +146,9 @@ func consume(op string, a []string) error {
 			}()
 		}
 		time.Sleep(time.Second)
-		var used unix.Rusage
-		err := unix.Getrusage(unix.RUSAGE_SELF, &used)
-		fmt.Print(100*(used.Utime.Nano()+used.Stime.Nano())/time.Since(start).Nanoseconds(), " ")
+		err := unix.Getrusage(unix.RUSAGE_SELF, &after)
+		used := after.Utime.Nano() + after.Stime.Nano() - before.Utime.Nano() - before.Stime.Nano()
+		fmt.Print(100*used/time.Since(start).Nanoseconds(), " ")
 		return err
 	}
 	return errUnknown
