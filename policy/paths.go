@@ -51,11 +51,11 @@ func (p *Policy) SecretFile(name string) bool {
 // empty one would break the build in ways that are hard to trace.
 func builtinSecret(name string) bool {
 	switch name {
-	case ".env", ".dev.vars", ".netrc", ".npmrc", ".pypirc", ".git-credentials", ".pgpass",
+	case ".env", ".dev.vars", ".netrc", ".npmrc", ".pypirc", ".git-credentials", ".pgpass", ".yarnrc.yml",
 		"id_rsa", "id_ecdsa", "id_ed25519":
 		return true
 	}
-	if !strings.HasPrefix(name, ".env.") && !strings.HasPrefix(name, ".dev.vars.") {
+	if rest, ok := strings.CutPrefix(name, ".env"); (!ok || strings.IndexAny(rest, "._-~") != 0) && !strings.HasPrefix(name, ".dev.vars.") {
 		return false
 	}
 	switch path.Ext(name) {

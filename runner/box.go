@@ -31,6 +31,7 @@ type Box struct {
 	image    *images.Image
 	readOnly bool
 	access   gitstep.Access
+	command  gitstep.Command
 
 	box    sandbox.Box
 	plan   *protect.Plan
@@ -44,7 +45,7 @@ func (r *Runner) Open(ctx context.Context, readOnly bool) (*Box, error) {
 	if err != nil {
 		return nil, err
 	}
-	b, err := r.newBox(ctx, s, readOnly, gitstep.NotGit)
+	b, err := r.newBox(ctx, s, Step{ReadOnly: readOnly})
 	if err != nil {
 		return nil, err
 	}
@@ -65,15 +66,18 @@ func (b *Box) Run(ctx context.Context, step Step) (Receipt, error) {
 // Close ends every process in the box, and sets aside what they left in protected places.
 func (b *Box) Close() error {
 	closeErr := b.close()
-	_, err := b.setAside()
-	return errors.Join(closeErr, err)
+	guard := b.plan.Guard
+	var matchErr error
+	guard.Areas, matchErr = b.plan.Areas()
+	held, err := hold.Undo(guard)
+	return errors.Join(closeErr, b.reportHeld(held, errors.Join(matchErr, err)))
 }
 
 // newBox checks that policy can be enforced, and takes the image. It opens nothing yet.
-func (r *Runner) newBox(ctx context.Context, s *Setting, readOnly bool, access gitstep.Access) (*Box, error) {
-	b := &Box{Setting: s, runner: r, readOnly: readOnly || access == gitstep.Reads, access: access}
+func (r *Runner) newBox(ctx context.Context, s *Setting, step Step) (*Box, error) {
+	b := &Box{Setting: s, runner: r, readOnly: readOnly(step), access: access(step), command: gitstep.ParseCommand(step.Args)}
 	var err error
-	if b.engine, err = r.enforceable(s.Policy, b.readOnly); err != nil {
+	if b.engine, err = r.enforceable(s.Policy, step); err != nil {
 		return nil, refusal{fmt.Errorf("refused: %w", err)}
 	}
 	if b.image, err = r.acquireImage(ctx, s); err != nil {
@@ -85,11 +89,11 @@ func (r *Runner) newBox(ctx context.Context, s *Setting, readOnly bool, access g
 // open builds the Spec and opens the box. A Git step keeps its private directories in scratch.
 func (b *Box) open(ctx context.Context, engine sandbox.Engine, scratch string) error {
 	notify := b.runner.config.Notify
-	layout, err := gitrepo.Discover(b.Workspace.Root)
+	layout, err := gitrepo.Discover(b.Workspace.Root, b.Home.WorkspaceCache(b.Workspace.Root))
 	if err != nil {
 		return err
 	}
-	for _, notice := range append(layout.Notices, b.ProjectNotice()) {
+	for _, notice := range append(layout.Notices, b.ProjectNotice(), b.versionsNotice(), b.hooksNotice(layout), b.command.Notice()) {
 		if notice != "" {
 			notify(notice)
 		}
@@ -140,7 +144,7 @@ func (b *Box) ownMounts(layout *gitrepo.Layout) ([]sandbox.Mount, error) {
 	if err != nil {
 		return nil, err
 	}
-	mounts := slices.Concat(baseMounts(b.image.RootFS, b.limits().MemoryBytes, layout.Identity),
+	mounts := slices.Concat(baseMounts(b.image.RootFS, b.limits().MemoryBytes, layout),
 		[]sandbox.Mount{{Kind: sandbox.Bind, Source: build, Target: cacheDir}}, b.supply.Mounts)
 
 	for _, dir := range slices.Sorted(slices.Values(b.Policy.Execution.ReadOnlyMounts)) {
@@ -175,7 +179,11 @@ func (b *Box) workspaceMounts(layout *gitrepo.Layout, scratch string) (_ []sandb
 	}
 	mounts := []sandbox.Mount{{Kind: sandbox.Bind, Source: root, Target: root, ReadOnly: b.readOnly}}
 	if b.git != nil {
-		private, err := b.git.Prepare(b.plan.Hidden, b.image.Digest, b.readOnly)
+		var ignored []string
+		if b.command.RemovesUntracked() { // it could not remove these, and would fail halfway
+			ignored = slices.Concat(b.plan.Executed, b.plan.Ruled)
+		}
+		private, err := b.git.Prepare(b.plan.Hidden, ignored, b.image.Digest, b.readOnly)
 		if err != nil {
 			return nil, err
 		}
@@ -194,15 +202,6 @@ func (b *Box) close() error {
 	}
 	_ = b.image.Close() // it only holds a lock
 	return err
-}
-
-// setAside undoes what commands did to protected places that no mount covers.
-func (b *Box) setAside() ([]hold.Held, error) {
-	guard := b.plan.Guard
-	var matchErr error
-	guard.Areas, matchErr = b.plan.Areas()
-	held, err := hold.Undo(guard)
-	return held, b.reportHeld(held, errors.Join(matchErr, err))
 }
 
 func (b *Box) reportHeld(held []hold.Held, err error) error {

@@ -14,6 +14,7 @@ import (
 
 	"cordon/images"
 	"cordon/internal/gitconfig"
+	"cordon/internal/gitrepo"
 	"cordon/internal/linkpath"
 	"cordon/internal/rootfile"
 	"cordon/sandbox"
@@ -120,7 +121,7 @@ func (b *Box) imageHas(program string) bool {
 }
 
 // baseMounts is a step's scratch space, account and host names.
-func baseMounts(rootFS string, memory int64, identity []gitconfig.Entry) []sandbox.Mount {
+func baseMounts(rootFS string, memory int64, git *gitrepo.Layout) []sandbox.Mount {
 	user := stepUser()
 	content := func(target, data string) sandbox.Mount {
 		return sandbox.Mount{Kind: sandbox.Content, Target: target, Data: []byte(data), ReadOnly: true}
@@ -129,7 +130,8 @@ func baseMounts(rootFS string, memory int64, identity []gitconfig.Entry) []sandb
 		{Kind: sandbox.Scratch, Target: "/tmp", Size: memory / 2},
 		{Kind: sandbox.Scratch, Target: "/dev/shm", Size: memory / 2},
 		{Kind: sandbox.Scratch, Target: homeDir, Size: memory / 4, Files: map[string][]byte{
-			".gitconfig": gitconfig.Encode(identity),
+			".gitconfig":         gitconfig.Encode(git.Identity),
+			".config/git/ignore": git.Ignore,
 			// With a new home each time, the go command would start a telemetry process in every step.
 			".config/go/telemetry/mode": []byte("off"),
 		}},

@@ -35,23 +35,25 @@ func (r *Runner) Explain(step Step) (Explanation, error) {
 		Decision: s.Policy.Decide(step.Args), Workspace: s.Workspace.Root, Access: "files", Image: limits.Image, Engine: limits.Engine,
 		MemoryMB: limits.MemoryMB, CPUs: limits.CPUs, Pids: limits.Pids, Timeout: limits.Timeout.String(),
 	}
-	readOnly := step.ReadOnly || level == gitstep.Reads
-	if readOnly {
+	if readOnly(step) {
 		e.Access = "read-only"
 	} else if level != gitstep.NotGit {
 		e.Access = "files and Git"
 	}
-	if _, err := r.enforceable(s.Policy, readOnly); err != nil && e.Verdict != policy.Deny {
+	if _, err := r.enforceable(s.Policy, step); err != nil && e.Verdict != policy.Deny {
 		e.Verdict, e.Reason = policy.Deny, err.Error()
 	}
 	return e, nil
 }
 
-// enforceable returns the engine for a step, unless policy asks for something that it cannot do.
-func (r *Runner) enforceable(p *policy.Policy, readOnly bool) (sandbox.Engine, error) {
-	if rule, needed := p.NeedsStage(readOnly); needed {
+// enforceable returns the engine for a step, unless policy or the command asks for something that cannot be done.
+func (r *Runner) enforceable(p *policy.Policy, step Step) (sandbox.Engine, error) {
+	if rule, needed := p.NeedsStage(readOnly(step)); needed {
 		return nil, fmt.Errorf("mounts cannot enforce %s, and this version of Cordon has no stages; "+
 			"name the paths in paths.hidden or paths.read_only, without `**`", rule)
+	}
+	if err := gitstep.ParseCommand(step.Args).Check(); err != nil {
+		return nil, err
 	}
 	return r.engine(p)
 }

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -11,8 +12,11 @@ import (
 	"slices"
 	"strings"
 
+	"cordon/internal/gitrepo"
+	"cordon/internal/gitstep"
 	"cordon/internal/linkpath"
 	"cordon/internal/termtext"
+	"cordon/internal/workspace"
 )
 
 // hintWindow is how much of the end of a failed command's output is searched for a cause that is Cordon's.
@@ -49,6 +53,12 @@ func (b *Box) hint(output string) string {
 		return "this step has a read-only workspace"
 	case b.gitHint(output) != "":
 		return b.gitHint(output)
+	case has("device or resource busy"):
+		return "a step cannot move or remove a protected file, a submodule, or a directory above one; do that outside Cordon"
+	case has("replacement directory ..", "objects/info/alternates"):
+		return "a step sees nothing outside the workspace; add the directory that it needs to execution.read_only_mounts"
+	case has("operation not permitted") && has("chmod", "permissions", "change mode"):
+		return "a step cannot set a setuid or setgid bit, nor keep a directory's in a chmod"
 	case readOnly:
 		return "a step can write only to the workspace, /tmp and its home, and not to files that your tools execute or that policy protects"
 	}
@@ -72,6 +82,9 @@ func (b *Box) gitHint(output string) string {
 	for line := range strings.Lines(strings.ToLower(output)) {
 		if b.git == nil && !b.readOnly && strings.Contains(line, "read-only file system") &&
 			(strings.Contains(line, ".git") || strings.Contains(line, "error: unable to create temporary file")) {
+			if strings.Contains(line, "config file") {
+				return "Git's directory is read-only, and even --git publishes no configuration; set Git and its hooks up outside Cordon"
+			}
 			return "Git's directory is read-only in an ordinary step; use `cordon git ...` or `cordon run --git -- ...`"
 		}
 	}
@@ -89,7 +102,14 @@ func (b *Box) missingProgram(name string) string {
 	if !filepath.IsAbs(name) {
 		path = filepath.Join(b.Workspace.Dir, name)
 	}
+	for _, dir := range []string{".venv/bin/", "venv/bin/", "node_modules/.bin/"} {
+		if _, err := os.Lstat(filepath.Join(b.Workspace.Dir, dir, name)); err == nil && name != "" && !strings.Contains(name, "/") {
+			return fmt.Sprintf("%s is not on the step's PATH; run %s, or put that directory on your PATH", name, termtext.Word(dir+name))
+		}
+	}
 	switch word := termtext.Word(name); {
+	case !strings.Contains(name, "/") && (strings.ContainsAny(name, " =") || slices.Contains([]string{"", "cd", "export", "source", "."}, name)):
+		return fmt.Sprintf("%s is not a program; for a shell command use `cordon run -- sh -c SCRIPT`, and for a variable -e NAME=VALUE", word)
 	case strings.HasSuffix(name, "\r"):
 		return fmt.Sprintf("the interpreter %s does not exist: the script has CRLF line ends; convert it to LF", name)
 	case strings.Contains(name, "/") && linkpath.Within(b.Workspace.Root, path):
@@ -106,4 +126,28 @@ func (b *Box) missingProgram(name string) string {
 	default:
 		return fmt.Sprintf("%s is not in the image; to add it, run: cordon image snapshot --add %s", name, word)
 	}
+}
+
+// versionsNotice says that the pinned snapshot may hold other versions than the workspace now asks for.
+func (b *Box) versionsNotice() string {
+	if pinned := cmp.Or(b.State.Image, b.State.AutoImage); !b.image.Snapshot || pinned != b.image.Digest ||
+		b.State.Versions == workspace.Versions(b.Workspace.Root) {
+		return ""
+	}
+	return "a version file such as .python-version has changed since the image was made; to follow it, run: cordon image snapshot --add"
+}
+
+// hooksNotice says that a Git step will go without hooks that Git would run outside.
+func (b *Box) hooksNotice(layout *gitrepo.Layout) string {
+	if b.access == gitstep.NotGit || b.readOnly || len(layout.Repos) == 0 {
+		return ""
+	}
+	repo := layout.Repos[0]
+	dir, _, _ := linkpath.Resolve(repo.HooksPath)
+	seen := func(mount string) bool { return linkpath.Within(mount, dir) }
+	if hooks, _ := os.ReadDir(dir); !filepath.IsAbs(repo.HooksPath) || len(hooks) == 0 || seen(b.Workspace.Root) || seen(repo.Common) ||
+		slices.ContainsFunc(b.Policy.Execution.ReadOnlyMounts, seen) {
+		return ""
+	}
+	return fmt.Sprintf("the hooks in %s are outside the workspace and do not run; add that directory to execution.read_only_mounts", dir)
 }

@@ -42,6 +42,7 @@ func (r *Runner) acquireImage(ctx context.Context, s *Setting) (*images.Image, e
 		if state.AutoImage, err = r.config.Builder.Snapshot(ctx, s.Store, s.Workspace.Root, s.Workspace.Dir); err != nil {
 			return fmt.Errorf("make an image for this workspace: %w", err)
 		}
+		state.Versions = workspace.Versions(s.Workspace.Root)
 		image, err = s.Store.Acquire(state.AutoImage)
 		return err
 	})

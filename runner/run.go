@@ -79,12 +79,14 @@ func (r *Runner) newOperation(ctx context.Context, step Step) *operation {
 }
 
 func access(step Step) gitstep.Access {
-	level := gitstep.Classify(step.Args)
+	level := gitstep.ParseCommand(step.Args).Access()
 	if level == gitstep.NotGit && step.Git {
 		return gitstep.Checkout
 	}
 	return level
 }
+
+func readOnly(step Step) bool { return step.ReadOnly || access(step) == gitstep.Reads }
 
 // start decides, and returns a box once the intent is on disk. With an error the box, if any, must be closed.
 func (op *operation) start(shared *Box) (*Box, error) {
@@ -103,7 +105,7 @@ func (op *operation) start(shared *Box) (*Box, error) {
 	}
 	box := shared
 	if box == nil {
-		if box, err = op.newBox(op.control.ctx, s, op.step.ReadOnly, access(op.step)); err != nil {
+		if box, err = op.newBox(op.control.ctx, s, op.step); err != nil {
 			return nil, err
 		}
 	}
@@ -171,7 +173,7 @@ func (op *operation) execute(box *Box, shared bool) error {
 	if !op.ran {
 		return err
 	}
-	return errors.Join(err, op.settle(box))
+	return errors.Join(err, op.settle(box, shared))
 }
 
 // judge turns the way a command ended into an outcome.

@@ -1,12 +1,13 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
-	"strings"
 
 	"cordon/images"
 	"cordon/internal/gitstep"
@@ -17,10 +18,9 @@ import (
 
 // settle deals with what the command left: protected files and, after a Git step, the private directories.
 // It runs however the command ended, since a commit made before a timeout is still a commit.
-func (op *operation) settle(box *Box) (err error) {
-	if box.git == nil || box.readOnly {
-		op.receipt.Held, err = box.setAside()
-		return err
+func (op *operation) settle(box *Box, shared bool) (err error) {
+	if box.readOnly {
+		return nil
 	}
 	root, err := hold.Open(box.Workspace.Root)
 	if err != nil {
@@ -29,6 +29,26 @@ func (op *operation) settle(box *Box) (err error) {
 	defer root.Close()
 	areas, matchErr := box.plan.Areas()
 	changes, findErr := hold.Changes(root, areas)
+
+	var publishErr error
+	made := slices.IndexFunc(changes, func(c hold.Change) bool { return c.Path == ".git" })
+	if box.git != nil {
+		changes, publishErr = op.publish(box, box.git, areas, changes)
+		if publishErr != nil && !errors.As(publishErr, new(refusal)) {
+			publishErr = fmt.Errorf("%w; %s", publishErr, op.scratch.keep(box.Home))
+		} else {
+			publishErr = errors.Join(publishErr, box.git.Done())
+		}
+	} else if made >= 0 && !shared {
+		changes, publishErr = op.adopt(box, root, areas, changes, made)
+	}
+	held, err := hold.Revert(root, changes)
+	op.receipt.Held = append(op.receipt.Held, held...)
+	return errors.Join(publishErr, box.reportHeld(op.receipt.Held, errors.Join(matchErr, findErr, err)))
+}
+
+// publish returns the changes that must still be reverted.
+func (op *operation) publish(box *Box, git *gitstep.Step, areas []sandbox.Area, changes []hold.Change) ([]hold.Change, error) {
 	guarded := gitstep.Guarded{Executed: box.plan.Executed, Ruled: slices.Concat(box.plan.Ruled, box.plan.Hidden)}
 	for _, match := range areas[len(box.plan.Guard.Areas):] {
 		guarded.Ruled = append(guarded.Ruled, box.Workspace.Root+"/"+match.Path)
@@ -36,18 +56,38 @@ func (op *operation) settle(box *Box) (err error) {
 	guarded.Agree = func(paths []string) bool {
 		return op.config.Confirm(fmt.Sprintf("The step made its own version of %s, which your tools would execute. Keep it?", termtext.List(paths)))
 	}
-
-	report, publishErr := box.git.Publish(op.gitHost(box.Setting, box.engine, box.image, op.receipt.ID), guarded, changes)
+	report, err := git.Publish(op.gitHost(box.Setting, box.engine, box.image, op.receipt.ID), guarded, changes)
 	op.receipt.Dropped, op.receipt.Rescued = report.Dropped, report.Rescued
-	op.receipt.Held, err = hold.Revert(root, report.Revert)
-	heldErr := box.reportHeld(op.receipt.Held, errors.Join(matchErr, findErr, err))
 	if len(report.Dropped) > 0 {
 		op.config.Notify("a Git step publishes only data, so this was dropped: " + termtext.List(report.Dropped) + "; make such changes outside Cordon")
 	}
-	if publishErr != nil {
-		return errors.Join(fmt.Errorf("%w; %s", publishErr, op.scratch.keep(box.Home)), heldErr)
+	if err != nil && len(report.Rescued) > 0 {
+		err = fmt.Errorf("%w; %s", err, keptIn(report.Rescued))
 	}
-	return errors.Join(unpublished(report), box.git.Done(), heldErr)
+	return report.Revert, cmp.Or(err, unpublished(report))
+}
+
+// adopt publishes the data of a repository that the step made, changes[made], into a new one of Cordon's making.
+// Later steps trust a Git directory, so none that a step wrote may stay.
+func (op *operation) adopt(box *Box, root *os.Root, areas []sandbox.Area, changes []hold.Change, made int) ([]hold.Change, error) {
+	if info, err := root.Lstat(".git"); err != nil || !info.IsDir() {
+		return changes, nil //nolint:nilerr // it is set aside like any other file
+	}
+	held, err := hold.Revert(root, changes[made:made+1])
+	if changes = slices.Delete(changes, made, made+1); len(held) == 0 {
+		return changes, err
+	}
+	git, err := gitstep.Adopt(op.scratch.dir, box.Workspace.Root, held[0].As, box.plan.Hidden, stepUser())
+	if err != nil {
+		op.receipt.Held = held
+		op.config.Notify(fmt.Sprintf("the step's new repository cannot be taken over: %v", err))
+		return changes, nil
+	}
+	if changes, err = op.publish(box, git, areas, changes); err != nil || len(op.receipt.Dropped) > 0 {
+		op.config.Notify(fmt.Sprintf("the step's own Git directory is now %s; it is not safe to run Git in", held[0].As))
+		return changes, err
+	}
+	return changes, root.RemoveAll(held[0].As)
 }
 
 // unpublished is the refusal of a Git step's work, if there was one.
@@ -57,9 +97,14 @@ func unpublished(report gitstep.Report) error {
 	}
 	next := "its changes to ordinary files remain, so see `git status`"
 	if len(report.Rescued) > 0 {
-		next = "its commits are kept in " + termtext.List(report.Rescued) + ", for `git merge` or `git cherry-pick`"
+		next = keptIn(report.Rescued)
 	}
 	return refusal{fmt.Errorf("nothing was published, because %s; %s", report.Unpublished, next)}
+}
+
+// keptIn says how to get rescued commits. The step's edits are still in the work tree, and would block a merge.
+func keptIn(refs []string) string {
+	return "its commits are kept in " + termtext.List(refs) + "; take one with `git stash -u && git merge REF`, or a stash with `git stash apply REF`"
 }
 
 // gitHost lets a Git step's work be checked, in boxes that see no workspace. A cancelled step is still published.
@@ -85,7 +130,7 @@ func (r *Runner) rescue(s *Setting, id string, abandoned *gitstep.Abandoned) err
 	defer image.Close()
 	refs, err := abandoned.Rescue(r.gitHost(s, engine, image, id))
 	for _, workTree := range slices.Sorted(maps.Keys(refs)) {
-		r.config.Notify(fmt.Sprintf("a Git step in %s was cut off; its commits are kept in %s", workTree, strings.Join(refs[workTree], ", ")))
+		r.config.Notify(fmt.Sprintf("a Git step in %s was cut off; %s", workTree, keptIn(refs[workTree])))
 	}
 	return err
 }

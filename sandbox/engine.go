@@ -48,8 +48,8 @@ type Command struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 
-	// Terminal, a device from Box.Terminal, becomes the controlling terminal.
-	// A stream that is set to it is connected directly.
+	// Terminal is a device from Box.Terminal. A stream that is set to it is connected
+	// directly, and if Stdin is, it becomes the controlling terminal.
 	Terminal *os.File
 	// Stopped, if set, is called when a signal stops the command.
 	Stopped func()

@@ -76,7 +76,7 @@ type AreaKind int
 const (
 	AnyFile  AreaKind = iota // every file
 	ToolFile                 // every file but notes and ignore lists
-	GitDir                   // a new Git directory's hooks, pointers and configuration
+	Whole // the path itself, with all that it holds
 )
 
 // Area is a path that no mount protects, and the state in which commands found it.

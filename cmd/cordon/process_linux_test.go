@@ -37,7 +37,8 @@ func (u *user) command(program string, args ...string) *exec.Cmd {
 		program = filepath.Join(testenv.Bin(), program)
 	}
 	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Env = u.project, u.env
+	// A session of its own, so that the terminal of whoever runs the tests plays no part.
+	cmd.Dir, cmd.Env, cmd.SysProcAttr = u.project, u.env, &syscall.SysProcAttr{Setsid: true}
 	return cmd
 }
 

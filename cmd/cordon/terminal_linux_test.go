@@ -99,6 +99,23 @@ func TestJobControl(t *testing.T) {
 	}
 }
 
+func TestInterruptStopsTheCallingScript(t *testing.T) {
+	term := newTerminal(t)
+	for _, redirect := range []string{"", "</dev/null"} {
+		term.press(`bash -c 'cordon run sh -c "echo wai\"\"ting; exec sleep 600" `+redirect+`; touch continued'`+"\n", "waiting")
+		if term.press("\x03", "host> "); term.exists("continued") {
+			t.Fatalf("with %q, the script went on", redirect)
+		}
+	}
+}
+
+func TestPipedCommandGetsKeysOnlyOnDemand(t *testing.T) {
+	term := newTerminal(t)
+	term.press(`echo | cordon run sh -c 'read a </dev/tty' || echo "fai""led"`+"\n", "failed")
+	term.press(`echo | cordon run sh -c 'stty -icanon <&2; echo pa""ger; head -c 1 <&2 | tr q Q'`+"\n", "pager")
+	term.press("q", "Q", "host> ")
+}
+
 func TestAskAtTheTerminal(t *testing.T) {
 	term := newTerminal(t)
 	term.sh(`printf '[[commands]]\nmatch = ["touch"]\ndecision = "ask"\n' > "$CORDON_HOME/config.toml"`)

@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"cordon/internal/console"
 	"cordon/internal/progress"
@@ -44,6 +45,7 @@ type App struct {
 
 	Meter     *progress.Meter
 	workspace string
+	last      func() // runs after the error is printed, and may end the process
 }
 
 // Exit is an exit status other than 1. Err, if set, is printed.
@@ -63,6 +65,15 @@ const (
 // Usage is an error in the command line.
 func Usage(cmd *cobra.Command, format string, args ...any) error {
 	return Exit{statusUsage, fmt.Errorf("%s; see `%s --help`", fmt.Sprintf(format, args...), cmd.CommandPath())}
+}
+
+// flagError says what a flag takes, in place of the parser's own words about a bad value.
+func flagError(cmd *cobra.Command, err error) error {
+	if bad := new(pflag.InvalidValueError); errors.As(err, &bad) {
+		_, usage := pflag.UnquoteUsage(bad.GetFlag())
+		return Usage(cmd, "%q is no value for --%s, which is to %s", bad.GetValue(), bad.GetFlag().Name, usage)
+	}
+	return Usage(cmd, "%v", err)
 }
 
 // Main runs the command line and returns the exit status.
@@ -86,6 +97,9 @@ func (a *App) Main() int {
 	} else if errors.As(err, &exit); exit.Err != nil {
 		a.Meter.Println("cordon: " + termtext.Lines(exit.Err.Error()))
 	}
+	if a.last != nil {
+		a.last()
+	}
 	return exit.Status
 }
 
@@ -95,7 +109,7 @@ func (a *App) root() *cobra.Command {
 The project around the current directory is the only thing of yours that it can write.`
 	root.Example = "  cordon run -- make test\n  cordon git commit -am 'Fix the parser'\n  cordon shell"
 	root.Version, root.SilenceErrors, root.SilenceUsage = Version, true, true
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return Usage(cmd, "%v", err) })
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return flagError(cmd, err) })
 	root.PersistentFlags().StringVar(&a.workspace, "workspace", "", "use `DIR` as the workspace, not the enclosing Git work tree")
 	_ = root.MarkPersistentFlagDirname("workspace")
 

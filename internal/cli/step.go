@@ -11,6 +11,7 @@ import (
 
 	"cordon/internal/capture"
 	"cordon/internal/console"
+	"cordon/internal/journal"
 	"cordon/internal/termtext"
 	"cordon/policy"
 	"cordon/runner"
@@ -37,7 +38,7 @@ func (a *App) addStepFlags(cmd *cobra.Command, o *stepOptions) {
 	f.SetInterspersed(false)
 	f.BoolVar(&o.json, "json", false, "print the result as one JSON object")
 	f.DurationVar(&o.flags.Timeout, "timeout", 0, "end the step after `DURATION`, such as 30s or 2h")
-	f.Int64Var(&o.flags.MemoryMB, "memory", 0, "limit memory to `MB` megabytes")
+	f.Int64Var(&o.flags.MemoryMB, "memory", 0, "limit memory to a whole number of `MB`")
 	f.Float64Var(&o.flags.CPUs, "cpus", 0, "limit the step to `N` CPUs")
 	f.Int64Var(&o.flags.Pids, "pids", 0, "limit the step to `N` processes and threads")
 	f.StringVar(&o.flags.Engine, "engine", "", "use `ENGINE` (native)")
@@ -110,14 +111,14 @@ func (a *App) gitCommand() *cobra.Command {
 		Use:   "git [flags] ARG...",
 		Short: "Run Git, and its hooks, in the sandbox",
 		Long: `Run Git on a private copy of the Git directory, and then publish its commits, refs and index.
-Hooks, pointers and configuration are never published. Cordon's own flags come first, in their long form.` + statuses,
+Hooks, pointers and configuration are never published. Cordon's own flags come first.` + statuses,
 		Example:            "  cordon git commit -am 'Fix the parser'\n  cordon git --timeout 1m rebase main",
 		DisableFlagParsing: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cmd.Flags().AddFlagSet(cmd.InheritedFlags())
 			own := leadingFlags(cmd, args)
 			if err := cmd.Flags().Parse(args[:own]); err != nil {
-				return Usage(cmd, "%v", err)
+				return flagError(cmd, err)
 			}
 			if args = args[own:]; cmd.Flags().Changed("help") || len(args) == 1 && args[0] == "-h" {
 				return cmd.Help()
@@ -140,7 +141,9 @@ func leadingFlags(cmd *cobra.Command, args []string) (n int) {
 		word, long := strings.CutPrefix(args[n], "--")
 		name, _, hasValue := strings.Cut(word, "=")
 		flag := cmd.Flags().Lookup(name)
-		if !long || flag == nil {
+		if args[n] == "-e" || args[n] == "-y" {
+			flag = cmd.Flags().ShorthandLookup(args[n][1:])
+		} else if !long || flag == nil {
 			break
 		}
 		if n++; !hasValue && flag.NoOptDefVal == "" {
@@ -172,14 +175,16 @@ func (a *App) runStep(cmd *cobra.Command, o *stepOptions, args []string) error {
 		}
 	}
 	stdout, stderr := capture.New(captured, captured), capture.New(captured, captured)
+	var terminal *console.Console
 	if o.json {
-		step.Stdout, step.Stderr, step.Terminal = stdout, stderr, console.New(a.Stdin, nil, nil, step.Shell)
+		step.Stdout, step.Stderr, terminal = stdout, stderr, console.New(a.Stdin, nil, nil, step.Shell)
 	} else {
-		step.Stdout, step.Stderr, step.Terminal = a.Stdout, a.Stderr, console.New(a.Stdin, a.Stdout, a.Stderr, step.Shell)
+		step.Stdout, step.Stderr, terminal = a.Stdout, a.Stderr, console.New(a.Stdin, a.Stdout, a.Stderr, step.Shell)
 		if console.SameFile(a.Stdout, a.Stderr) {
 			step.Stderr = a.Stdout
 		}
 	}
+	step.Terminal = terminal
 
 	r := a.Runner(runner.Config{Flags: o.flags, Confirm: func(question string) bool {
 		return o.yes || console.Confirm(a.Stdin, a.Stderr, termtext.Line(question))
@@ -199,6 +204,9 @@ func (a *App) runStep(cmd *cobra.Command, o *stepOptions, args []string) error {
 		if printErr := a.JSON(result); printErr != nil {
 			return Exit{runner.StatusRefused, errors.Join(err, printErr)}
 		}
+	}
+	if receipt.Outcome == journal.Cancelled && *receipt.ExitCode == 128+int(syscall.SIGINT) {
+		a.last = terminal.PassInterrupt
 	}
 	return Exit{*receipt.ExitCode, err}
 }

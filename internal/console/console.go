@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-	"golang.org/x/term"
 
 	"cordon/sandbox"
 )
@@ -26,8 +25,9 @@ import (
 type Console struct {
 	stdin, stdout, stderr *os.File // nil unless it is a terminal
 	screen                *os.File // shows the box's terminal
-	// raw hands every key to the box. In a pipeline another program may want the terminal, so it stays as it is.
-	raw bool
+	keyboard              *os.File
+	keys                  keys
+	interrupted           bool // the last key was Ctrl-C
 
 	control, device *os.File
 	signal          func(os.Signal)
@@ -37,7 +37,7 @@ type Console struct {
 	relays          sync.WaitGroup
 
 	mu        sync.Mutex
-	saved     *term.State
+	saved     *unix.Termios
 	interrupt interrupt
 }
 
@@ -50,9 +50,11 @@ func New(stdin, stdout, stderr *os.File, shell bool) *Console {
 		c.stderr = nil
 	}
 	c.screen = cmp.Or(c.stdout, c.stderr, c.stdin)
-	if c.stdin != nil && stdout != nil {
-		info, err := stdout.Stat()
-		c.raw = err == nil && info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) == 0
+	c.keyboard, c.keys = cmp.Or(c.stdin, c.screen), wholeLines
+	if c.stdin == nil {
+		c.keys = onDemand
+	} else if info, err := stdout.Stat(); err == nil && info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) == 0 {
+		c.keys = allKeys
 	}
 	return c
 }
@@ -99,7 +101,7 @@ func (c *Console) Attach(box sandbox.Box, cmd *sandbox.Command, observer io.Writ
 		}
 		signal.Notify(c.events, syscall.SIGWINCH)
 	}
-	if c.raw {
+	if c.keys == allKeys {
 		// Ctrl-Z went to the box, so pass it on to this job. Where no shell would resume the job, the kernel ignores it.
 		cmd.Stopped = func() { c.suspend(0, syscall.SIGTSTP) }
 	} else if !signal.Ignored(syscall.SIGTSTP) {
@@ -110,7 +112,9 @@ func (c *Console) Attach(box sandbox.Box, cmd *sandbox.Command, observer io.Writ
 			if sig == syscall.SIGTSTP {
 				c.suspend(os.Getpid(), syscall.SIGSTOP)
 			}
-			c.copySize()
+			if c.copySize(); sig == syscall.SIGWINCH && c.keys == onDemand {
+				send(sig) // the box's terminal controls no job that it could tell
+			}
 		}
 	}()
 	return nil
@@ -125,10 +129,10 @@ func (c *Console) open(box sandbox.Box, cmd *sandbox.Command, observer io.Writer
 	}
 	// In the background the modes are those of the shell's prompt, and the defaults serve better.
 	modes := termios(c.device)
-	if outer := termios(c.screen); outer != nil && c.raw && c.foreground() {
+	if outer := termios(c.screen); outer != nil && c.keys == allKeys && c.foreground() {
 		modes = outer
 	}
-	if !c.raw && modes != nil { // the user's terminal has done all this already
+	if c.keys != allKeys && modes != nil { // the user's terminal has done all this already
 		modes.Lflag &^= unix.ECHO | unix.ISIG
 		modes.Oflag &^= unix.OPOST
 	}
@@ -144,9 +148,9 @@ func (c *Console) open(box sandbox.Box, cmd *sandbox.Command, observer io.Writer
 	}
 	if c.stdin != nil {
 		cmd.Stdin = c.device
-		c.takeKeyboard()
-		c.relays.Go(c.relayInput)
 	}
+	c.takeKeyboard()
+	c.relays.Go(c.relayInput)
 	c.relays.Go(func() { c.relayOutput(observer) })
 	return nil
 }
@@ -160,52 +164,6 @@ func (c *Console) copySize() {
 			use(c.control, func(to int) { _ = unix.IoctlSetWinsize(to, unix.TIOCSWINSZ, size) })
 		}
 	})
-}
-
-// foreground reports whether this job may use the keyboard without being stopped.
-func (c *Console) foreground() bool {
-	group, err := unix.IoctlGetInt(int(c.stdin.Fd()), unix.TIOCGPGRP)
-	return err != nil || group == syscall.Getpgrp()
-}
-
-// takeKeyboard reports whether input is this step's to read.
-func (c *Console) takeKeyboard() bool {
-	if !c.foreground() {
-		return false
-	}
-	if !c.raw {
-		modes := termios(c.stdin)
-		return modes != nil && modes.Lflag&unix.ICANON != 0 // otherwise a pager further down the pipeline has it
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.saved == nil && !c.detached.Load() {
-		c.saved, _ = term.MakeRaw(int(c.stdin.Fd()))
-	}
-	return true
-}
-
-// releaseKeyboard needs c.mu.
-func (c *Console) releaseKeyboard() {
-	if c.saved != nil {
-		_ = term.Restore(int(c.stdin.Fd()), c.saved) // it fails only if the terminal is gone
-		c.saved = nil
-	}
-}
-
-// suspend stops the whole box and then this process, and resumes both together.
-func (c *Console) suspend(pid int, stop syscall.Signal) {
-	c.signal(syscall.SIGSTOP)
-	c.mu.Lock()
-	c.releaseKeyboard()
-	_ = syscall.Kill(pid, stop)
-	time.Sleep(50 * time.Millisecond) // the signal may reach another thread first
-	c.mu.Unlock()
-	if c.stdin != nil {
-		c.takeKeyboard()
-	}
-	c.copySize()
-	c.signal(syscall.SIGCONT)
 }
 
 // Detach shows the rest of the output and restores the user's terminal.
@@ -223,5 +181,6 @@ func (c *Console) Detach() (interrupted bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.releaseKeyboard()
-	return c.interrupt.end()
+	c.interrupted = c.interrupt.end()
+	return c.interrupted
 }

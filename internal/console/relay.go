@@ -38,7 +38,7 @@ func (c *Console) relayOutput(observer io.Writer) {
 func (c *Console) relayInput() {
 	buf := make([]byte, 4096, 4097)
 	for !c.detached.Load() {
-		fds := []unix.PollFd{{Fd: int32(c.wake[0].Fd()), Events: unix.POLLIN}, {Fd: int32(c.stdin.Fd()), Events: unix.POLLIN}}
+		fds := []unix.PollFd{{Fd: int32(c.wake[0].Fd()), Events: unix.POLLIN}, {Fd: int32(c.keyboard.Fd()), Events: unix.POLLIN}}
 		if !c.takeKeyboard() {
 			_, _ = unix.Poll(fds[:1], int(recheck.Milliseconds()))
 			continue
@@ -53,9 +53,9 @@ func (c *Console) relayInput() {
 			return
 		}
 		keys := buf[:n]
-		if c.raw {
+		if c.keys == allKeys {
 			c.noteKeys(keys)
-		} else if n == 0 || keys[n-1] != '\n' {
+		} else if c.keys == wholeLines && (n == 0 || keys[n-1] != '\n') {
 			keys = append(keys, endOfFile) // what ended the line on the user's terminal
 		}
 		if _, err := c.control.Write(keys); err != nil {

@@ -8,8 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-
-	"github.com/BurntSushi/toml"
 )
 
 var cargo = ecosystem{
@@ -23,15 +21,9 @@ var cargo = ecosystem{
 }
 
 func cargoPackages(source string, lockfile []byte) (all []pkg) {
-	var lock struct {
-		Package []struct{ Name, Version, Checksum string }
-	}
-	if toml.Unmarshal(lockfile, &lock) != nil {
-		return nil
-	}
 	// Only the public registry: another one needs configuration that steps do not get.
 	registries, _ := fs.Glob(os.DirFS(source), "cache/index.crates.io-*")
-	for _, p := range lock.Package {
+	for _, p := range crates(lockfile) {
 		if p.Checksum == "" || p.Name == "" || strings.ContainsAny(p.Name, "/.\n") || strings.ContainsAny(p.Version, "/\n") {
 			continue
 		}
@@ -41,7 +33,27 @@ func cargoPackages(source string, lockfile []byte) (all []pkg) {
 				data, err := os.ReadFile(filepath.Join(source, crate))
 				sum := sha256.Sum256(data)
 				return err == nil && hex.EncodeToString(sum[:]) == p.Checksum
-			}})
+			}, ""})
+		}
+	}
+	return all
+}
+
+type crate struct{ Name, Version, Checksum string }
+
+// crates reads the lines that Cargo writes. A TOML parser would recurse without bound on a hostile file.
+func crates(lockfile []byte) (all []crate) {
+	var c crate
+	for line := range strings.Lines(string(lockfile)) {
+		key, value, _ := strings.Cut(strings.TrimSpace(line), " = ")
+		switch value = strings.Trim(value, `"`); key {
+		case "name":
+			c = crate{Name: value}
+		case "version":
+			c.Version = value
+		case "checksum":
+			c.Checksum = value
+			all = append(all, c)
 		}
 	}
 	return all

@@ -23,9 +23,9 @@ import (
 )
 
 const (
-	mountDir    = "/run/cordon/deps/"
-	maxLockfile = 256 << 20
-	maxTopLevel = 200 // entries searched for the projects of a monorepo
+	mountDir     = "/run/cordon/deps/"
+	maxLockfiles = 64 << 20 // bytes of one ecosystem, all together
+	maxTopLevel  = 200      // entries searched for the projects of a monorepo
 )
 
 // ecosystem is one package manager.
@@ -45,6 +45,7 @@ type ecosystem struct {
 type pkg struct {
 	paths   []string // the first decides whether it is there; the others are optional
 	genuine func() bool
+	busy    string // exists while the package manager is still writing it
 }
 
 var ecosystems = []ecosystem{goModules, npm, cargo}
@@ -170,14 +171,15 @@ func projectDirs(root *os.Root, start string) []string {
 }
 
 func readLockfiles(root *os.Root, dirs, names []string) (found [][]byte) {
+	room := int64(maxLockfiles)
 	for _, dir := range dirs {
 		for _, name := range names {
 			// One plain call answers for the usual case of no such file.
 			if name = filepath.Join(dir, name); syscall.Access(filepath.Join(root.Name(), name), 0) != nil {
 				continue
 			}
-			if data, err := rootfile.Read(root, name, maxLockfile); err == nil {
-				found = append(found, data)
+			if data, err := rootfile.Read(root, name, room); err == nil {
+				found, room = append(found, data), room-int64(len(data))
 			}
 		}
 	}

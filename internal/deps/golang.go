@@ -59,14 +59,13 @@ func goPackages(source string, sums []byte) (all []pkg) {
 				data, err := os.ReadFile(filepath.Join(source, download+".mod"))
 				sum := sha256.Sum256(fmt.Appendf(nil, "%x  go.mod\n", sha256.Sum256(data)))
 				return err == nil && "h1:"+base64.StdEncoding.EncodeToString(sum[:]) == want
-			}})
+			}, ""})
 			continue
 		}
 		all = append(all, pkg{[]string{path + "@" + version, download + ".ziphash", download + ".zip"}, func() bool {
 			sum, _ := os.ReadFile(filepath.Join(source, download+".ziphash"))
-			_, err := os.Lstat(filepath.Join(source, download+".partial")) // the go command is still extracting it
-			return err != nil && strings.TrimSpace(string(sum)) == want
-		}})
+			return strings.TrimSpace(string(sum)) == want
+		}, download + ".partial"})
 	}
 	return all
 }

@@ -47,7 +47,7 @@ func npmPackages(_ string, lockfile []byte) (all []pkg) {
 			encoded, _ := strings.CutPrefix(integrity, "sha512-")
 			if sum, err := base64.StdEncoding.DecodeString(encoded); err == nil && len(sum) == sha512.Size {
 				name := hex.EncodeToString(sum)
-				all = append(all, pkg{[]string{filepath.Join("sha512", name[:2], name[2:4], name[4:])}, func() bool { return true }})
+				all = append(all, pkg{[]string{filepath.Join("sha512", name[:2], name[2:4], name[4:])}, func() bool { return true }, ""})
 			}
 		}
 	}

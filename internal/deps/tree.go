@@ -72,7 +72,7 @@ func (t tree) update(packages func() []pkg) error {
 		if _, err := os.Lstat(filepath.Join(t.files(), p.paths[0])); err == nil {
 			continue
 		}
-		if !t.has(p.paths[0]) {
+		if !t.has(p.paths[0]) || p.busy != "" && t.has(p.busy) {
 			lacking.WriteString(p.paths[0] + "\n")
 			continue
 		}

@@ -13,6 +13,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 	"slices"
 	"strings"
@@ -25,6 +26,7 @@ const (
 )
 
 const (
+	flagAssumeValid  = 0x8000
 	flagExtended     = 0x4000
 	flagSkipWorktree = 0x4000 // among the extended flags
 	nameMask         = 0x0fff
@@ -58,6 +60,22 @@ func (e *Entry) SetSkipped(on bool) {
 	if e.extended &^= flagSkipWorktree; on {
 		e.extended |= flagSkipWorktree
 	}
+}
+
+// Assumed reports whether Git takes the entry's file for unchanged without looking.
+func (e *Entry) Assumed() bool { return e.flags&flagAssumeValid != 0 }
+
+// SetAssumed sets the assume-unchanged flag.
+func (e *Entry) SetAssumed(on bool) {
+	if e.flags &^= flagAssumeValid; on {
+		e.flags |= flagAssumeValid
+	}
+}
+
+// ForgetFile clears what is cached about the entry's file, so that Git compares its content.
+func (e *Entry) ForgetFile() {
+	clear(e.stat[:24])
+	clear(e.stat[28:])
 }
 
 // Owner is a uid and a gid.
@@ -223,12 +241,17 @@ func Encode(entries []Entry, hashSize int) []byte {
 	return append(out, Sum(out, hashSize)...)
 }
 
-// Sum hashes data as a repository with that size of hash does.
-func Sum(data []byte, hashSize int) []byte {
-	if hashSize == sha256.Size {
-		sum := sha256.Sum256(data)
-		return sum[:]
+// NewHash returns the hash of a repository whose object names have this size.
+func NewHash(size int) hash.Hash {
+	if size == sha256.Size {
+		return sha256.New()
 	}
-	sum := sha1.Sum(data)
-	return sum[:]
+	return sha1.New()
+}
+
+// Sum hashes data with NewHash.
+func Sum(data []byte, hashSize int) []byte {
+	h := NewHash(hashSize)
+	h.Write(data)
+	return h.Sum(nil)
 }

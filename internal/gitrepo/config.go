@@ -25,8 +25,8 @@ const (
 // setting is an entry, and what is known of the file that it came from.
 type setting struct {
 	gitconfig.Entry
-	active bool // every condition on the way to it holds now
-	inside bool // its file lies in the workspace or the Git directory
+	active bool   // every condition on the way to it holds now
+	source string // its file, if that lies in the workspace or the Git directory
 }
 
 func readConfig(name string) ([]gitconfig.Entry, error) {
@@ -58,8 +58,11 @@ func (ld *loader) load(name string, active bool, depth int) ([]setting, error) {
 	}
 	resolved := resolve("/", name)
 	inCommon := ld.repo.Common != "" && linkpath.Within(ld.repo.Common, resolved)
+	var source string
 	if inCommon {
-		ld.layout.Configs = append(ld.layout.Configs, resolved)
+		source, ld.layout.Configs = resolved, append(ld.layout.Configs, resolved)
+	} else if linkpath.Within(ld.layout.Root, resolved) {
+		source, ld.layout.Included = resolved, append(ld.layout.Included, resolved)
 	}
 	if !inCommon || resolved != name {
 		ld.layout.Executed = append(ld.layout.Executed, name)
@@ -71,7 +74,7 @@ func (ld *loader) load(name string, active bool, depth int) ([]setting, error) {
 	var all []setting
 	for _, e := range entries {
 		if e.Name != "path" || e.Section != "include" && e.Section != "includeif" {
-			all = append(all, setting{e, active, inCommon || linkpath.Within(ld.layout.Root, resolved)})
+			all = append(all, setting{e, active, source})
 			continue
 		}
 		holds := active && (e.Section == "include" || ld.condition(e.Subsection, filepath.Dir(resolved)))
@@ -131,7 +134,7 @@ func (l *Layout) loadAll(repo *Repo, names ...string) ([]setting, error) {
 }
 
 func (l *Layout) userConfig(repo *Repo) ([]setting, error) {
-	names := []string{cmp.Or(os.Getenv("XDG_CONFIG_HOME"), expandHome("~/.config")) + "/git/config", expandHome("~/.gitconfig")}
+	names := []string{userGitDir() + "/config", expandHome("~/.gitconfig")}
 	if only, set := os.LookupEnv("GIT_CONFIG_GLOBAL"); set {
 		names = []string{only}
 	}
@@ -148,8 +151,8 @@ func (l *Layout) configure(repo *Repo) error {
 	}
 	for _, s := range local {
 		// An include from elsewhere could name any file of the user's, and so put it in the box.
-		if s.active && s.inside {
-			repo.Config = append(repo.Config, s.Entry)
+		if s.active && s.source != "" {
+			repo.Config, repo.Sources = append(repo.Config, s.Entry), append(repo.Sources, s.source)
 		}
 	}
 	repo.HashSize = hashSize(repo.Config)
@@ -159,16 +162,50 @@ func (l *Layout) configure(repo *Repo) error {
 	}
 	all := append(user, local...)
 	if len(l.Repos) == 0 {
-		l.Identity = identity(all)
+		l.Identity, l.Ignore = identity(all), ignoreFile(user)
 	}
 	l.addHooks(repo, filepath.Join(repo.Common, "hooks"))
 	for _, s := range all {
-		if s.Key() == "core.hookspath" && s.Value != "" {
-			l.addHooks(repo, absolute(repo.WorkTree, expandHome(s.Value)))
+		switch {
+		case s.Key() == "core.hookspath" && s.Value != "":
+			if l.addHooks(repo, absolute(repo.WorkTree, expandHome(s.Value))); s.active {
+				repo.HooksPath = expandHome(s.Value)
+			}
+		case s.Section == "filter" && s.active && s.source == "" && !slices.Contains(repo.Filters, s.Subsection):
+			repo.Filters = append(repo.Filters, s.Subsection)
+		case s.Section == "credential" && s.Name == "helper":
+			l.addCredentialStore(repo, s.Value)
 		}
 	}
 	l.addConfigs(repo.Common)
 	return nil
+}
+
+// addCredentialStore finds the file of a helper such as `store --file .git/logins`.
+func (l *Layout) addCredentialStore(repo *Repo, helper string) {
+	_, file, found := strings.Cut(helper, "--file")
+	file = resolve(repo.WorkTree, expandHome(strings.Trim(file, `= '"`)))
+	if found && linkpath.Within(repo.Common, file) {
+		l.Configs = append(l.Configs, file)
+	} else if found && linkpath.Within(l.Root, file) {
+		l.Included = append(l.Included, file)
+	}
+}
+
+// ignoreFile reads the user's global patterns. Without them, a step's `git add` or `git clean` would take private files.
+func ignoreFile(user []setting) []byte {
+	name := userGitDir() + "/ignore"
+	for _, s := range user {
+		if s.active && s.Key() == "core.excludesfile" {
+			name = expandHome(s.Value)
+		}
+	}
+	patterns, _ := rootfile.ReadPath(name, gitconfig.MaxSize) // Git does not mind its absence either
+	return patterns
+}
+
+func userGitDir() string {
+	return cmp.Or(os.Getenv("XDG_CONFIG_HOME"), expandHome("~/.config")) + "/git"
 }
 
 func (l *Layout) addHooks(repo *Repo, dir string) {

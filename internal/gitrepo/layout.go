@@ -29,7 +29,11 @@ type Repo struct {
 	Common   string // GitDir, unless this is a linked worktree
 	// Config is the repository's own configuration, with the includes that lie in the workspace or in Common.
 	Config   []gitconfig.Entry
+	Sources  []string // the file that each entry of Config comes from
 	HashSize int
+	// Filters names the content filters that are defined elsewhere. HooksPath is core.hooksPath, wherever it is set.
+	Filters   []string
+	HooksPath string
 }
 
 // Layout is everything about a workspace that the host's Git reads or executes.
@@ -40,13 +44,17 @@ type Layout struct {
 	DotGits  []string // each work tree's .git, whether or not it exists
 	Executed []string // hooks and included configuration files, wherever they lie
 	Configs  []string // files in the Git directories that may hold credentials
+	Included []string // configuration files among the workspace's own
 	Identity []gitconfig.Entry
+	Ignore   []byte // the user's own patterns of files to ignore
 	Notices  []string
+
+	cacheDir string
 }
 
-// Discover reads the layout of the workspace at the canonical path root.
-func Discover(root string) (*Layout, error) {
-	l := &Layout{Root: root}
+// Discover reads the layout of the workspace at the canonical path root. cacheDir keeps what it learns from a large index.
+func Discover(root, cacheDir string) (*Layout, error) {
+	l := &Layout{Root: root, cacheDir: cacheDir}
 	if err := l.add(root); err != nil {
 		return nil, err
 	}
@@ -58,12 +66,12 @@ func Discover(root string) (*Layout, error) {
 		outer := &Layout{Root: top}
 		if repo := outer.locate(top); repo != nil {
 			err := outer.configure(repo)
-			l.Executed, l.Identity = outer.Executed, outer.Identity
+			l.Executed, l.Included, l.Identity, l.Ignore = outer.Executed, outer.Included, outer.Identity, outer.Ignore
 			return l, err
 		}
 	}
 	user, err := l.userConfig(&Repo{WorkTree: root, GitDir: filepath.Join(root, ".git")})
-	l.Identity = identity(user)
+	l.Identity, l.Ignore = identity(user), ignoreFile(user)
 	return l, err
 }
 
@@ -77,7 +85,7 @@ func (l *Layout) add(workTree string) error {
 	}
 	l.DotGits = append(l.DotGits, dotGit)
 	repo := l.locate(workTree)
-	if repo == nil {
+	if repo == nil || slices.ContainsFunc(l.Repos, func(r *Repo) bool { return r.Common == repo.Common }) {
 		return nil
 	}
 	if err := l.configure(repo); err != nil {
@@ -127,38 +135,6 @@ func workTreeOf(gitDir string) string {
 		return resolve(gitDir, dir)
 	}
 	return ""
-}
-
-// submodules lists work trees from the Git directory too, because a step can edit .gitmodules.
-func (l *Layout) submodules(repo *Repo) []string {
-	var found []string
-	for _, gitDir := range moduleDirs(filepath.Join(repo.GitDir, "modules")) {
-		found = append(found, workTreeOf(gitDir))
-	}
-	entries, _ := readConfig(filepath.Join(repo.WorkTree, ".gitmodules")) // Git reports a broken one
-	for _, e := range entries {
-		if e.Section == "submodule" && e.Name == "path" && filepath.IsLocal(e.Value) {
-			found = append(found, filepath.Join(repo.WorkTree, e.Value))
-		}
-	}
-	return slices.DeleteFunc(found, func(dir string) bool {
-		return !linkpath.Within(repo.WorkTree, dir) || resolve("/", dir) != dir || strings.Contains(dir[len(repo.WorkTree):]+"/", "/.git/")
-	})
-}
-
-// moduleDirs finds the Git directories below dir. A submodule's name may hold slashes.
-func moduleDirs(dir string) (found []string) {
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if child := filepath.Join(dir, entry.Name()); !entry.IsDir() {
-			continue
-		} else if _, err := os.Lstat(filepath.Join(child, "HEAD")); err == nil {
-			found = append(found, child)
-		} else {
-			found = append(found, moduleDirs(child)...)
-		}
-	}
-	return found
 }
 
 // Tracked returns those of names, at the top of the workspace, that its repository tracks.

@@ -1,8 +1,8 @@
 package gitstep
 
 import (
+	"fmt"
 	"path"
-	"slices"
 	"strings"
 )
 
@@ -17,26 +17,60 @@ const (
 	Checkout        // also protected files, to versions that are committed
 )
 
-// Classify says what the command needs. An unknown Git command or an alias may check out.
-func Classify(args []string) Access {
-	if len(args) == 0 || path.Base(args[0]) != "git" {
-		return NotGit
-	}
-	is := func(word, list string) bool { return slices.Contains(strings.Fields(list), word) }
-	for i := 1; i < len(args); i++ {
+// Command is a command line as far as Git is concerned.
+type Command struct {
+	git  bool
+	name string // Git's subcommand
+	verb string // the first operand after it
+}
+
+// ParseCommand finds the subcommand behind Git's own options.
+func ParseCommand(args []string) Command {
+	c := Command{git: len(args) > 0 && path.Base(args[0]) == "git"}
+	for i := 1; c.git && i < len(args) && c.verb == ""; i++ {
 		switch word := args[i]; {
-		case is(word, "-C -c --git-dir --work-tree --namespace --config-env --attr-source"):
+		case c.name == "" && oneOf(word, "-C -c --git-dir --work-tree --namespace --config-env --attr-source"):
 			i++
 		case strings.HasPrefix(word, "-"):
-		case is(word, `annotate blame cat-file check-attr check-ignore cherry count-objects describe diff diff-files diff-index
-			diff-tree for-each-ref fsck grep help log ls-files ls-tree merge-base name-rev range-diff rev-list rev-parse
-			shortlog show show-branch show-ref status var version whatchanged`):
-			return Reads
-		case is(word, "add branch clean commit config fetch gc init notes push reflog remote tag update-index update-ref"):
-			return Records
+		case c.name == "":
+			c.name = word
 		default:
-			return Checkout
+			c.verb = word
 		}
 	}
-	return Reads
+	return c
 }
+
+// Access says what the command needs. An unknown Git command or an alias may check out.
+func (c Command) Access() Access {
+	switch {
+	case !c.git || c.name == "clone": // a clone of a private directory would borrow objects that are gone afterwards
+		return NotGit
+	case c.name == "" || oneOf(c.name, `annotate blame cat-file check-attr check-ignore cherry count-objects describe diff diff-files
+		diff-index diff-tree for-each-ref fsck grep help log ls-files ls-tree merge-base name-rev range-diff rev-list rev-parse
+		shortlog show show-branch show-ref status var version whatchanged`):
+		return Reads
+	case oneOf(c.name, "add branch clean commit config fetch gc init notes push reflog remote tag update-index update-ref"):
+		return Records
+	}
+	return Checkout
+}
+
+// Check refuses a command that would leave a checkout without the Git directory that it points to.
+func (c Command) Check() error {
+	if c.name == "worktree" && oneOf(c.verb, "add move remove") || c.name == "submodule" && oneOf(c.verb, "add absorbgitdirs") {
+		return fmt.Errorf("`git %s %s` writes pointers, which a Git step never publishes; run it outside Cordon", c.name, c.verb)
+	}
+	return nil
+}
+
+// Notice says what the command will not achieve in a step, or is "".
+func (c Command) Notice() string {
+	if oneOf(c.name, "gc repack prune pack-refs maintenance") {
+		return fmt.Sprintf("`git %s` tidies only the step's private copy; run it outside Cordon", c.name)
+	}
+	return ""
+}
+
+// RemovesUntracked reports whether the command may try to take untracked files away.
+func (c Command) RemovesUntracked() bool { return c.name == "stash" || c.name == "clean" }

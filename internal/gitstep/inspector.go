@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"cordon/internal/capture"
-	"cordon/internal/rootfile"
 	"cordon/sandbox"
 )
 
@@ -29,6 +28,7 @@ const (
 	inspectorDir     = "/run/cordon/inspect"
 	untrustedObjects = "/run/cordon/untrusted"
 	realObjects      = "/run/cordon/objects"
+	maxListing       = 128 << 20
 	inspectorTimeout = time.Hour
 )
 
@@ -52,7 +52,7 @@ func (in *inspector) open() error {
 		"HEAD": {data: []byte("ref: refs/heads/none\n")}, "config": {data: []byte(config)}, "refs/.keep": {},
 		"objects/info/alternates": {data: []byte(realObjects + "\n")}, "objects/pack/.keep": {}, "loose/.keep": {},
 	}
-	if shallow, err := rootfile.ReadPath(r.Common+"/shallow", maxBytes); err == nil {
+	if shallow, err := r.readReal("shallow", maxBytes); err == nil {
 		files["shallow"] = file{data: shallow}
 	}
 	if err := errors.Join(os.RemoveAll(in.dir()), files.write(in.dir())); err != nil {
@@ -61,7 +61,7 @@ func (in *inspector) open() error {
 	var err error
 	in.box, err = in.host.Open([]sandbox.Mount{
 		{Kind: sandbox.Bind, Source: in.dir(), Target: inspectorDir},
-		{Kind: sandbox.Bind, Source: r.private() + "/objects", Target: untrustedObjects, ReadOnly: true},
+		{Kind: sandbox.Bind, Source: r.private + "/objects", Target: untrustedObjects, ReadOnly: true},
 		{Kind: sandbox.Bind, Source: r.Common + "/objects", Target: realObjects, ReadOnly: true},
 	})
 	return err
@@ -106,11 +106,21 @@ func (in *inspector) pipe(stdin io.Reader, stdout io.Writer, env []string, args 
 
 // git runs Git with lines as its input, and returns its output.
 func (in *inspector) git(lines []string, args ...string) (string, error) {
-	var out bytes.Buffer
+	var out boundedBuffer
 	var stdin io.Reader
 	if len(lines) > 0 {
 		stdin = strings.NewReader(strings.Join(lines, "\n") + "\n")
 	}
 	err := in.pipe(stdin, &out, nil, args...)
-	return out.String(), err
+	return out.text.String(), err
+}
+
+// boundedBuffer keeps a crafted tree, whose listing grows exponentially, from filling the host's memory.
+type boundedBuffer struct{ text bytes.Buffer }
+
+func (b *boundedBuffer) Write(p []byte) (int, error) {
+	if b.text.Len()+len(p) > maxListing {
+		return 0, fmt.Errorf("the listing is longer than %d MiB", maxListing>>20)
+	}
+	return b.text.Write(p)
 }

@@ -1,7 +1,6 @@
 package gitstep
 
 import (
-	"bytes"
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
@@ -21,7 +20,7 @@ const fewObjects = 100 // stored loose, as Git does with a small fetch
 
 // hasObjects reports whether the step stored any. It removes the step's list of alternates.
 func (r *repo) hasObjects() (bool, error) {
-	root, err := os.OpenRoot(r.private())
+	root, err := os.OpenRoot(r.private)
 	if err != nil {
 		return false, err
 	}
@@ -46,7 +45,7 @@ func (in *inspector) rehash() (files []string, err error) {
 		return nil, err
 	}
 	untrusted := "GIT_OBJECT_DIRECTORY=" + untrustedObjects
-	var names bytes.Buffer
+	var names boundedBuffer
 	if err := in.pipe(nil, &names, []string{untrusted}, "cat-file", "--batch-all-objects", "--batch-check=%(objectname)"); err != nil {
 		return nil, err
 	}
@@ -56,7 +55,7 @@ func (in *inspector) rehash() (files []string, err error) {
 	}
 	defer pack.Close()
 	alternates := "GIT_ALTERNATE_OBJECT_DIRECTORIES=" + realObjects
-	if err := in.pipe(&names, pack, []string{untrusted, alternates}, "pack-objects", "--stdout", "--local", "--delta-base-offset", "-q"); err != nil {
+	if err := in.pipe(&names.text, pack, []string{untrusted, alternates}, "pack-objects", "--stdout", "--local", "--delta-base-offset", "-q"); err != nil {
 		return nil, err
 	}
 	var header [12]byte
@@ -90,45 +89,49 @@ func (in *inspector) install(files []string) error {
 		return err
 	}
 	defer root.Close()
-	objects := in.repo.Common + "/objects"
-	dirs := map[string]bool{}
+	objects, err := os.OpenRoot(in.repo.Common + "/objects")
+	if err != nil {
+		return err
+	}
+	defer objects.Close()
+	dirs := map[string]bool{".": true}
 	for _, name := range files {
-		_, below, _ := strings.Cut(name, "/")
-		target := filepath.Join(objects, below)
-		dirs[objects], dirs[filepath.Dir(target)] = true, true
-		if err := installFile(root, name, target); err != nil {
-			return fmt.Errorf("store objects in %s: %w", objects, durable.Explain(err))
+		_, target, _ := strings.Cut(name, "/")
+		dirs[filepath.Dir(target)] = true
+		if err := installFile(root, name, objects, target); err != nil {
+			return fmt.Errorf("store objects in %s: %w", objects.Name(), durable.Explain(err))
 		}
 	}
 	for dir := range dirs {
-		if err := durable.Sync(dir); err != nil {
+		if err := durable.Sync(filepath.Join(objects.Name(), dir)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func installFile(root *os.Root, name, target string) error {
-	if _, err := os.Lstat(target); !errors.Is(err, fs.ErrNotExist) {
+func installFile(from *os.Root, name string, to *os.Root, target string) error {
+	if _, err := to.Lstat(target); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	source, err := rootfile.Open(root, name)
+	source, err := rootfile.Open(from, name)
 	if err != nil {
 		return err
 	}
 	defer source.Close()
-	if err := os.MkdirAll(filepath.Dir(target), 0o777); err != nil {
+	if err := to.MkdirAll(filepath.Dir(target), 0o777); err != nil {
 		return err
 	}
 	// Git ignores, and in time removes, a leftover with this prefix.
-	pending, err := os.OpenFile(filepath.Join(filepath.Dir(target), "tmp_obj_"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o444)
+	temporary := filepath.Join(filepath.Dir(target), "tmp_obj_"+rand.Text())
+	pending, err := to.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o444)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(pending.Name())
+	defer to.Remove(temporary)
 	_, err = io.Copy(pending, source)
 	if err := errors.Join(err, pending.Sync(), pending.Close()); err != nil {
 		return err
 	}
-	return os.Rename(pending.Name(), target)
+	return to.Rename(temporary, target)
 }

@@ -3,7 +3,6 @@ package gitstep
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -31,7 +30,7 @@ type proposal struct {
 }
 
 func (s *Step) propose(r *repo) (*proposal, error) {
-	after, others, err := readTree(r.private(), r.Own)
+	after, others, err := readTree(r.private, r.Own)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +46,7 @@ func (s *Step) propose(r *repo) (*proposal, error) {
 		}
 	}
 	for _, name := range others {
-		if name != "config" && !strings.HasSuffix(name, ".sample") && !oneOf(name, "gc.pid gc.log branches/ TAG_EDITMSG NOTES_EDITMSG") {
+		if name != "config" && !strings.HasSuffix(name, ".sample") && !oneOf(name, "gc.pid gc.log branches/ TAG_EDITMSG NOTES_EDITMSG BISECT_RUN") {
 			p.dropped = append(p.dropped, name)
 		}
 	}
@@ -74,7 +73,7 @@ func (p *proposal) proposeFiles() {
 		case stateFile:
 			var removed string
 			if p.files[name] = nil; exists {
-				p.files[name], removed = defuse(name, now.data)
+				p.files[name], removed = defuse(name, now.data, p.HashSize)
 			}
 			if removed != "" {
 				p.dropped = append(p.dropped, removed)
@@ -97,7 +96,7 @@ func (p *proposal) proposeConfig() {
 		}
 		return keys, err
 	}
-	root, err := os.OpenRoot(p.private())
+	root, err := os.OpenRoot(p.private)
 	var data []byte
 	if err == nil {
 		data, err = rootfile.Read(root, "config", gitconfig.MaxSize)
@@ -125,7 +124,7 @@ func (p *proposal) proposeConfig() {
 
 // proposeModules reports the Git directories of submodules that the step added.
 func (p *proposal) proposeModules(s *Step) {
-	root, err := os.OpenRoot(p.private())
+	root, err := os.OpenRoot(p.private)
 	if err != nil {
 		return
 	}
@@ -137,31 +136,6 @@ func (p *proposal) proposeModules(s *Step) {
 			p.dropped = append(p.dropped, name+"/")
 		}
 	}
-}
-
-func (p *proposal) proposeIndex(inside gitindex.Owner) (err error) {
-	name := p.Own + "index"
-	now, exists := p.after[name]
-	if p.reindexed = exists && !bytes.Equal(now.data, p.given[name].data); !p.reindexed {
-		p.entries = p.index
-		return nil
-	}
-	if p.entries, err = gitindex.Parse(now.data, p.HashSize); err != nil {
-		return fmt.Errorf("read the step's index: %w", err)
-	}
-	skipped := map[string]bool{}
-	for _, e := range p.index {
-		if e.Skipped() {
-			skipped[e.Path] = true
-		}
-	}
-	for i := range p.entries {
-		e := &p.entries[i]
-		if e.Reown(inside, p.owner); withinAny(p.hidden, e.Path) {
-			e.SetSkipped(skipped[e.Path])
-		}
-	}
-	return nil
 }
 
 // tips returns the objects that publishing would make reachable, and what else may name one.

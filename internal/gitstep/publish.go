@@ -66,21 +66,19 @@ func (s *Step) Publish(host Host, guarded Guarded, changes []hold.Change) (Repor
 	}
 	report.Revert = unexplained
 
+	var err error
 	if report.Unpublished = s.consent(guarded, own, &report); report.Unpublished == "" {
-		err := publish(host, proposals)
-		if clash := new(conflictError); errors.As(err, clash) {
-			report.Unpublished = clash.what
-		} else {
-			return report, err
+		if err = publish(host, proposals); err == nil {
+			return report, nil
+		} else if clash := new(conflictError); errors.As(err, clash) {
+			report.Unpublished, err = clash.what, nil
 		}
 	}
 	for _, p := range proposals {
-		names, err := p.rescue(host, p.after)
-		if report.Rescued = append(report.Rescued, names...); err != nil {
-			return report, err
-		}
+		names, rescueErr := p.rescue(host, p.after)
+		report.Rescued, err = append(report.Rescued, names...), errors.Join(err, rescueErr)
 	}
-	return report, nil
+	return report, err
 }
 
 // examine stores the repository's new objects, which harm nothing until a ref names them. It returns
@@ -99,10 +97,13 @@ func (s *Step) examine(r *repo, host Host, guarded Guarded, changes []hold.Chang
 	if own, err = v.own(); err != nil {
 		return nil, nil, nil, err
 	}
+	unexplained, err := v.notCheckedOut()
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	ruled := r.relatives(guarded.Ruled)
 	for _, c := range changes {
-		if ok, err := v.checkedOut(c); err != nil {
-			return nil, nil, nil, err
-		} else if !ok || withinAny(r.relatives(guarded.Ruled), c.Path) {
+		if unexplained[c.Path] || withinAny(ruled, c.Path) {
 			left = append(left, c)
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"cordon/internal/flat"
@@ -38,7 +37,7 @@ func (r *repo) rescue(host Host, after tree) (names []string, err error) {
 	for _, name := range slices.Sorted(maps.Keys(tips)) {
 		ref := rescued + host.ID + "/" + name
 		if _, err := os.Lstat(r.Common + "/" + ref); err != nil { // an earlier rescue may have been cut short
-			ops = append(ops, locktx.Op{Path: r.Common + "/" + ref, Action: locktx.Write, Data: []byte(tips[name] + "\n")})
+			ops = append(ops, locktx.Op{Dir: r.Common, Path: ref, Action: locktx.Write, Data: []byte(tips[name] + "\n")})
 		}
 		names = append(names, ref)
 	}
@@ -93,7 +92,7 @@ func (a *Abandoned) Rescue(host Host) (map[string][]string, error) {
 		if _, err := os.Stat(o.Common); errors.Is(err, fs.ErrNotExist) {
 			continue // the user has removed the repository
 		}
-		r := &repo{origin: o, dir: filepath.Join(a.dir, strconv.Itoa(i))}
+		r := newRepo(a.dir, i, o)
 		names, err := r.salvage(host)
 		if err != nil {
 			return found, fmt.Errorf("rescue commits for %s: %w", r.WorkTree, err)
@@ -106,7 +105,7 @@ func (a *Abandoned) Rescue(host Host) (map[string][]string, error) {
 }
 
 func (r *repo) salvage(host Host) ([]string, error) {
-	after, _, err := readTree(r.private(), r.Own)
+	after, _, err := readTree(r.private, r.Own)
 	if err != nil {
 		return nil, err
 	}

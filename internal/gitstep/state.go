@@ -2,6 +2,7 @@ package gitstep
 
 import (
 	"path"
+	"slices"
 	"strings"
 
 	"cordon/internal/gitconfig"
@@ -35,11 +36,24 @@ func isState(name string) bool {
 	return false
 }
 
-// defuse removes from a state file whatever would make the host's Git start a program when it continues.
+// defuse removes from a state file whatever would make the host's Git start a program, or reach an unknown commit, when it continues.
 // It returns nil if nothing of the file may stay, and says what it removed.
-func defuse(name string, data []byte) (kept []byte, removed string) {
+func defuse(name string, data []byte, hashSize int) (kept []byte, removed string) {
 	text := strings.TrimSpace(string(data))
-	switch path.Base(name) {
+	base := path.Base(name)
+	// Git would resolve anything else there as a revision, which could name a commit that was never vetted.
+	if oneOf(base, pseudoRefs+" AUTO_MERGE onto orig-head autostash amend stopped-sha squash-onto abort-safety head original-commit") {
+		for line := range strings.Lines(text) {
+			if id, _, _ := strings.Cut(strings.TrimSpace(line), "\t"); !isID(id, hashSize) && strings.Trim(id, "0") != "" {
+				return nil, name
+			}
+		}
+	}
+	switch base {
+	case "head-name", "BISECT_START":
+		if text != "detached HEAD" && (!ordinaryRef("refs/heads/"+text) || strings.Contains(text, "cordon/")) {
+			return nil, name
+		}
 	case "git-rebase-todo", "todo":
 		if kept = withoutExec(data); len(kept) != len(data) {
 			removed = "the exec lines of " + name
@@ -77,28 +91,76 @@ func defuse(name string, data []byte) (kept []byte, removed string) {
 }
 
 func withoutExec(todo []byte) []byte {
-	const harmless = "pick p revert reword r edit e squash s fixup f break b drop d label l reset t merge m update-ref u noop"
 	kept := []byte{}
 	for line := range strings.Lines(string(todo)) {
-		if words := strings.Fields(line); len(words) == 0 || strings.ContainsAny(words[0][:1], "#;@!$%^&|:") || oneOf(words[0], harmless) {
+		if _, harmless := instruction(line); harmless {
 			kept = append(kept, line...)
 		}
 	}
 	return kept
 }
 
-// mentions returns what could name a commit in a state file: full hashes, and a to-do line's argument.
+// instruction returns the commits and labels that a to-do line names, and whether it may be published.
+func instruction(line string) (operands []string, harmless bool) {
+	words := strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t\r\n", r) })
+	if len(words) == 0 || strings.ContainsAny(words[0][:1], "#;@!$%^&|:") || oneOf(words[0], "break b noop label l") {
+		return nil, true
+	}
+	verb, operands := words[0], slices.DeleteFunc(words[1:], func(word string) bool { return word == "-C" || word == "-c" })
+	switch {
+	case len(operands) == 0:
+		return nil, false
+	case oneOf(verb, "update-ref u"):
+		return nil, ordinaryRef(operands[0])
+	case oneOf(verb, "reset t") && operands[0] == "[new":
+		return nil, true
+	case oneOf(verb, "merge m"):
+		if end := slices.Index(operands, "#"); end >= 0 {
+			operands = operands[:end]
+		}
+	case oneOf(verb, "pick p revert reword r edit e squash s fixup f drop d reset t"):
+		operands = operands[:1]
+	default:
+		return nil, false
+	}
+	return operands, !slices.ContainsFunc(operands, func(word string) bool { return word[0] == '-' || strings.ContainsAny(word, "/:@~^.") })
+}
+
+// mentions returns what could name a commit in a state file.
 func mentions(name string, data []byte, hashSize int) (names []string) {
-	todo := strings.HasSuffix(name, "todo")
 	for line := range strings.Lines(string(data)) {
-		if todo && strings.HasPrefix(line, "#") {
+		if strings.HasSuffix(name, "todo") {
+			operands, _ := instruction(line)
+			names = append(names, operands...)
 			continue
 		}
-		for i, word := range strings.Fields(line) {
-			if isID(word, hashSize) || todo && i >= 1 && i <= 3 && !strings.ContainsAny(word[:1], "-^#") && !strings.Contains(word, "..") && !strings.Contains(word, "^") {
+		for word := range strings.FieldsSeq(strings.ToLower(line)) {
+			if isID(word, hashSize) || strings.HasSuffix(name, "BISECT_START") && word[0] != '-' {
 				names = append(names, word)
 			}
 		}
 	}
 	return names
+}
+
+// isPatch reports whether name is a mail or a patch that `git am` may still apply.
+func isPatch(name string) bool {
+	dir, base := path.Split(name)
+	return strings.HasSuffix(dir, "rebase-apply/") && (base == "patch" || strings.Trim(base, "0123456789") == "")
+}
+
+// mayName reports whether a patch could touch a path with one of these components. An encoding could hide any.
+func mayName(patch []byte, components []string) bool {
+	for line := range strings.Lines(string(patch)) {
+		lower := strings.ToLower(line)
+		if strings.HasPrefix(lower, "content-transfer-encoding") && !oneOf(strings.TrimSpace(lower[min(len(lower), 26):]), "7bit 8bit") ||
+			strings.HasPrefix(lower, " ") && oneOf(strings.TrimSpace(lower), "base64 quoted-printable") || strings.Contains(lower, "format=flowed") {
+			return true
+		}
+		if verb, _, _ := strings.Cut(line, " "); oneOf(verb, "diff --- +++ rename copy") && (strings.Contains(line, `\0`) || strings.Contains(line, `\1`) ||
+			slices.ContainsFunc(components, func(name string) bool { return strings.Contains(line, name) })) {
+			return true
+		}
+	}
+	return false
 }

@@ -44,13 +44,17 @@ type Step struct {
 // repo is one repository and its private copy.
 type repo struct {
 	origin
-	dir    string // holds the private copy, and later the checked objects
-	config []gitconfig.Entry
-	base   tree // the real directory at the start
-	given  tree // what the step got
-	index  []gitindex.Entry
-	owner  gitindex.Owner
-	hidden []string // relative to the work tree
+	dir       string // holds the private copy, and later the checked objects
+	private   string
+	config    []gitconfig.Entry
+	sources   []string // of config
+	filters   []string
+	hooksPath string
+	base      tree // the real directory at the start
+	given     tree // what the step got
+	index     []gitindex.Entry
+	owner     gitindex.Owner
+	hidden    []string // relative to the work tree
 }
 
 // origin is what it takes to rescue a repository's commits after the step's owner has died.
@@ -68,14 +72,27 @@ type manifest struct {
 	Repos []origin
 }
 
-func (r *repo) private() string { return filepath.Join(r.dir, "private") }
+func newRepo(stepDir string, i int, o origin) *repo {
+	dir := filepath.Join(stepDir, strconv.Itoa(i))
+	return &repo{origin: o, dir: dir, private: filepath.Join(dir, "private")}
+}
+
+// readReal reads a file of the real Git directory. That may come from a download, so no link leads out of it.
+func (r *repo) readReal(name string, limit int64) ([]byte, error) {
+	root, err := os.OpenRoot(r.Common)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	return rootfile.Read(root, name, limit)
+}
 
 // Begin reads the workspace's repositories. dir is an empty scratch directory outside every box.
 func Begin(dir string, layout *gitrepo.Layout, access Access, user sandbox.User) (*Step, error) {
 	s := &Step{dir: dir, root: layout.Root, access: access, user: user}
 	for i, actual := range layout.Repos {
-		r := &repo{dir: filepath.Join(dir, strconv.Itoa(i)), config: actual.Config}
-		r.origin = origin{WorkTree: actual.WorkTree, Common: actual.Common, HashSize: actual.HashSize}
+		r := newRepo(dir, i, origin{WorkTree: actual.WorkTree, Common: actual.Common, HashSize: actual.HashSize})
+		r.config, r.sources, r.filters, r.hooksPath = actual.Config, actual.Sources, actual.Filters, actual.HooksPath
 		if actual.GitDir != actual.Common {
 			r.Own = actual.GitDir[len(actual.Common)+1:] + "/"
 		}
@@ -134,18 +151,19 @@ func withinAny(dirs []string, name string) bool {
 }
 
 // Prepare writes the private directories and returns their mounts. hidden lists the paths that
-// read as empty, which Git must not take for changes. image is recorded for Rescue.
-func (s *Step) Prepare(hidden []string, image string, readOnly bool) (mounts []sandbox.Mount, err error) {
+// read as empty, which Git must not take for changes. Git also ignores the untracked files
+// among ignored. image is recorded for Rescue.
+func (s *Step) Prepare(hidden, ignored []string, image string, readOnly bool) (mounts []sandbox.Mount, err error) {
 	m := manifest{Image: image}
 	for i, r := range s.repos {
 		r.hidden = r.relatives(hidden)
 		objects := objectsMount + strconv.Itoa(i)
-		if err := s.prepare(r, objects); err != nil {
+		if err := s.prepare(r, objects, hidden, r.relatives(slices.Concat(hidden, ignored))); err != nil {
 			return nil, fmt.Errorf("prepare a Git step in %s: %w", r.WorkTree, durable.Explain(err))
 		}
 		m.Repos = append(m.Repos, r.origin)
 		mounts = append(mounts,
-			sandbox.Mount{Kind: sandbox.Bind, Source: r.private(), Target: r.Common, ReadOnly: readOnly && s.access != Reads, Watched: true},
+			sandbox.Mount{Kind: sandbox.Bind, Source: r.private, Target: r.Common, ReadOnly: readOnly && s.access != Reads, Watched: true},
 			sandbox.Mount{Kind: sandbox.Bind, Source: r.Common + "/objects", Target: objects, ReadOnly: true})
 		// Git rewrites a submodule's pointer as it checks out, so the step gets a copy to spoil.
 		dotGit := r.WorkTree + "/.git"
@@ -167,12 +185,12 @@ func (s *Step) Prepare(hidden []string, image string, readOnly bool) (mounts []s
 	return mounts, durable.Explain(err)
 }
 
-func (s *Step) prepare(r *repo, objects string) error {
+func (s *Step) prepare(r *repo, objects string, hidden, ignored []string) error {
 	r.given = maps.Clone(r.base)
-	r.given["config"] = file{data: gitconfig.Encode(s.privateConfig(r))}
-	if len(r.hidden) > 0 {
+	r.given["config"] = file{data: gitconfig.Encode(s.privateConfig(r, hidden))}
+	if len(ignored) > 0 {
 		exclude := slices.Clone(r.base["info/exclude"].data)
-		for _, name := range r.hidden {
+		for _, name := range ignored {
 			exclude = fmt.Appendf(exclude, "\n/%s\n", strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?").Replace(name))
 		}
 		r.given["info/exclude"] = file{data: exclude}
@@ -189,7 +207,7 @@ func (s *Step) prepare(r *repo, objects string) error {
 		index.data = gitindex.Encode(entries, r.HashSize)
 		r.given[r.Own+"index"] = index
 	}
-	if err := r.given.write(r.private()); err != nil {
+	if err := r.given.write(r.private); err != nil {
 		return err
 	}
 	dirs := []string{"refs/heads", "refs/tags", "objects/pack", "hooks"}
@@ -199,25 +217,38 @@ func (s *Step) prepare(r *repo, objects string) error {
 		}
 	}
 	for _, dir := range dirs {
-		if err := os.MkdirAll(filepath.Join(r.private(), dir), 0o755); err != nil {
+		if err := os.MkdirAll(filepath.Join(r.private, dir), 0o755); err != nil {
 			return err
 		}
 	}
-	return tree{"objects/info/alternates": {data: []byte(objects + "\n")}}.write(r.private())
+	return tree{"objects/info/alternates": {data: []byte(objects + "\n")}}.write(r.private)
 }
 
-func (s *Step) privateConfig(r *repo) []gitconfig.Entry {
-	entries := slices.DeleteFunc(gitconfig.WithoutCredentials(r.config), func(e gitconfig.Entry) bool {
+func (s *Step) privateConfig(r *repo, hidden []string) (entries []gitconfig.Entry) {
+	for i, e := range r.config {
+		if !withinAny(hidden, r.sources[i]) {
+			entries = append(entries, e)
+		}
+	}
+	entries = slices.DeleteFunc(gitconfig.WithoutCredentials(entries), func(e gitconfig.Entry) bool {
 		return e.Key() == "extensions.worktreeconfig" || // that file's settings are among these
 			s.access == Reads && e.Section == "diff" && oneOf(e.Name, "external command textconv")
 	})
 	for _, setting := range []string{
 		"core..fsmonitor.false", "core..splitindex.false", "core..untrackedcache.false",
 		"gc..auto.0", "maintenance..auto.false", "sparse..expectfilesoutsideofpatterns.true",
-		"filter.lfs.required.true", // or Git would silently commit a large file in place of its pointer
 	} {
 		part := strings.Split(setting, ".")
 		entries = append(entries, gitconfig.Entry{Section: part[0], Subsection: part[1], Name: part[2], Value: part[3]})
+	}
+	// A filter of the user's is not in the box. Git must fail rather than store what it would have changed.
+	for _, name := range r.filters {
+		if s.access != Reads {
+			entries = append(entries, gitconfig.Entry{Section: "filter", Subsection: name, Name: "required", Value: "true"})
+		}
+	}
+	if r.hooksPath != "" {
+		entries = append(entries, gitconfig.Entry{Section: "core", Name: "hookspath", Value: r.hooksPath})
 	}
 	return entries
 }

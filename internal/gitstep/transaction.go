@@ -13,7 +13,6 @@ import (
 	"cordon/internal/gitconfig"
 	"cordon/internal/gitindex"
 	"cordon/internal/locktx"
-	"cordon/internal/rootfile"
 	"cordon/internal/wire"
 )
 
@@ -54,7 +53,7 @@ func (p *proposal) operations() ([]locktx.Op, error) {
 
 // put writes data to name, or removes it for nil.
 func (t *transaction) put(name string, data []byte) {
-	op := locktx.Op{Path: t.Common + "/" + name, Expect: locktx.VersionOf(t.now[name].data), Action: locktx.Write, Data: data}
+	op := locktx.Op{Dir: t.Common, Path: name, Expect: locktx.VersionOf(t.now[name].data), Action: locktx.Write, Data: data}
 	if data == nil {
 		op.Action = locktx.Remove
 	}
@@ -64,7 +63,7 @@ func (t *transaction) put(name string, data []byte) {
 // keep makes the transaction depend on name.
 func (t *transaction) keep(name string) {
 	if _, ok := t.ops[name]; !ok {
-		t.ops[name] = locktx.Op{Path: t.Common + "/" + name, Expect: locktx.VersionOf(t.now[name].data)}
+		t.ops[name] = locktx.Op{Dir: t.Common, Path: name, Expect: locktx.VersionOf(t.now[name].data)}
 	}
 }
 
@@ -141,7 +140,7 @@ func (t *transaction) addConfig() error {
 	if len(t.unset) == 0 {
 		return nil
 	}
-	data, err := rootfile.ReadPath(t.Common+"/config", gitconfig.MaxSize)
+	data, err := t.readReal("config", gitconfig.MaxSize)
 	if err != nil {
 		return err
 	}

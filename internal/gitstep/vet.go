@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
@@ -47,11 +48,10 @@ func (r *repo) versions(name string, f sandbox.File) []fileVersion {
 type vetting struct {
 	*proposal
 	git     *inspector
-	guarded []string // relative to the work tree
-	changes []hold.Change
+	guarded []string               // relative to the work tree
+	changes map[string]hold.Change // by path
 	history []string
 	known   map[fileVersion]bool
-	asked   map[string]bool // paths whose history is in known
 }
 
 // touches reports whether a non-directory at name would be, or lead to, a guarded path.
@@ -61,7 +61,10 @@ func (v *vetting) touches(name string) bool {
 
 // newVetting takes the step's changes to the work tree, with paths from that work tree.
 func newVetting(p *proposal, git *inspector, guarded []string, changes []hold.Change) *vetting {
-	v := &vetting{proposal: p, git: git, guarded: p.relatives(guarded), changes: changes, known: map[fileVersion]bool{}, asked: map[string]bool{}}
+	v := &vetting{proposal: p, git: git, guarded: p.relatives(guarded), changes: map[string]hold.Change{}, known: map[fileVersion]bool{}}
+	for _, c := range changes {
+		v.changes[c.Path] = c
+	}
 	v.history = p.base.history(p.Own, p.HashSize)
 	for _, e := range p.index {
 		if v.touches(strings.TrimSuffix(e.Path, "/")) {
@@ -82,16 +85,17 @@ func (v *vetting) log(revisions, paths []string, options ...string) ([]fileVersi
 	if len(paths) == 0 || len(revisions) == 0 {
 		return nil, nil
 	}
-	out, err := v.git.git(revisions, slices.Concat([]string{"log", "--ignore-missing", "--stdin", "--format=", "--raw", "-z", "-m", "--root",
+	out, err := v.git.git(revisions, slices.Concat([]string{"log", "--ignore-missing", "--stdin", "--format=", "--raw", "-z", "-c", "--root",
 		"--no-abbrev", "--no-renames", "--full-history"}, options, []string{"--"}, paths)...)
 	var versions []fileVersion
-	// Each change is ":old-mode new-mode old-id new-id status", and then its path.
+	// A change is a colon and a mode for each parent, the new mode, as many ids, a status, and then its path.
+	// A merge shows only what none of its parents has.
 	for parts := strings.Split(out, "\x00"); len(parts) > 1; parts = parts[1:] {
-		if fields := strings.Fields(parts[0]); len(fields) == 5 {
+		if fields := strings.Fields(parts[0]); len(fields) >= 5 && fields[0][0] == ':' {
 			parts = parts[1:]
 			version := fileVersion{path: parts[0]}
-			if fields[4] != "D" {
-				version.mode, version.id = fields[1], fields[3]
+			if mode := fields[len(fields)/2-1]; mode != "000000" {
+				version.mode, version.id = mode, fields[len(fields)-2]
 			}
 			versions = append(versions, version)
 		}
@@ -100,18 +104,15 @@ func (v *vetting) log(revisions, paths []string, options ...string) ([]fileVersi
 }
 
 // learnUsers adds the version of name that the user had in the work tree, committed or not.
-func (v *vetting) learnUsers(name string) {
-	if i := slices.IndexFunc(v.changes, func(c hold.Change) bool { return linkpath.Within(c.Path, name) }); i >= 0 {
-		if c := v.changes[i]; c.Path == name && c.Before != nil {
-			v.learn(v.versions(name, *c.Before)...)
+func (v *vetting) learnUsers(root *os.Root, name string) {
+	for above := name; above != "."; above = path.Dir(above) {
+		if c, changed := v.changes[above]; changed {
+			if above == name && c.Before != nil {
+				v.learn(v.versions(name, *c.Before)...)
+			}
+			return
 		}
-		return
 	}
-	root, err := os.OpenRoot(v.WorkTree)
-	if err != nil {
-		return
-	}
-	defer root.Close()
 	// The step did not change it, so it is still as the user left it.
 	if f, err := hold.Read(root, name); err == nil && withinAny(v.guarded, name) {
 		v.learn(v.versions(name, f)...)
@@ -120,74 +121,95 @@ func (v *vetting) learnUsers(name string) {
 	}
 }
 
-// isKnown reports whether any of the versions, all of one path, existed before the step.
-// The history is searched last, since that can take seconds.
-func (v *vetting) isKnown(versions ...fileVersion) (bool, error) {
-	name := versions[0].path
-	known := func() bool {
-		return slices.ContainsFunc(versions, func(version fileVersion) bool { return v.known[version] })
+// unknown returns the paths of the candidates that did not exist before the step. Each candidate
+// lists the versions that it could be. The history is searched last, since that can take seconds.
+func (v *vetting) unknown(candidates [][]fileVersion) (map[string]bool, error) {
+	root, err := os.OpenRoot(v.WorkTree)
+	if err != nil {
+		return nil, err
 	}
-	if !known() {
-		v.learnUsers(name)
-	}
-	if !known() && !v.asked[name] {
-		v.asked[name] = true
-		old, err := v.log(v.history, []string{name}, "-t")
-		if err != nil {
-			return false, err
+	defer root.Close()
+	remaining := func() map[string]bool {
+		paths := map[string]bool{}
+		for _, versions := range candidates {
+			if !slices.ContainsFunc(versions, func(version fileVersion) bool { return v.known[version] }) {
+				paths[versions[0].path] = true
+			}
 		}
-		v.learn(old...)
+		return paths
 	}
-	return known(), nil
+	for name := range remaining() {
+		v.learnUsers(root, name)
+	}
+	old, err := v.log(v.history, v.covering(slices.Collect(maps.Keys(remaining()))), "-t")
+	v.learn(old...)
+	return remaining(), err
+}
+
+// covering returns a short list of paths that hold all of names.
+func (v *vetting) covering(names []string) []string {
+	if len(names) > 100 {
+		return v.tops()
+	}
+	return names
+}
+
+// tops lists the first component of each guarded path.
+func (v *vetting) tops() (tops []string) {
+	for _, name := range v.guarded {
+		top, _, _ := strings.Cut(name, "/")
+		tops = append(tops, top)
+	}
+	slices.Sort(tops)
+	return slices.Compact(tops)
+}
+
+func (v *vetting) notHistory() (revisions []string) {
+	for _, id := range v.history {
+		revisions = append(revisions, "^"+id)
+	}
+	return revisions
 }
 
 // own returns the paths of which the index or the new commits hold a version of the step's own.
 func (v *vetting) own() ([]string, error) {
 	required, mentioned := v.tips()
-	var exclude []string
-	for _, id := range v.history {
-		exclude = append(exclude, "^"+id)
-	}
+	exclude := v.notHistory()
 	if err := v.checkComplete(required, exclude); err != nil {
 		return nil, err
 	}
-	var candidates []fileVersion
+	var versions []fileVersion
 	if tips := slices.Concat(required, mentioned); len(tips) > 0 {
-		tops := map[string]bool{}
-		for _, name := range v.guarded {
-			top, _, _ := strings.Cut(name, "/")
-			tops[top] = true
-		}
 		var err error
-		if candidates, err = v.log(append(tips, exclude...), slices.Sorted(maps.Keys(tops))); err != nil {
+		if versions, err = v.log(append(tips, exclude...), v.tops()); err != nil {
 			return nil, err
 		}
 	}
-	own := map[string]bool{}
+	var certain []string
 	for _, e := range v.entries {
-		version := entryVersion(e)
-		switch {
+		switch version := entryVersion(e); {
 		case withinAny(v.hidden, version.path) && !v.known[version]:
-			own[version.path] = true // even an old version: a secret file that is tracked is no longer hidden
+			certain = append(certain, version.path) // even an old version: a secret file that is tracked is no longer hidden
 		case e.Mode() == gitindex.ModeGitlink && v.adoptsRepository(e.Path):
-			own[e.Path] = true
+			certain = append(certain, e.Path)
 		case v.touches(version.path):
-			candidates = append(candidates, version)
+			versions = append(versions, version)
 		}
 	}
-	for _, version := range candidates {
-		if own[version.path] || !v.touches(version.path) {
-			continue
-		}
-		known, err := v.isKnown(version)
-		if err != nil {
-			return nil, err
-		}
-		if !known {
-			own[version.path] = true
+	components := strings.Split(strings.Join(v.guarded, "/"), "/")
+	for name, data := range v.files {
+		if isPatch(name) && len(v.guarded) > 0 && mayName(data, components) {
+			certain = append(certain, ".git/"+name)
 		}
 	}
-	return slices.Sorted(maps.Keys(own)), nil
+	var candidates [][]fileVersion
+	for _, version := range versions {
+		if v.touches(version.path) {
+			candidates = append(candidates, []fileVersion{version})
+		}
+	}
+	own, err := v.unknown(candidates)
+	return slices.Concat(certain, slices.Sorted(maps.Keys(own))), err
 }
 
 // adoptsRepository reports whether a new gitlink would make the host's `git status` run in a nested repository.
@@ -223,21 +245,53 @@ func (v *vetting) checkComplete(tips, exclude []string) error {
 	return err
 }
 
-// checkedOut reports whether a change to the work tree is Git's doing.
-func (v *vetting) checkedOut(c hold.Change) (bool, error) {
-	if !c.Gone {
-		if c.Now == nil {
-			return false, nil
+// notCheckedOut returns the paths of the changes to the work tree that are not Git's doing.
+func (v *vetting) notCheckedOut() (map[string]bool, error) {
+	root, err := os.OpenRoot(v.WorkTree)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	var candidates [][]fileVersion
+	var gone, odd []string
+	for name, c := range v.changes {
+		if c.Gone {
+			gone = append(gone, name)
+		} else if f, err := hold.Read(root, name); err == nil {
+			candidates = append(candidates, v.versions(name, f))
+		} else {
+			odd = append(odd, name)
 		}
-		return v.isKnown(v.versions(c.Path, *c.Now)...)
 	}
-	if slices.ContainsFunc(v.entries, func(e gitindex.Entry) bool { return e.Path == c.Path }) {
-		return false, nil
+	own, err := v.unknown(candidates)
+	if err != nil {
+		return nil, err
 	}
+	removed, err := v.removedByStep(gone)
+	for _, name := range append(odd, removed...) {
+		own[name] = true
+	}
+	return own, err
+}
+
+// removedByStep returns those of the missing files that Git did not remove on its way to a commit without them.
+func (v *vetting) removedByStep(gone []string) ([]string, error) {
 	_, head := v.refs.follow(v.Own + "HEAD")
-	if !isID(head, v.HashSize) {
-		return true, nil
+	if len(gone) == 0 || !isID(head, v.HashSize) {
+		return gone, nil
 	}
-	listed, err := v.git.git(nil, "ls-tree", head, "--", c.Path)
-	return listed == "", err
+	// A removal in a new commit is vetted as a version, but a new root commit shows none.
+	roots, err := v.git.git(append(v.notHistory(), head), "rev-list", "--ignore-missing", "--max-parents=0", "--stdin")
+	if err != nil || roots != "" {
+		return gone, err
+	}
+	listed, err := v.git.git(nil, append([]string{"ls-tree", "-r", "-z", "--name-only", head, "--"}, v.covering(gone)...)...)
+	tracked := map[string]bool{}
+	for name := range strings.SplitSeq(listed, "\x00") {
+		tracked[name] = true
+	}
+	for _, e := range v.entries {
+		tracked[e.Path] = true
+	}
+	return slices.DeleteFunc(gone, func(name string) bool { return !tracked[name] }), err
 }

@@ -1,5 +1,6 @@
 // Package hold finds what a step left in the places that the host executes and no mount could protect,
-// and sets it aside. It renames and never deletes. No process of the step may be alive meanwhile.
+// and sets it aside. It renames and never deletes.
+// Its answer is final only when no process of the step is alive.
 package hold
 
 import (
@@ -11,13 +12,12 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 
 	"cordon/internal/rootfile"
 	"cordon/sandbox"
 )
 
-// MaxFileSize is the largest file that an area can remember or a change can carry.
+// MaxFileSize is the largest file that an area can remember.
 const MaxFileSize = 16 << 20
 
 const maxDepth = 32 // a deeper directory is one change
@@ -26,7 +26,6 @@ const maxDepth = 32 // a deeper directory is one change
 type Change struct {
 	Path   string
 	Gone   bool
-	Now    *sandbox.File // nil if it is gone, too large, or neither a file nor a link
 	Before *sandbox.File // what to put back; nil if there was nothing
 }
 
@@ -70,11 +69,7 @@ func (w *walk) enter() {
 			return
 		}
 	}
-	if w.area.Kind == sandbox.GitDir {
-		w.gitDir()
-	} else {
-		w.visit(w.area.Path, 0)
-	}
+	w.visit(w.area.Path, 0)
 }
 
 // stat returns nil for a missing path.
@@ -99,7 +94,7 @@ func (w *walk) visit(name string, depth int) {
 		return
 	}
 	before, existed := w.area.Files[name]
-	if info.IsDir() && !existed && depth < maxDepth {
+	if info.IsDir() && !existed && depth < maxDepth && w.area.Kind != sandbox.Whole {
 		for _, entry := range w.list(name) {
 			w.visit(name+"/"+entry.Name(), depth+1)
 		}
@@ -107,11 +102,8 @@ func (w *walk) visit(name string, depth int) {
 	}
 	w.seen[name] = true
 	change := Change{Path: name}
-	if now, err := Read(w.root, name); err == nil {
-		change.Now = &now
-	}
 	if existed {
-		if change.Now != nil && Same(*change.Now, before) {
+		if now, err := Read(w.root, name); err == nil && same(now, before) {
 			return
 		}
 		change.Before = &before
@@ -138,13 +130,7 @@ func (w *walk) list(dir string) (entries []fs.DirEntry) {
 
 func (w *walk) inert(name string, depth int) bool {
 	base := path.Base(name)
-	switch w.area.Kind {
-	case sandbox.ToolFile:
-		return depth == 1 && (base == ".gitignore" || base == "extensions.json" || path.Ext(base) == ".md")
-	case sandbox.GitDir:
-		return strings.HasSuffix(base, ".sample")
-	}
-	return false
+	return w.area.Kind == sandbox.ToolFile && depth == 1 && (base == ".gitignore" || base == "extensions.json" || path.Ext(base) == ".md")
 }
 
 // Read returns the regular file or the link at name.
@@ -161,8 +147,8 @@ func Read(root *os.Root, name string) (sandbox.File, error) {
 	return sandbox.File{Mode: info.Mode().Perm(), Data: data}, err
 }
 
-// Same reports whether Git would see a and b as one version.
-func Same(a, b sandbox.File) bool {
+// same reports whether Git would see a and b as one version.
+func same(a, b sandbox.File) bool {
 	const tracked = fs.ModeSymlink | 0o100
 	return a.Mode&tracked == b.Mode&tracked && bytes.Equal(a.Data, b.Data)
 }
@@ -173,12 +159,11 @@ func insist(root *os.Root, dir string, op func() error) error {
 	if !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
-	full := path.Join(root.Name(), dir)
-	info, statErr := os.Lstat(full)
+	info, statErr := root.Lstat(dir)
 	if statErr != nil || !info.IsDir() {
 		return err
 	}
-	if chmodErr := os.Chmod(full, info.Mode().Perm()|0o700); chmodErr != nil {
+	if chmodErr := root.Chmod(dir, info.Mode().Perm()|0o700); chmodErr != nil {
 		return fmt.Errorf("%w, and %w", err, chmodErr)
 	}
 	return op()

@@ -1,6 +1,7 @@
 package hold
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -85,7 +86,9 @@ func setAside(root *os.Root, name string) (string, error) {
 	stem := dir + base[:min(len(base), 200)] // leaves room within the longest file name
 	for n := 1; ; n++ {
 		as := stem + Suffix
-		if n > 1 {
+		if n > 9 { // counting on would take quadratic time
+			as = stem + "." + rand.Text() + Suffix
+		} else if n > 1 {
 			as = stem + "." + strconv.Itoa(n) + Suffix
 		}
 		if _, err := root.Lstat(as); err == nil {

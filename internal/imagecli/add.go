@@ -189,7 +189,7 @@ func (c commands) pin(digest string) error {
 		return err
 	}
 	err = workspace.Update(s.Home, s.Workspace.Root, func(state *workspace.State) error {
-		state.Image, state.AutoImage = digest, ""
+		state.Image, state.AutoImage, state.Versions = digest, "", workspace.Versions(s.Workspace.Root)
 		return nil
 	})
 	if err == nil {

@@ -35,14 +35,16 @@ func connect(cmd sandbox.Command) (_ *streams, err error) {
 		if err != nil {
 			return nil, err
 		}
-		s.theirs, s.slots[3] = []int{device}, 0
+		if s.theirs = []int{device}; cmd.Stdin == io.Reader(cmd.Terminal) {
+			s.slots[3] = 0
+		}
 	}
 	for i, stream := range []any{cmd.Stdin, cmd.Stdout, cmd.Stderr} {
 		switch s.slots[i] = len(s.theirs); {
 		case stream == nil:
 			s.slots[i] = wire.NoFile
 		case cmd.Terminal != nil && stream == any(cmd.Terminal):
-			s.slots[i] = s.slots[3]
+			s.slots[i] = 0
 		case i == 0:
 			err = s.input(cmd.Stdin)
 		case i == 2 && reflect.TypeOf(stream).Comparable() && stream == any(cmd.Stdout):

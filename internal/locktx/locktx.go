@@ -11,9 +11,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
-	"path/filepath"
-	"syscall"
+	"path"
 	"time"
 
 	"cordon/internal/flat"
@@ -38,6 +38,7 @@ const (
 
 // Op is one file of a transaction.
 type Op struct {
+	Dir    string // the Git directory, which no link leads out of
 	Path   string
 	Expect Version
 	Action Action
@@ -75,33 +76,91 @@ func Serve(r io.Reader) error {
 	return Commit(ops)
 }
 
-// Commit locks and checks every file, and only then changes them, in order.
+// Commit locks and checks every file, and only then changes them, in order. The exception is a write that
+// needs the place of a removed file or directory, as when the branch a becomes a/b: it follows at once.
 func Commit(ops []Op) error {
-	held := map[string]bool{}
-	defer func() {
-		for lock := range held {
-			_ = os.Remove(lock)
-		}
-		for _, op := range ops {
-			if op.Action == Remove {
-				pruneParents(op.Path)
+	removed, emptied := map[string]bool{}, map[string]bool{}
+	for _, op := range ops {
+		if op.Action == Remove {
+			removed[op.full()] = true
+			for dir := path.Dir(op.full()); dir != "/"; dir = path.Dir(dir) {
+				emptied[dir] = true
 			}
+		}
+	}
+	var first, second []Op
+	for _, op := range ops {
+		blocked := emptied[op.full()]
+		for dir := path.Dir(op.full()); dir != "/"; dir = path.Dir(dir) {
+			blocked = blocked || removed[dir]
+		}
+		if blocked {
+			second = append(second, op)
+		} else {
+			first = append(first, op)
+		}
+	}
+	if err := commit(first); err != nil {
+		return err
+	}
+	if err := commit(second); err != nil {
+		return fmt.Errorf("only part was written: %s", err.Error()) // so no longer an ErrConflict
+	}
+	return nil
+}
+
+func (op Op) full() string { return op.Dir + "/" + op.Path }
+
+// locked is a file whose lock this process holds.
+type locked struct {
+	Op
+	root *os.Root
+	done bool // the lock has become the file
+}
+
+func commit(ops []Op) (err error) {
+	roots := map[string]*os.Root{}
+	var held []*locked
+	defer func() {
+		for _, l := range held {
+			if !l.done {
+				_ = l.root.Remove(l.Path + ".lock")
+			}
+		}
+		for _, l := range held {
+			if !l.done {
+				l.pruneParents()
+			}
+		}
+		for _, root := range roots {
+			_ = root.Close()
 		}
 	}()
 	for _, op := range ops {
-		if err := prepare(op, held); err != nil {
+		if roots[op.Dir] == nil {
+			root, err := os.OpenRoot(op.Dir)
+			if err != nil {
+				return err
+			}
+			roots[op.Dir] = root
+		}
+		l := &locked{Op: op, root: roots[op.Dir]}
+		lock, err := l.acquire()
+		if err != nil {
+			return err
+		}
+		held = append(held, l)
+		if err := errors.Join(l.prepare(lock), lock.Close()); err != nil {
 			return err
 		}
 	}
-	for _, op := range ops {
-		var err error
-		switch op.Action {
+	for _, l := range held {
+		switch l.Action {
 		case Write:
-			if err = os.Rename(op.Path+".lock", op.Path); err == nil {
-				delete(held, op.Path+".lock")
-			}
+			err = l.root.Rename(l.Path+".lock", l.Path)
+			l.done = err == nil
 		case Remove:
-			if err = os.Remove(op.Path); rootfile.Absent(err) {
+			if err = l.root.Remove(l.Path); rootfile.Absent(err) {
 				err = nil
 			}
 		case Keep:
@@ -113,27 +172,36 @@ func Commit(ops []Op) error {
 	return nil
 }
 
-func prepare(op Op, held map[string]bool) error {
-	lock, err := acquire(op.Path)
-	if err != nil {
-		return err
+// acquire waits a little, since an editor's background `git status` holds the index for a moment.
+func (l *locked) acquire() (*os.File, error) {
+	for deadline := time.Now().Add(2 * time.Second); ; time.Sleep(10 * time.Millisecond) {
+		if err := l.root.MkdirAll(path.Dir(l.Path), 0o777); err != nil {
+			return nil, err
+		}
+		lock, err := l.root.OpenFile(l.Path+".lock", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		if !errors.Is(err, fs.ErrExist) {
+			return lock, err
+		}
+		if time.Now().After(deadline) {
+			return nil, fmt.Errorf("%s.lock: %w", l.full(), ErrConflict)
+		}
 	}
-	defer lock.Close()
-	held[lock.Name()] = true
+}
 
+func (l *locked) prepare(lock *os.File) error {
 	// Git leaves an empty directory where a deleted branch's children were.
-	info, err := os.Stat(op.Path)
-	if err == nil && info.IsDir() && !removeEmpty(op.Path) {
-		return fmt.Errorf("%s: %w", op.Path, ErrConflict)
+	info, err := l.root.Stat(l.Path)
+	if err == nil && info.IsDir() && !removeEmpty(l.root, l.Path) {
+		return fmt.Errorf("%s: %w", l.full(), ErrConflict)
 	}
-	now, err := os.ReadFile(op.Path)
+	now, err := rootfile.Read(l.root, l.Path, math.MaxInt32)
 	if err != nil && !rootfile.Absent(err) {
 		return err
 	}
-	if VersionOf(now) != op.Expect {
-		return fmt.Errorf("%s: %w", op.Path, ErrConflict)
+	if VersionOf(now) != l.Expect {
+		return fmt.Errorf("%s: %w", l.full(), ErrConflict)
 	}
-	if op.Action != Write {
+	if l.Action != Write {
 		return nil
 	}
 	if now != nil && info != nil {
@@ -141,48 +209,32 @@ func prepare(op Op, held map[string]bool) error {
 			return err
 		}
 	}
-	if _, err := lock.Write(op.Data); err != nil {
+	if _, err := lock.Write(l.Data); err != nil {
 		return err
 	}
-	if op.Time != 0 {
-		if err := os.Chtimes(lock.Name(), time.Time{}, time.Unix(0, op.Time)); err != nil {
+	if l.Time != 0 {
+		if err := l.root.Chtimes(l.Path+".lock", time.Time{}, time.Unix(0, l.Time)); err != nil {
 			return err
 		}
 	}
 	return lock.Sync()
 }
 
-// acquire waits a little, since an editor's background `git status` holds the index for a moment.
-func acquire(path string) (*os.File, error) {
-	for deadline := time.Now().Add(2 * time.Second); ; time.Sleep(10 * time.Millisecond) {
-		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-			return nil, err
-		}
-		lock, err := os.OpenFile(path+".lock", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-		if !errors.Is(err, fs.ErrExist) {
-			return lock, err
-		}
-		if time.Now().After(deadline) {
-			return nil, fmt.Errorf("%s.lock: %w", path, ErrConflict)
-		}
-	}
-}
-
 // removeEmpty removes a tree that holds only directories.
-func removeEmpty(dir string) bool {
-	entries, _ := os.ReadDir(dir)
+func removeEmpty(root *os.Root, dir string) bool {
+	entries, _ := fs.ReadDir(root.FS(), dir)
 	for _, entry := range entries {
-		if !entry.IsDir() || !removeEmpty(filepath.Join(dir, entry.Name())) {
+		if !entry.IsDir() || !removeEmpty(root, dir+"/"+entry.Name()) {
 			return false
 		}
 	}
-	return os.Remove(dir) == nil
+	return root.Remove(dir) == nil
 }
 
 // pruneParents removes emptied directories: Git takes an empty rebase-merge for a rebase in progress.
-func pruneParents(path string) {
-	for dir := filepath.Dir(path); filepath.Base(dir) != "refs" && filepath.Base(filepath.Dir(dir)) != "refs"; dir = filepath.Dir(dir) {
-		if syscall.Rmdir(dir) != nil {
+func (l *locked) pruneParents() {
+	for dir := path.Dir(l.Path); dir != "." && path.Base(dir) != "refs" && path.Dir(dir) != "refs"; dir = path.Dir(dir) {
+		if info, err := l.root.Lstat(dir); err != nil || !info.IsDir() || l.root.Remove(dir) != nil {
 			return
 		}
 	}

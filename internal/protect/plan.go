@@ -42,6 +42,7 @@ type Plan struct {
 	Options
 	root    string
 	mounts  map[string]sandbox.Mount
+	anchors []string        // the workspace, and each work tree around it
 	covered []string        // Git directories that the caller replaces
 	matched map[string]bool // what the read-only globs matched at the start
 }
@@ -49,7 +50,7 @@ type Plan struct {
 // New makes the plan.
 func New(o Options) (*Plan, error) {
 	p := &Plan{Options: o, root: o.Git.Root, mounts: map[string]sandbox.Mount{}, matched: map[string]bool{}}
-	p.Guard.Root = p.root
+	p.Guard.Root, p.anchors = p.root, anchors(p.root)
 	for _, part := range []func() error{p.hideSecrets, p.protectGit, p.protectRuled, p.protectExecuted} {
 		if err := part(); err != nil {
 			return nil, fmt.Errorf("protect the workspace: %w", err)
@@ -145,13 +146,22 @@ func (p *Plan) seal(place string, kind sandbox.AreaKind) error {
 	return nil
 }
 
+// watch adds an area. Of two that overlap the outer one stays, and then every file in it matters.
 func (p *Plan) watch(area sandbox.Area) {
-	p.Guard.Areas = slices.DeleteFunc(p.Guard.Areas, func(a sandbox.Area) bool {
-		return a.Path != area.Path && linkpath.Within(area.Path, a.Path)
-	})
-	if !slices.ContainsFunc(p.Guard.Areas, func(a sandbox.Area) bool { return linkpath.Within(a.Path, area.Path) }) {
-		p.Guard.Areas = append(p.Guard.Areas, area)
+	kept := p.Guard.Areas[:0]
+	for _, other := range p.Guard.Areas {
+		if !linkpath.Within(area.Path, other.Path) && !linkpath.Within(other.Path, area.Path) {
+			kept = append(kept, other)
+			continue
+		}
+		if linkpath.Within(other.Path, area.Path) {
+			area, other = other, area
+		}
+		if area.Kind == sandbox.ToolFile && other.Kind != sandbox.ToolFile {
+			area.Kind = sandbox.AnyFile
+		}
 	}
+	p.Guard.Areas = append(kept, area)
 }
 
 func (p *Plan) protectGit() error {
@@ -167,7 +177,7 @@ func (p *Plan) protectGit() error {
 		}
 	}
 	for _, dotGit := range p.Git.DotGits {
-		if err := p.sealAll(dotGit, sandbox.GitDir, nil); err != nil {
+		if err := p.sealAll(dotGit, sandbox.Whole, nil); err != nil {
 			return err
 		}
 	}

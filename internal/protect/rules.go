@@ -1,14 +1,17 @@
 package protect
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"cordon/internal/gitconfig"
 	"cordon/internal/linkpath"
 	"cordon/internal/rootfile"
 	"cordon/sandbox"
@@ -18,16 +21,39 @@ const maxMatches = 2000 // each is a mount
 
 func isGlob(pattern string) bool { return strings.ContainsAny(pattern, `*?[{\`) }
 
+// anchors lists where path rules start. With the work trees around the workspace among them,
+// neither --workspace nor a repository that a step planted in a subdirectory escapes a rule.
+func anchors(root string) []string {
+	dirs := []string{root}
+	for dir := filepath.Dir(root); dir != "/"; dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(dir + "/.git"); err == nil {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
+
 // expand returns the existing matches of a glob, or a literal path whether it exists or not.
-func (p *Plan) expand(pattern string) ([]string, error) {
-	if !isGlob(pattern) {
-		return []string{pattern}, nil
+// With an error it still returns those that it could see.
+func (p *Plan) expand(pattern string) (names []string, err error) {
+	for _, anchor := range p.anchors {
+		matches := []string{pattern}
+		if isGlob(pattern) {
+			var globErr error
+			if matches, globErr = doublestar.Glob(os.DirFS(anchor), pattern, doublestar.WithFailOnIOErrors()); globErr != nil {
+				err = fmt.Errorf("match the path rule %q: %w; make that directory readable", pattern, globErr)
+				matches, _ = doublestar.Glob(os.DirFS(anchor), pattern)
+			}
+		}
+		for _, match := range matches {
+			if path := filepath.Join(anchor, match); linkpath.Within(path, p.root) {
+				return nil, fmt.Errorf("the path rule %q covers all of it; run the step from %s", pattern, anchor)
+			} else if linkpath.Within(p.root, path) {
+				names = append(names, p.relative(path))
+			}
+		}
 	}
-	matches, err := doublestar.Glob(os.DirFS(p.root), pattern, doublestar.WithFailOnIOErrors())
-	if err != nil {
-		return nil, fmt.Errorf("match the path rule %q: %w", pattern, err)
-	}
-	return matches, nil
+	return names, err
 }
 
 func (p *Plan) expandAll(patterns []string) (all []string, err error) {
@@ -60,21 +86,20 @@ func (p *Plan) protectRuled() error {
 // Areas returns the guard's areas, and whatever has come to match a read-only glob since the plan was made.
 func (p *Plan) Areas() ([]sandbox.Area, error) {
 	areas := slices.Clone(p.Guard.Areas)
+	var errs []error
 	for _, pattern := range p.Policy.Paths.ReadOnly {
 		if p.ReadOnly || !isGlob(pattern) {
 			continue
 		}
 		matches, err := p.expand(pattern)
-		if err != nil {
-			return areas, err
-		}
+		errs = append(errs, err)
 		for _, name := range matches {
 			if !p.matched[name] && !p.sealed(p.root+"/"+name, true) {
 				areas = append(areas, sandbox.Area{Path: name})
 			}
 		}
 	}
-	return areas, nil
+	return areas, errors.Join(errs...)
 }
 
 func (p *Plan) hideSecrets() error {
@@ -90,6 +115,11 @@ func (p *Plan) hideSecrets() error {
 	ruled, err := p.expandAll(p.Policy.Paths.Hidden)
 	if err != nil {
 		return err
+	}
+	for _, path := range p.Git.Included {
+		if data, err := rootfile.ReadPath(path, gitconfig.MaxSize); err == nil && p.inside(path) && gitconfig.ShowsCredentials(data) {
+			names = append(names, p.relative(path))
+		}
 	}
 	for _, name := range append(names, ruled...) {
 		if err := p.hide(p.root + "/" + name); err != nil {

@@ -62,6 +62,13 @@ func build(lockAffinity bool) program {
 	}
 	p.on(unix.SYS_IOCTL, among(1, fail(unix.EPERM), allow(), unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCSETD))
 	p.on(unix.SYS_PERSONALITY, among(0, allow(), fail(unix.EPERM), 0, 0x8, 0x20000, 0x20008, 0xffffffff))
+	// Only a process's own limits, or a command could starve cordon-init of descriptors. Reading is free.
+	p.on(unix.SYS_PRLIMIT64, program{
+		argument(0), bpf.JumpIf{Cond: bpf.JumpEqual, SkipTrue: 4},
+		argument(2), bpf.JumpIf{Cond: bpf.JumpEqual, SkipFalse: 3},
+		load(argsOffset + 8*2 + 4), bpf.JumpIf{Cond: bpf.JumpEqual, SkipFalse: 1},
+		allow(), fail(unix.EPERM),
+	})
 
 	// A setuid bit set in the box would count outside it, whatever the mount's flags.
 	for _, m := range append(legacyModeArgs(), []modeArg{

@@ -21,6 +21,7 @@ type State struct {
 	Root      string `json:"workspace"`
 	Image     string `json:"image,omitempty"`           // pinned by the user
 	AutoImage string `json:"automatic_image,omitempty"` // pinned by the first run
+	Versions  string `json:"versions,omitempty"`        // what the version files asked for when an image was pinned
 	Trusted   string `json:"trusted,omitempty"`         // digest of the project's configuration
 }
 

@@ -8,7 +8,6 @@ import (
 	"os/user"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 
 	"cordon/internal/home"
@@ -65,10 +64,23 @@ func (w Workspace) Check(h home.Home, managedDir string) error {
 	if err := CheckMount(w.Root, h, managedDir); err != nil {
 		return fmt.Errorf("%s %w: %w; change to a project's directory, or name it with --workspace", w.Root, ErrUnfit, err)
 	}
-	if slices.Contains(strings.Split(w.Root, "/"), ".git") {
-		return fmt.Errorf("%s %w: it lies in a Git directory; change to the work tree", w.Root, ErrUnfit)
+	if inGitDir(w.Root) {
+		return fmt.Errorf("%s %w: it lies in a Git directory; change to a work tree", w.Root, ErrUnfit)
 	}
 	return nil
+}
+
+// inGitDir also knows a bare repository, whose hooks and configuration nothing would protect.
+func inGitDir(dir string) bool {
+	for ; dir != "/"; dir = filepath.Dir(dir) {
+		has := func(name string) bool { return syscall.Access(dir+"/"+name, 0) == nil }
+		if filepath.Base(dir) == ".git" || has("HEAD") && has("objects/.") && has("refs/.") && !has(".git") {
+			return true
+		} else if has(".git") {
+			break // a worktree may be kept inside its bare repository
+		}
+	}
+	return false
 }
 
 // CheckMount says why no step may see the canonical path dir.

@@ -112,6 +112,8 @@ func testSetID(f *fixture) {
 func testFirstProcess(f *fixture) {
 	f.expect("ok", "signal-init")
 	f.expect("EPERM", "trace-init")
+	f.expect("ok", "limit", "0")
+	f.expect("EPERM", "limit", "1")
 	f.expect("EACCES", "read", "/proc/1/environ")
 	f.expect("EACCES", "list", "/proc/1/fd")
 	if status := f.probe("read", "/proc/1/status"); !strings.Contains(status, "CapPrm:\t0000000000000000") || !strings.Contains(status, "Seccomp:\t2") {

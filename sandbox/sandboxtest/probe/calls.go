@@ -95,6 +95,12 @@ func privilege(op string, a []string) error {
 			}
 		}
 		return nil
+	case "limit":
+		var limit unix.Rlimit
+		if err := unix.Prlimit(number(a[0]), unix.RLIMIT_NOFILE, nil, &limit); err != nil {
+			return fmt.Errorf("read: %s", err.Error())
+		}
+		return unix.Prlimit(number(a[0]), unix.RLIMIT_NOFILE, &limit, nil)
 	case "trace-init":
 		return unix.PtraceAttach(1)
 	}
