@@ -76,7 +76,7 @@ type AreaKind int
 const (
 	AnyFile  AreaKind = iota // every file
 	ToolFile                 // every file but notes and ignore lists
-	Whole // the path itself, with all that it holds
+	Whole                    // the path itself, with all that it holds
 )
 
 // Area is a path that no mount protects, and the state in which commands found it.
