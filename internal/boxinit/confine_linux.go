@@ -56,22 +56,6 @@ func dropPrivileges() error {
 	return deafen()
 }
 
-// deafen removes the Go runtime's handlers. The kernel discards a signal that a box
-// sends to its first process unless that has a handler, and these would end it.
-func deafen() error {
-	var defaultAction [4]uint64
-	for sig := syscall.Signal(1); sig <= 64; sig++ {
-		switch sig {
-		case unix.SIGKILL, unix.SIGSTOP, unix.SIGCHLD, unix.SIGURG:
-			continue
-		}
-		if _, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&defaultAction)), 0, 8, 0, 0); errno != 0 {
-			return fmt.Errorf("reset signal %d: %w", sig, errno)
-		}
-	}
-	return nil
-}
-
 // confine applies the limits and filters that commands inherit.
 func confine(setup *wire.Setup, taskLists []int) error {
 	limits, by := setup.Spec.Limits, setup.Enforcement

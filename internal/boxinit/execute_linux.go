@@ -47,6 +47,10 @@ func execute(start *wire.Start, fds []int, pidfd *int) (pid int, refusal sandbox
 	if program == "" {
 		return 0, sandbox.Result{Cause: sandbox.NotFound, Status: 127, Detail: start.Args[0]}, nil
 	}
+	defer func() { _ = deafen() }() // it worked at set-up, and cannot fail now
+	if err := catchAll(); err != nil {
+		return 0, refusal, err
+	}
 	pid, err = syscall.ForkExec(program, start.Args, attr)
 	if errors.Is(err, unix.ENOEXEC) && isText(program) {
 		pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", program}, start.Args[1:]...), attr)

@@ -111,6 +111,9 @@ func testSetID(f *fixture) {
 
 func testFirstProcess(f *fixture) {
 	f.expect("ok", "signal-init")
+	if status := f.probe("read", "/proc/self/status"); !strings.Contains(status, "SigIgn:\t0000000000000000") {
+		f.Errorf("a command inherits ignored signals:\n%s", status)
+	}
 	f.expect("EPERM", "trace-init")
 	f.expect("ok", "limit", "0")
 	f.expect("EPERM", "limit", "1")

@@ -83,9 +83,9 @@ func privilege(op string, a []string) error {
 			return errno
 		}
 		return nil
-	case "signal-init":
-		for sig := syscall.Signal(1); sig <= 64; sig++ {
-			_ = unix.Kill(1, sig)
+	case "signal-init": // many times, to meet it in a handler, where the kernel's rules differ
+		for i := range 64 * 300 {
+			_ = unix.Kill(1, syscall.Signal(1+i%64))
 		}
 		return nil
 	case "inherited": // the runtime's own descriptors close on exec, and inherited ones cannot
