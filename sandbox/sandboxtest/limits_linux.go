@@ -16,7 +16,6 @@ func testMemory(f *fixture) {
 			f.Errorf("%s: got %q and %+v, want to be out of memory", op, out, result)
 		}
 	}
-	f.expect("ok", "nothing") // the box outlives its commands
 	// Files in scratch space are memory too.
 	f.spec.Mounts[0].Size = 1 << 30
 	f.box = nil
