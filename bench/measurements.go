@@ -138,7 +138,7 @@ func (l *lab) pipe() ([]row, error) {
 			return nil
 		}
 	}
-	medians, err := race(7, contender{"cordon", 1, through(append([]string{"cordon", "run", "--"}, produce...)...)}, contender{"plain", 1, through(produce...)})
+	medians, err := race(11, contender{"cordon", 1, through(append([]string{"cordon", "run", "--"}, produce...)...)}, contender{"plain", 1, through(produce...)})
 	return []row{
 		{"1 GiB through stdout", "a plain pipe", medians["cordon"], medians["plain"], "ms", 2},
 		{"its largest process", "the limit", float64(peakKiB) / 1024, memoryLimitMiB, "MiB", 1},

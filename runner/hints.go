@@ -3,11 +3,9 @@ package runner
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,21 +19,6 @@ import (
 
 // hintWindow is how much of the end of a failed command's output is searched for a cause that is Cordon's.
 const hintWindow = 16 << 10
-
-// observe copies both streams to observer. If they were one, they stay one.
-func observe(stdout, stderr, observer io.Writer) (io.Writer, io.Writer) {
-	tee := func(w io.Writer) io.Writer {
-		if w == nil {
-			return nil
-		}
-		return io.MultiWriter(observer, w)
-	}
-	out := tee(stdout)
-	if stdout != nil && reflect.TypeOf(stdout).Comparable() && stdout == stderr {
-		return out, out
-	}
-	return out, tee(stderr)
-}
 
 // hint explains a failure that the sandbox caused, or returns "".
 func (b *Box) hint(output string) string {

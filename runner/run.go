@@ -154,9 +154,9 @@ func (op *operation) execute(box *Box, shared bool) error {
 		}
 	}
 	output := capture.New(0, hintWindow)
-	cmd.Stdout, cmd.Stderr = observe(step.Stdout, step.Stderr, output)
+	cmd.Stdout, cmd.Stderr, cmd.Observer = step.Stdout, step.Stderr, output
 	if step.Terminal != nil {
-		if err := step.Terminal.Attach(box.box, &cmd, output, op.control.send); err != nil {
+		if err := step.Terminal.Attach(box.box, &cmd, op.control.send); err != nil {
 			return fmt.Errorf("attach the terminal: %w", err)
 		}
 	}

@@ -35,9 +35,9 @@ type Step struct {
 
 // Terminal connects a step to the user's terminal and job control.
 type Terminal interface {
-	// Attach sets up cmd for a terminal of the box's own, whose output also goes to observer.
+	// Attach sets up cmd for a terminal of the box's own, whose output also goes to its Observer.
 	// signal sends to the command, and a SIGKILL cancels the step.
-	Attach(box sandbox.Box, cmd *sandbox.Command, observer io.Writer, signal func(os.Signal)) error
+	Attach(box sandbox.Box, cmd *sandbox.Command, signal func(os.Signal)) error
 	// Detach gives the terminal back, and reports whether the user's last input interrupted the command.
 	Detach() (interrupted bool)
 }

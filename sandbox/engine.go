@@ -47,6 +47,8 @@ type Command struct {
 	// What a command leaves unread in a pipe or file stays there for the next reader.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// Observer, if set, also gets both relayed streams: at least the first Observed bytes of each.
+	Observer io.Writer
 
 	// Terminal is a device from Box.Terminal. A stream that is set to it is connected
 	// directly, and if Stdin is, it becomes the controlling terminal.
@@ -57,6 +59,9 @@ type Command struct {
 	// KeepOthers spares the box's other processes when this command ends.
 	KeepOthers bool
 }
+
+// Observed is how much of a stream an observer is sure to see.
+const Observed = 16 << 20
 
 // Process is a started command.
 type Process interface {

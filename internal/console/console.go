@@ -7,7 +7,6 @@ package console
 import (
 	"cmp"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"os/signal"
@@ -93,10 +92,10 @@ func termios(f *os.File) (modes *unix.Termios) {
 }
 
 // Attach connects each stream that is a terminal to a new one in the box.
-func (c *Console) Attach(box sandbox.Box, cmd *sandbox.Command, observer io.Writer, send func(os.Signal)) (err error) {
+func (c *Console) Attach(box sandbox.Box, cmd *sandbox.Command, send func(os.Signal)) (err error) {
 	c.signal, c.events = send, make(chan os.Signal, 4)
 	if c.screen != nil {
-		if err := c.open(box, cmd, observer); err != nil {
+		if err := c.open(box, cmd); err != nil {
 			return err
 		}
 		signal.Notify(c.events, syscall.SIGWINCH)
@@ -120,7 +119,7 @@ func (c *Console) Attach(box sandbox.Box, cmd *sandbox.Command, observer io.Writ
 	return nil
 }
 
-func (c *Console) open(box sandbox.Box, cmd *sandbox.Command, observer io.Writer) (err error) {
+func (c *Console) open(box sandbox.Box, cmd *sandbox.Command) (err error) {
 	if c.control, c.device, err = box.Terminal(); err != nil {
 		return err
 	}
@@ -151,6 +150,7 @@ func (c *Console) open(box sandbox.Box, cmd *sandbox.Command, observer io.Writer
 	}
 	c.takeKeyboard()
 	c.relays.Go(c.relayInput)
+	observer := cmd.Observer
 	c.relays.Go(func() { c.relayOutput(observer) })
 	return nil
 }

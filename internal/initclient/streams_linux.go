@@ -2,13 +2,10 @@ package initclient
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"reflect"
 	"sync"
-	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -50,7 +47,7 @@ func connect(cmd sandbox.Command) (_ *streams, err error) {
 		case i == 2 && reflect.TypeOf(stream).Comparable() && stream == any(cmd.Stdout):
 			s.slots[i] = s.slots[1] // one pipe keeps their order
 		default:
-			err = s.output(stream.(io.Writer))
+			err = s.output(stream.(io.Writer), cmd.Observer)
 		}
 		if err != nil {
 			s.started()
@@ -92,58 +89,6 @@ const (
 	smallPipe = 64 << 10
 	largePipe = 1 << 20
 )
-
-func (s *streams) output(w io.Writer) error {
-	r, _, err := s.pipe(0)
-	if err != nil {
-		return err
-	}
-	copied := make(chan error, 1)
-	go func() {
-		err := relay(w, r)
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			// A process that outlives the command holds the pipe. Take what is there, and let it write on.
-			_ = r.SetReadDeadline(time.Time{})
-			_, err = io.CopyN(w, r, int64(unread(r)))
-			defer func() { _, _ = io.Copy(io.Discard, r); _ = r.Close() }()
-		} else {
-			_ = r.Close() // after a failed write the command gets SIGPIPE, as it would outside
-		}
-		copied <- err
-	}()
-	s.stops = append(s.stops, func() error {
-		_ = r.SetReadDeadline(time.Now())
-		select {
-		case err := <-copied:
-			if err != nil && !errors.Is(err, syscall.EPIPE) {
-				return fmt.Errorf("write the command's output: %w", err)
-			}
-		case <-s.gaveUp:
-		}
-		return nil
-	})
-	return nil
-}
-
-// relay copies until the end of r. It widens the pipe only for a command that fills it,
-// because the kernel rations each user's pipe memory.
-func relay(w io.Writer, r *os.File) error {
-	for buf := make([]byte, smallPipe); ; {
-		n, err := r.Read(buf)
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if _, err := w.Write(buf[:n]); err != nil {
-			return err
-		}
-		if n == smallPipe && len(buf) == smallPipe {
-			buf = make([]byte, largePipe)
-			resize(r, largePipe)
-		}
-	}
-}
 
 // resize is a matter of speed only, so a refusal is no error.
 func resize(pipe *os.File, size int) {
