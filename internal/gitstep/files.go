@@ -167,19 +167,31 @@ func readFile(root *os.Root, name string, entry fs.DirEntry, limit int64) (file,
 	return f, err
 }
 
-// write creates the files below the new directory dir.
-func (t tree) write(dir string) error {
+// write creates the files, and the directories in dirs, below dir. No link among them leads a write out of it.
+func (t tree) write(dir string, dirs ...string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, name := range dirs {
+		if err := root.MkdirAll(name, 0o755); err != nil {
+			return err
+		}
+	}
 	for name, f := range t {
-		name = dir + "/" + name
-		err := os.MkdirAll(path.Dir(name), 0o755)
+		err := root.MkdirAll(path.Dir(name), 0o755)
 		if err == nil && f.link {
-			err = os.Symlink(string(f.data), name)
+			err = root.Symlink(string(f.data), name)
 		} else if err == nil {
-			err = os.WriteFile(name, f.data, f.mode|0o600)
+			err = root.WriteFile(name, f.data, f.mode|0o600)
 		}
 		// Git distrusts cached file times that are as new as the index itself.
 		if err == nil && path.Base(name) == "index" && !f.link {
-			err = os.Chtimes(name, f.modTime, f.modTime)
+			err = root.Chtimes(name, f.modTime, f.modTime)
 		}
 		if err != nil {
 			return err

@@ -49,13 +49,13 @@ func (in *inspector) open() error {
 		config += "[extensions]\nobjectformat = sha256\n"
 	}
 	files := tree{
-		"HEAD": {data: []byte("ref: refs/heads/none\n")}, "config": {data: []byte(config)}, "refs/.keep": {},
-		"objects/info/alternates": {data: []byte(realObjects + "\n")}, "objects/pack/.keep": {}, "loose/.keep": {},
+		"HEAD": {data: []byte("ref: refs/heads/none\n")}, "config": {data: []byte(config)},
+		"objects/info/alternates": {data: []byte(realObjects + "\n")},
 	}
 	if shallow, err := r.readReal("shallow", maxBytes); err == nil {
 		files["shallow"] = file{data: shallow}
 	}
-	if err := errors.Join(os.RemoveAll(in.dir()), files.write(in.dir())); err != nil {
+	if err := errors.Join(os.RemoveAll(in.dir()), files.write(in.dir(), "refs", "objects/pack", "loose")); err != nil {
 		return err
 	}
 	var err error

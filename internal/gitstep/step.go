@@ -207,19 +207,17 @@ func (s *Step) prepare(r *repo, objects string, hidden, ignored []string) error 
 		index.data = gitindex.Encode(entries, r.HashSize)
 		r.given[r.Own+"index"] = index
 	}
-	if err := r.given.write(r.private); err != nil {
-		return err
+	dirs := []string{"refs/heads", "refs/tags", "objects/pack"}
+	if !r.given["hooks"].link {
+		dirs = append(dirs, "hooks")
 	}
-	dirs := []string{"refs/heads", "refs/tags", "objects/pack", "hooks"}
 	for _, other := range s.repos {
 		if below, ok := strings.CutPrefix(other.Common, r.Common+"/"); ok {
 			dirs = append(dirs, below) // a submodule's mount point
 		}
 	}
-	for _, dir := range dirs {
-		if err := os.MkdirAll(filepath.Join(r.private, dir), 0o755); err != nil {
-			return err
-		}
+	if err := r.given.write(r.private, dirs...); err != nil {
+		return err
 	}
 	return tree{"objects/info/alternates": {data: []byte(objects + "\n")}}.write(r.private)
 }
