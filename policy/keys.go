@@ -51,11 +51,13 @@ type key struct {
 	item    func(string) (string, error) // for a list of strings
 	flag    string
 	project bool // a project file may set it
+	managed bool // only a managed file may
 }
 
 // keys is static data, so it costs nothing at start-up.
 var keys = [...]key{
 	{name: keyVersion, scalar: readVersion, project: true},
+	{name: keyMinVersion, scalar: readMinVersion, managed: true},
 	{name: keyModes, item: readAgentMode},
 	{name: keyProjectConfig, scalar: readBool},
 	{name: "execution"},
@@ -63,6 +65,7 @@ var keys = [...]key{
 	{name: keyEngine, scalar: readEngine, flag: "--engine"},
 	{name: keyImage, scalar: readImage, flag: "--image"},
 	{name: keyImages, item: readDigest},
+	{name: keySystemImages, scalar: readStoreDir, managed: true},
 	{name: keyMemory, scalar: readMemory, flag: "--memory"},
 	{name: keyCPUs, scalar: readCPUs, flag: "--cpus"},
 	{name: keyPids, scalar: readPids, flag: "--pids"},
@@ -83,6 +86,9 @@ var keys = [...]key{
 	{name: "shield"},
 	{name: keyShieldMode, scalar: readShieldMode},
 	{name: keyCredentials, scalar: readBool},
+	{name: "journal"},
+	{name: keyRetention, scalar: readRetention},
+	{name: keyMinRetention, scalar: readRetention, managed: true},
 	{name: "paths", project: true},
 	{name: keyHidden, item: readPattern, project: true},
 	{name: keyVisible, item: readPattern},

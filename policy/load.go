@@ -63,8 +63,10 @@ func Load(src Sources) (*Policy, error) {
 	return m.policy, nil
 }
 
+// readManaged reads on after a failure, since a later file may hold its cause.
 func readManaged(src Sources) ([]*layer, error) {
 	var layers []*layer
+	var failures []error
 	add := func(file string, optional bool) error {
 		l, err := readLayer(LayerManaged, file, src.Workspace, optional)
 		if l != nil {
@@ -73,28 +75,21 @@ func readManaged(src Sources) ([]*layer, error) {
 		return err
 	}
 	if src.ManagedDir != "" {
-		if err := add(filepath.Join(src.ManagedDir, "policy.toml"), true); err != nil {
-			return nil, err
-		}
+		failures = append(failures, add(filepath.Join(src.ManagedDir, "policy.toml"), true))
 		files, err := dropIns(filepath.Join(src.ManagedDir, "policy.d"), src.Workspace)
-		if err != nil {
-			return nil, err
-		}
+		failures = append(failures, err)
 		for _, file := range files {
-			if err := add(file, false); err != nil {
-				return nil, err
-			}
+			failures = append(failures, add(file, false))
 		}
 	}
 	if src.ManagedFile != "" {
 		if !filepath.IsAbs(src.ManagedFile) {
-			return nil, fmt.Errorf("CORDON_POLICY is %q, which would move with the current directory; set it to an absolute path", src.ManagedFile)
-		}
-		if err := add(src.ManagedFile, false); err != nil {
-			return nil, fmt.Errorf("CORDON_POLICY: %w", err)
+			failures = append(failures, fmt.Errorf("CORDON_POLICY is %q, which would move with the current directory; set it to an absolute path", src.ManagedFile))
+		} else if err := add(src.ManagedFile, false); err != nil {
+			failures = append(failures, fmt.Errorf("CORDON_POLICY: %w", err))
 		}
 	}
-	return layers, nil
+	return layers, rootCause(failures)
 }
 
 // dropIns lists the policy files in dir, sorted by name.

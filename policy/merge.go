@@ -30,6 +30,7 @@ func (m *merger) merge() error {
 	p.AllowProjectConfig = m.permission(keyProjectConfig, true)
 	m.network()
 	m.execution()
+	m.fleet()
 	p.MemoryAccess = MemoryAccess{
 		ReadGlobal:         m.permission(keyReadGlobal, true),
 		WriteGlobal:        m.permission(keyWriteGlobal, false),

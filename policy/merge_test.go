@@ -12,7 +12,7 @@ import (
 
 func TestDefaults(t *testing.T) {
 	p := newSite(t).load()
-	equal(t, "execution", p.Execution, "{container native  [] 4096 4 4096 30m0s false [] []}")
+	equal(t, "execution", p.Execution, "{container native  [] /var/lib/cordon/images 4096 4 4096 30m0s false [] []}")
 	equal(t, "the rest", fmt.Sprint(p.AllowedModes, p.AllowProjectConfig, p.Network, p.MemoryAccess, p.Shield),
 		"[plan suggest auto-edit] true {unrestricted false false [] [] false} {true false false false} {warn true}")
 	equal(t, "managed, image fixed, project", []any{p.Managed(), p.ImageFixed(), p.Project.State}, "[false false absent]")

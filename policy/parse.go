@@ -60,9 +60,11 @@ func parseLayer(kind, file string, data []byte) (*layer, error) {
 		return nil, err
 	}
 	// A newer file is likely to have unknown keys too, but its version is the cause.
-	if raw, ok := top[keyVersion]; ok {
-		if _, err := p.value(place{key: keyVersion}, raw); err != nil {
-			return nil, err
+	for _, key := range []string{keyMinVersion, keyVersion} {
+		if raw, ok := top[key]; ok && (key == keyVersion || kind == LayerManaged) {
+			if _, err := p.value(place{key: key}, raw); err != nil {
+				return nil, err
+			}
 		}
 	}
 	if err := p.table(place{}, top, p.values); err != nil {
@@ -159,6 +161,8 @@ func (p *parser) table(table place, entries, into map[string]any) error {
 		switch {
 		case i < 0:
 			err = p.errorAt(p.marks[at].line, unknownKey(table.key, name))
+		case p.kind != LayerManaged && keys[i].managed:
+			err = p.keyError(at, errors.New("only managed policy may set this; remove it, or ask your administrator"))
 		case p.kind == LayerProject && !keys[i].project:
 			err = p.keyError(at, errors.New("a project may only add path restrictions and command rules; move this to your own config.toml"))
 		case at.key == keyCommands:

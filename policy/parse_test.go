@@ -3,6 +3,7 @@ package policy_test
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -20,11 +21,11 @@ func fullSample(t testing.TB) string {
 func TestEveryKeyIsReadAndShown(t *testing.T) {
 	p := newSite(t).user(fullSample(t)).load()
 	for _, s := range p.Settings() {
-		if s.Key != "version" && s.Layer != policy.LayerUser {
+		if s.Key != "version" && s.Layer != policy.LayerUser && !slices.Contains(managedOnly, s.Key) {
 			t.Errorf("%s comes from %s", s.Key, s.Layer)
 		}
 	}
-	equal(t, "settings", len(p.Settings()), strings.Count(fullSample(t), " = ")-len(p.Commands))
+	equal(t, "settings", len(p.Settings()), strings.Count(fullSample(t), " = ")-len(p.Commands)+len(managedOnly))
 }
 
 func TestWindowsFilesReadLikeCleanOnes(t *testing.T) {

@@ -27,6 +27,7 @@ type Policy struct {
 	Network            Network
 	MemoryAccess       MemoryAccess
 	Shield             Shield
+	Journal            Journal
 	Paths              Paths
 	Commands           []Rule // managed rules first, then the user's, then the project's
 	Project            Project
@@ -42,6 +43,7 @@ type Execution struct {
 	Engine         string   // "native", "oci", "docker", "containerd" or "kube"
 	Image          string   // a digest, or "" when nothing names one yet
 	AllowedImages  []string // empty when any image may run; otherwise it holds Image
+	SystemImages   string   // the directory of the system image store, which need not exist
 	MemoryMB       int64
 	CPUs           float64
 	Pids           int64

@@ -86,7 +86,7 @@ func laws() map[string]law {
 			rules = append(rules, []map[string]any{{"match": match, "decision": decision}})
 		}
 	}
-	return map[string]law{
+	all := map[string]law{
 		"allowed_modes":        atMost(func(p P) []string { return p.AllowedModes }, "plan", "suggest", "auto-edit", "full-auto"),
 		"allow_project_config": permits(func(p P) bool { return p.AllowProjectConfig || p.Project.State == policy.ProjectTrusted }),
 		"execution.mode":       oneOf(func(p P, v string) bool { return v == "host" || p.Execution.Mode == "container" }, "container", "host"),
@@ -139,6 +139,8 @@ func laws() map[string]law {
 			return v[0]["decision"] == "allow" || got == v[0]["decision"] || got == "deny"
 		}, rules...),
 	}
+	maps.Copy(all, fleetLaws())
+	return all
 }
 
 func TestEveryKeyHasALaw(t *testing.T) {
@@ -201,7 +203,7 @@ func TestNothingLoosensManagedPolicy(t *testing.T) {
 			managed[i] = drawFile(t, all, keys)
 			texts = append(texts, managed[i].toml(t))
 		}
-		s.managed(texts...).user(drawFile(t, all, keys).toml(t))
+		s.managed(texts...).user(drawFile(t, all, userKeys(keys)).toml(t))
 		s.project(drawFile(t, all, []string{"paths.hidden", "paths.read_only", "paths.no_write", "paths.no_delete", "commands"}).toml(t)).trust()
 		pins := rapid.SampledFrom([]string{"", imageA, imageB, imageC})
 		s.PinnedImage, s.AutoImage, s.Flags = pins.Draw(t, "pinned"), pins.Draw(t, "auto"), drawFlags(t, all)
@@ -252,7 +254,7 @@ func checkImpliedCeilings(t *rapid.T, p *policy.Policy, managed []file) {
 // A merge that always chose the strictest value would pass the property above.
 func TestUserValuesApplyWithoutCeilings(t *testing.T) {
 	all := laws()
-	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(key string) bool { return key == "commands" })
+	keys := slices.DeleteFunc(userKeys(slices.Sorted(maps.Keys(all))), func(key string) bool { return key == "commands" })
 	s := newSite(t)
 	rapid.Check(t, func(t *rapid.T) {
 		s.t = t
