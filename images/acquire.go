@@ -9,8 +9,6 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
-
-	"cordon/internal/flock"
 )
 
 // An image's directory under roots is its lock, and holds these.
@@ -41,10 +39,15 @@ func (s *Store) Acquire(digest string) (*Image, error) {
 	if !IsDigest(digest) {
 		return nil, fmt.Errorf("%q is not a full manifest digest; `cordon image list` shows them", digest)
 	}
-	if _, err := s.checkVersion(); err != nil {
+	if exists, err := s.checkVersion(); err != nil {
+		return nil, err
+	} else if !exists && s.system != nil {
+		return nil, notFound(digest)
+	}
+	if err := s.checkOwned(s.rootPath(digest), s.treePath(digest), filepath.Join(s.rootPath(digest), sealFile)); err != nil {
 		return nil, err
 	}
-	lock, err := flock.Lock(s.rootPath(digest), flock.Shared)
+	lock, err := s.share(digest)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, s.notUnpacked(digest)
 	}
@@ -81,7 +84,11 @@ func (s *Store) notUnpacked(digest string) error {
 	if _, err := s.Resolve(digest); err != nil {
 		return err
 	}
-	return fmt.Errorf("image %s is %w, or its files have changed; run `cordon image verify --repair %s`", Short(digest), ErrNotUnpacked, Short(digest))
+	state := ErrNotUnpacked
+	if s.ReadOnly() { // the caller cannot unpack it
+		state = ErrDamaged
+	}
+	return fmt.Errorf("image %s is %w, or its files have changed; run `cordon image verify --repair %s`", Short(digest), state, Short(digest))
 }
 
 func (s *Store) treePath(digest string) string { return filepath.Join(s.rootPath(digest), treeDir) }

@@ -24,7 +24,7 @@ type Held struct {
 // Hold keeps Remove and GC away from the image that ref resolves to.
 func (s *Store) Hold(ref string) (*Held, error) {
 	h := &Held{store: s}
-	err := s.edit(func(rs records) error {
+	err := s.view(func(rs records) error {
 		r, err := s.resolve(rs, ref)
 		if err != nil {
 			return err
@@ -37,7 +37,7 @@ func (s *Store) Hold(ref string) (*Held, error) {
 			return BlobDamage(digest, err)
 		}
 		h.RootFS = s.treePath(digest)
-		h.lock, err = flock.Dir(s.rootPath(digest), flock.Shared)
+		h.lock, err = s.hold(digest)
 		return err
 	})
 	if err != nil {
@@ -64,7 +64,7 @@ func (h *Held) Replace(tree string) error {
 		_ = h.lock.Close()
 		defer func() {
 			var again error
-			h.lock, again = flock.Dir(s.rootPath(digest), flock.Shared)
+			h.lock, again = s.hold(digest)
 			err = errors.Join(err, again)
 		}()
 		lock, err := s.exclude(digest)
@@ -90,10 +90,15 @@ func (h *Held) seal(rs records, tree string) error {
 // exclude locks an image that nobody holds.
 func (s *Store) exclude(digest string) (*os.File, error) {
 	lock, err := flock.Dir(s.rootPath(digest), flock.Exclusive|flock.NoWait)
-	if errors.Is(err, flock.ErrBusy) {
+	switch {
+	case !errors.Is(err, flock.ErrBusy):
+		return lock, err
+	case s.system == nil:
 		return nil, inUse(digest)
+	case s.system.evict:
+		return os.Open(s.rootPath(digest))
 	}
-	return lock, err
+	return nil, fmt.Errorf("%w, or take it from them with `cordon image rm --system --force`", inUse(digest))
 }
 
 // install moves tree into place if the image has no root, and seals it. The caller has the store's lock.
@@ -104,7 +109,7 @@ func (s *Store) install(r *record, tree, stamps string) error {
 		if tree == "" {
 			return nil
 		}
-		if err := os.MkdirAll(dir, 0o700); err != nil {
+		if err := s.makeDir(dir); err != nil {
 			return err
 		}
 		_ = os.Remove(s.treePath(digest)) // anything but a directory, which would block the rename
@@ -116,5 +121,5 @@ func (s *Store) install(r *record, tree, stamps string) error {
 	if r.recipe != "" {
 		origin = "snapshot\n"
 	}
-	return durable.WriteFile(filepath.Join(dir, sealFile), []byte(origin+stamps))
+	return s.writeFile(filepath.Join(dir, sealFile), []byte(origin+stamps))
 }

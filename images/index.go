@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"cordon/internal/durable"
 )
 
 // What the store knows about an image lives in the index, outside the image's
@@ -51,6 +49,19 @@ func (rs records) find(digest string) *record {
 	return nil
 }
 
+// named returns the image that ref is a name of, which may leave out ":latest".
+func (rs records) named(ref string) *record {
+	if strings.HasPrefix(ref, digestPrefix) {
+		return nil
+	}
+	for _, name := range []string{ref, ref + ":latest"} {
+		if i := slices.IndexFunc(rs, func(r *record) bool { return slices.Contains(r.names, name) }); i >= 0 {
+			return rs[i]
+		}
+	}
+	return nil
+}
+
 // name gives name to target, taking it from any other image.
 func (rs records) name(name string, target *record) {
 	for _, r := range rs {
@@ -61,7 +72,8 @@ func (rs records) name(name string, target *record) {
 }
 
 func (s *Store) readIndex() (records, error) {
-	if _, err := s.checkVersion(); err != nil {
+	// A system store that appears after the check has not been judged.
+	if exists, err := s.checkVersion(); err != nil || !exists && s.system != nil {
 		return nil, err
 	}
 	data, err := os.ReadFile(s.path(indexFile))
@@ -136,7 +148,7 @@ func (s *Store) writeIndex(rs records) error {
 	if err != nil {
 		return err
 	}
-	if err := durable.WriteFile(s.path(indexFile), data); err != nil {
+	if err := s.writeFile(s.path(indexFile), data); err != nil {
 		return fmt.Errorf("write the image index: %w", Explain(err))
 	}
 	return nil

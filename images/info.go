@@ -18,6 +18,7 @@ type Info struct {
 	Layers       []Layer         `json:"layers"`
 	Snapshot     bool            `json:"snapshot"`
 	Automatic    bool            `json:"automatic"`
+	System       bool            `json:"system"`           // it is in the system store
 	Recipe       json.RawMessage `json:"recipe,omitempty"` // a snapshot.Recipe
 	Added        time.Time       `json:"added"`
 	Damage       string          `json:"damage,omitempty"` // why the manifest or configuration cannot be read
@@ -60,7 +61,7 @@ func (s *Store) Inspect(ref string) (Info, error) {
 func (s *Store) describe(r *record) Info {
 	info := Info{
 		Digest: r.manifest.Digest, Names: append([]string{}, r.names...), Env: []string{}, Layers: []Layer{},
-		Snapshot: r.recipe != "", Automatic: r.automatic, Added: r.added,
+		Snapshot: r.recipe != "", Automatic: r.automatic, Added: r.added, System: s.IsSystem(),
 	}
 	if json.Valid([]byte(r.recipe)) {
 		info.Recipe = json.RawMessage(r.recipe)

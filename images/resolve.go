@@ -29,14 +29,10 @@ func (s *Store) Resolve(ref string) (digest string, err error) {
 }
 
 func (s *Store) resolve(rs records, ref string) (*record, error) {
-	prefix := hexOf(ref)
-	if prefix == ref {
-		for _, name := range []string{ref, ref + ":latest"} {
-			if i := slices.IndexFunc(rs, func(r *record) bool { return slices.Contains(r.names, name) }); i >= 0 {
-				return rs[i], nil
-			}
-		}
+	if r := rs.named(ref); r != nil {
+		return r, nil
 	}
+	prefix := hexOf(ref)
 	if len(prefix) >= minPrefix && isHex(prefix) {
 		matches := func(digest string) bool { return strings.HasPrefix(hexOf(digest), prefix) }
 		found := slices.DeleteFunc(slices.Clone(rs), func(r *record) bool { return !matches(r.manifest.Digest) })
@@ -44,7 +40,7 @@ func (s *Store) resolve(rs records, ref string) (*record, error) {
 			return found[0], nil
 		}
 		if len(found) > 1 {
-			return nil, fmt.Errorf("%s is ambiguous: it starts both %s and %s; give more digits", ref, found[0].manifest.Digest, found[1].manifest.Digest)
+			return nil, ambiguous(ref, found[0].manifest.Digest, found[1].manifest.Digest)
 		}
 		for _, r := range rs {
 			if kind := s.otherKind(r, matches); kind != "" {
@@ -52,7 +48,7 @@ func (s *Store) resolve(rs records, ref string) (*record, error) {
 			}
 		}
 	}
-	return nil, fmt.Errorf("%w: %q; `cordon image list` shows the stored ones, and `cordon image import` or `cordon image snapshot` adds one", ErrNotFound, ref)
+	return nil, notFound(ref)
 }
 
 func (s *Store) otherKind(r *record, matches func(string) bool) string {

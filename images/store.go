@@ -42,7 +42,10 @@ const (
 type Progress func(stage string, done, total int64)
 
 // Store is the image store in one directory. Goroutines and processes may share it.
-type Store struct{ dir string }
+type Store struct {
+	dir    string
+	system *sharing // nil for a user's own store
+}
 
 // Open returns the store in dir without touching it. The first write creates it.
 func Open(dir string) *Store { return &Store{dir: dir} }
@@ -57,8 +60,13 @@ func (s *Store) path(parts ...string) string {
 func (s *Store) blobPath(digest string) string { return s.path(blobsDir, hexOf(digest)) }
 func (s *Store) rootPath(digest string) string { return s.path(rootsDir, hexOf(digest)) }
 
-// checkVersion refuses a format that this program does not know.
+// checkVersion refuses a format that this program does not know, and a system store that is not safe.
 func (s *Store) checkVersion() (exists bool, err error) {
+	if s.system != nil {
+		if exists, err := s.checkSystem(); !exists || err != nil {
+			return false, err
+		}
+	}
 	data, err := os.ReadFile(s.path(versionFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
@@ -77,7 +85,7 @@ func (s *Store) checkVersion() (exists bool, err error) {
 
 // lock excludes other writers, and creates the store if it is missing.
 func (s *Store) lock() (*os.File, error) {
-	lock, err := flock.Dir(s.dir, flock.Exclusive)
+	lock, err := s.lockWriters()
 	if err != nil {
 		return nil, fmt.Errorf("open the image store: %w", Explain(err))
 	}
@@ -93,10 +101,13 @@ func (s *Store) lock() (*os.File, error) {
 }
 
 func (s *Store) create(exists bool) error {
-	for _, dir := range []string{blobsDir, rootsDir, tmpDir} {
-		if err := os.MkdirAll(s.path(dir), 0o700); err != nil {
+	for _, dir := range []string{"blobs", blobsDir, rootsDir} {
+		if err := s.makeDir(s.path(dir)); err != nil {
 			return err
 		}
+	}
+	if err := os.MkdirAll(s.path(tmpDir), 0o700); err != nil {
+		return err
 	}
 	if exists {
 		return nil
@@ -106,14 +117,14 @@ func (s *Store) create(exists bool) error {
 			return err
 		}
 	}
-	if err := durable.WriteFile(s.path(layoutFile), []byte(LayoutMarker)); err != nil {
+	if err := s.writeFile(s.path(layoutFile), []byte(LayoutMarker)); err != nil {
 		return err
 	}
 	if err := errors.Join(durable.Sync(s.path("blobs")), durable.Sync(filepath.Dir(s.dir))); err != nil {
 		return err
 	}
 	// Last, so that a crash before it starts creation over.
-	return durable.WriteFile(s.path(versionFile), []byte(strconv.Itoa(formatVersion)+"\n"))
+	return s.writeFile(s.path(versionFile), []byte(strconv.Itoa(formatVersion)+"\n"))
 }
 
 // Turn waits until no other process does the named job, so that simultaneous
@@ -121,6 +132,11 @@ func (s *Store) create(exists bool) error {
 func (s *Store) Turn(ctx context.Context, job string) (*os.File, error) {
 	if _, err := s.checkVersion(); err != nil {
 		return nil, err
+	}
+	if s.system != nil { // refuse a reader, and make the store with its own modes
+		if err := s.edit(func(records) error { return nil }); err != nil {
+			return nil, err
+		}
 	}
 	for {
 		// A blocking lock could not be cancelled.

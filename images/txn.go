@@ -195,7 +195,13 @@ func (t *Txn) publish(contents []*Contents) error {
 			if CopyBlob(io.Discard, t.store, d) == nil {
 				continue
 			}
-			err := durable.Sync(t.BlobPath(d.Digest))
+			var err error
+			if t.store.IsSystem() {
+				err = os.Chmod(t.BlobPath(d.Digest), 0o644)
+			}
+			if err == nil {
+				err = durable.Sync(t.BlobPath(d.Digest))
+			}
 			if err == nil {
 				err = os.Rename(t.BlobPath(d.Digest), t.store.blobPath(d.Digest))
 			}

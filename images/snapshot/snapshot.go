@@ -10,6 +10,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -39,6 +40,7 @@ type Options struct {
 	Base      string   // a snapshot whose recipe this one extends, or ""
 	Env       []string // the host's environment; nil means this process's
 	Progress  images.Progress
+	BaseStore *images.Store // where Base is, if not in the store that gets the snapshot
 }
 
 // Build stores and unpacks a snapshot, and returns its manifest digest.
@@ -54,7 +56,7 @@ func Build(ctx context.Context, s *images.Store, o Options) (digest string, err 
 		addition.Names = []string{o.Name}
 	}
 	if o.Base != "" {
-		if o.Recipe, err = extend(s, o.Base, o.Recipe); err != nil {
+		if o.Recipe, err = extend(cmp.Or(o.BaseStore, s), o.Base, o.Recipe); err != nil {
 			return "", err
 		}
 	}

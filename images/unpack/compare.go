@@ -10,16 +10,20 @@ import (
 	"os"
 	"path"
 	"slices"
+	"syscall"
+
+	"cordon/images"
 )
 
 // compare describes the first way in which the tree got differs from want, or returns "".
-func compare(ctx context.Context, want, got string) (string, error) {
-	c := comparison{ctx: ctx, want: want, got: got, a: make([]byte, 128<<10), b: make([]byte, 128<<10)}
+func compare(ctx context.Context, s *images.Store, want, got string) (string, error) {
+	c := comparison{ctx: ctx, system: s.IsSystem(), want: want, got: got, a: make([]byte, 128<<10), b: make([]byte, 128<<10)}
 	return c.entry("/")
 }
 
 type comparison struct {
 	ctx       context.Context
+	system    bool
 	want, got string
 	a, b      []byte
 }
@@ -44,6 +48,8 @@ func (c *comparison) entry(name string) (string, error) {
 		return differs("is missing")
 	case err != nil:
 		return "", err
+	case c.system && got.Sys().(*syscall.Stat_t).Uid != 0:
+		return differs("does not belong to root")
 	case want.Mode().Type() == fs.ModeSymlink && got.Mode().Type() == fs.ModeSymlink:
 		a, errA := os.Readlink(c.want + name)
 		b, errB := os.Readlink(c.got + name)

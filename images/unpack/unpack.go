@@ -2,7 +2,7 @@
 //
 // Layers are untrusted. Nothing is written outside the root, and the result has
 // no devices, set-id bits, extended attributes or foreign owners. The caller
-// owns every file and can read it.
+// owns every file and can read it. In the system store, everyone can.
 package unpack
 
 import (
@@ -70,7 +70,7 @@ func Verify(ctx context.Context, s *images.Store, digest string, progress images
 		if !s.HasTree(digest) {
 			return nil
 		}
-		difference, err := compare(ctx, tree, held.RootFS)
+		difference, err := compare(ctx, s, tree, held.RootFS)
 		if err != nil || difference == "" {
 			return err
 		}
@@ -88,7 +88,7 @@ func Repair(ctx context.Context, s *images.Store, digest string, progress images
 	}
 	defer func() { _ = held.Close() }()
 	return withTree(ctx, s, held, progress, "unpacking", func(tree string) error {
-		if difference, err := compare(ctx, tree, held.RootFS); err == nil && difference == "" {
+		if difference, err := compare(ctx, s, tree, held.RootFS); err == nil && difference == "" {
 			return held.Seal("")
 		}
 		if err := errors.Join(ctx.Err(), syncTree(tree)); err != nil {
@@ -111,6 +111,9 @@ func Commit(ctx context.Context, s *images.Store, txn *images.Txn, additions []i
 		}
 		tree, err := extract(ctx, txn, c, txn.Dir(), progress, "unpacking")
 		if err == nil {
+			err = fit(s, tree)
+		}
+		if err == nil {
 			err = syncTree(tree)
 		}
 		if err != nil {
@@ -121,17 +124,29 @@ func Commit(ctx context.Context, s *images.Store, txn *images.Txn, additions []i
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return txn.Commit(additions...)
+	if err := txn.Commit(additions...); err != nil || !s.IsSystem() {
+		return err
+	}
+	// Commit leaves a failed installation to the first step, and a user's step cannot make up for it here.
+	for _, a := range additions {
+		if err := Ensure(ctx, s, a.Digest, progress); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // withTree calls use with a fresh, temporary unpacking of a stored image.
 func withTree(ctx context.Context, s *images.Store, held *images.Held, progress images.Progress, stage string, use func(tree string) error) error {
-	txn, err := s.Begin()
+	txn, err := s.Scratch()
 	if err != nil {
 		return err
 	}
 	defer func() { _ = txn.Close() }()
 	tree, err := extract(ctx, s, held.Contents, txn.Dir(), progress, stage)
+	if err == nil {
+		err = fit(s, tree)
+	}
 	if err == nil {
 		return images.Explain(use(tree))
 	}

@@ -21,6 +21,23 @@ func WriteFile(path string, data []byte) error {
 	return Sync(dir)
 }
 
+// WritePublic is WriteFile for a file that everyone may read, whatever the umask.
+func WritePublic(path string, data []byte) error {
+	dir := filepath.Dir(path)
+	f, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o644))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = f.Cleanup() }()
+	if _, err := f.Write(data); err != nil {
+		return err
+	}
+	if err := f.CloseAtomicallyReplace(); err != nil {
+		return err
+	}
+	return Sync(dir)
+}
+
 // Sync flushes a file, or a directory's entries, to disk.
 func Sync(path string) error {
 	f, err := os.Open(path)
