@@ -39,11 +39,11 @@ func (r *Runner) acquireImage(ctx context.Context, s *Setting) (*images.Image, e
 		if r.config.Builder == nil {
 			return ErrNeedsBuilder
 		}
-		if state.AutoImage, err = r.config.Builder.Snapshot(ctx, s.Store, s.Workspace.Root, s.Workspace.Dir); err != nil {
+		if state.AutoImage, err = r.config.Builder.Snapshot(ctx, s.Images.Own, s.Workspace.Root, s.Workspace.Dir); err != nil {
 			return fmt.Errorf("make an image for this workspace: %w", err)
 		}
 		state.Versions = workspace.Versions(s.Workspace.Root)
-		image, err = s.Store.Acquire(state.AutoImage)
+		image, err = s.Images.Acquire(state.AutoImage)
 		return err
 	})
 	if err != nil && image != nil {
@@ -56,15 +56,15 @@ func (r *Runner) unpacked(ctx context.Context, s *Setting, digest string) (*imag
 	if digest == "" {
 		return nil, images.ErrNotFound
 	}
-	image, err := s.Store.Acquire(digest)
+	image, err := s.Images.Acquire(digest)
 	if !errors.Is(err, images.ErrNotUnpacked) {
 		return image, err
 	}
 	if r.config.Builder == nil {
 		return nil, ErrNeedsBuilder
 	}
-	if err := r.config.Builder.Unpack(ctx, s.Store, digest); err != nil {
+	if err := r.config.Builder.Unpack(ctx, s.Images.Own, digest); err != nil {
 		return nil, err
 	}
-	return s.Store.Acquire(digest)
+	return s.Images.Acquire(digest)
 }

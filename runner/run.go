@@ -63,6 +63,7 @@ type operation struct {
 	scratch *scratch
 	intent  func() error // waits until the intent is on disk; nil before that was tried
 	ran     bool
+	pruning sync.WaitGroup
 }
 
 func (r *Runner) newOperation(ctx context.Context, step Step) *operation {
@@ -135,6 +136,7 @@ func (op *operation) start(shared *Box) (*Box, error) {
 	if intentErr := op.intent(); intentErr != nil {
 		return box, fmt.Errorf("nothing ran, because it could not be recorded: %w", intentErr)
 	}
+	op.prune(s)
 	return box, err
 }
 
@@ -243,6 +245,7 @@ func (op *operation) finish() error {
 }
 
 func (op *operation) release() {
+	op.pruning.Wait()
 	op.control.stop()
 	if op.scratch != nil {
 		op.scratch.remove()

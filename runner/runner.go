@@ -67,7 +67,7 @@ type Setting struct {
 	Workspace workspace.Workspace
 	State     workspace.State
 	Policy    *policy.Policy
-	Store     *images.Store
+	Images    images.Catalog
 }
 
 // New returns a Runner. It reads and creates nothing until it is used.
@@ -140,13 +140,17 @@ func (r *Runner) GlobalPolicy() (*policy.Policy, error) {
 }
 
 func (r *Runner) load(h home.Home, w workspace.Workspace) (_ *Setting, err error) {
-	s := &Setting{Home: h, Workspace: w, Store: images.Open(h.Images())}
+	s := &Setting{Home: h, Workspace: w}
 	if s.State, err = workspace.Load(h, w.Root); err != nil {
 		return nil, err
 	}
 	flags := r.config.Flags
 	if flags.Image != "" && !images.IsDigest(flags.Image) {
-		if flags.Image, err = s.Store.Resolve(flags.Image); err != nil {
+		// Policy says where the system store is, and itself needs the digest.
+		if s.Images, err = r.Images(); err != nil {
+			return nil, err
+		}
+		if flags.Image, err = s.Images.Resolve(flags.Image); err != nil {
 			return nil, err
 		}
 	}
@@ -156,6 +160,9 @@ func (r *Runner) load(h home.Home, w workspace.Workspace) (_ *Setting, err error
 		Flags: flags, MachineMemoryMB: machineMemory() >> 20, MachineCPUs: runtime.NumCPU(),
 	})
 	if err != nil {
+		return nil, err
+	}
+	if s.Images, err = catalog(h, s.Policy, w.Root); err != nil {
 		return nil, err
 	}
 	return s, nil

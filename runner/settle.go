@@ -123,7 +123,7 @@ func (r *Runner) rescue(s *Setting, id string, abandoned *gitstep.Abandoned) err
 	if err != nil {
 		return err
 	}
-	image, err := s.Store.Acquire(abandoned.Image)
+	image, err := s.Images.Acquire(abandoned.Image)
 	if err != nil {
 		return err
 	}

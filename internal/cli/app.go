@@ -17,12 +17,10 @@ import (
 
 	"cordon/internal/console"
 	"cordon/internal/progress"
+	"cordon/internal/release"
 	"cordon/internal/termtext"
 	"cordon/runner"
 )
-
-// Version is set when a release is built.
-var Version = "0.1.0"
 
 // The programs of an installation, which share one directory.
 const (
@@ -79,7 +77,7 @@ func flagError(cmd *cobra.Command, err error) error {
 // Main runs the command line and returns the exit status.
 func (a *App) Main() int {
 	a.Meter = progress.New(a.Stderr, console.IsTerminal(a.Stderr))
-	root := a.root()
+	root := a.Root()
 	root.SetArgs(a.Args)
 	root.SetOut(a.Stdout)
 	root.SetErr(a.Stderr)
@@ -103,12 +101,14 @@ func (a *App) Main() int {
 	return exit.Status
 }
 
-func (a *App) root() *cobra.Command {
+// Root returns the tree of commands. It runs and reads nothing.
+func (a *App) Root() *cobra.Command {
 	root := Group(mainProgram, "Run commands in a rootless container with no network")
 	root.Long = `Cordon runs a command in a digest-pinned, rootless container with no network.
 The project around the current directory is the only thing of yours that it can write.`
 	root.Example = "  cordon run -- make test\n  cordon git commit -am 'Fix the parser'\n  cordon shell"
-	root.Version, root.SilenceErrors, root.SilenceUsage = Version, true, true
+	root.Version, root.SilenceErrors, root.SilenceUsage = release.Version, true, true
+	root.PersistentPreRunE = refuseIfTooOld
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return flagError(cmd, err) })
 	root.PersistentFlags().StringVar(&a.workspace, "workspace", "", "use `DIR` as the workspace, not the enclosing Git work tree")
 	_ = root.MarkPersistentFlagDirname("workspace")

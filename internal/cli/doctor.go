@@ -11,7 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"cordon/images"
+	"cordon/internal/apparmor"
 	"cordon/internal/journal"
+	"cordon/internal/release"
 	"cordon/policy"
 	"cordon/runner"
 	"cordon/sandbox"
@@ -22,6 +24,7 @@ type finding struct {
 	Name   string `json:"name"`
 	Status string `json:"status"` // ok, note or fail
 	Detail string `json:"detail"`
+	err    error
 }
 
 type findings []finding
@@ -29,19 +32,20 @@ type findings []finding
 // add records a failure if err is set, and otherwise that all is well.
 func (f *findings) add(name string, err error, format string, args ...any) bool {
 	if err != nil {
-		*f = append(*f, finding{name, "fail", err.Error()})
+		*f = append(*f, finding{name, "fail", err.Error(), err})
 	} else {
-		*f = append(*f, finding{name, "ok", fmt.Sprintf(format, args...)})
+		*f = append(*f, finding{name, "ok", fmt.Sprintf(format, args...), nil})
 	}
 	return err == nil
 }
 
 func (f *findings) note(name, format string, args ...any) {
-	*f = append(*f, finding{name, "note", fmt.Sprintf(format, args...)})
+	*f = append(*f, finding{name, "note", fmt.Sprintf(format, args...), nil})
 }
 
 func (a *App) doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "doctor", Short: "Open a real sandbox, check the installation, and say what to fix", Args: Arguments(0, 0)}
+	cmd.AddCommand(a.supportCommand())
 	asJSON := JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		r := a.Runner(runner.Config{})
@@ -50,7 +54,7 @@ func (a *App) doctorCommand() *cobra.Command {
 		healthy := !slices.ContainsFunc(found, func(f finding) bool { return f.Status == "fail" })
 		var profile string
 		if slices.ContainsFunc(found, func(f finding) bool { return f.Status == "fail" && strings.Contains(f.Detail, "AppArmor") }) {
-			profile = appArmorProfile()
+			profile = apparmor.Profile(program(""))
 		}
 		var err error
 		if *asJSON {
@@ -77,7 +81,7 @@ func examine(ctx context.Context, r *runner.Runner) (f findings) {
 	if err != nil {
 		err = fmt.Errorf("%w; install all of Cordon's programs in one directory (go build -o DIR ./cmd/...)", err)
 	}
-	f.add("programs", err, "version %s, in %s", Version, program(""))
+	f.add("programs", err, "version %s, in %s", release.Version, program(""))
 	h, err := r.Home()
 	if err == nil {
 		err = h.Create()
@@ -101,6 +105,9 @@ func examine(ctx context.Context, r *runner.Runner) (f findings) {
 	}
 	if f.add("policy", err, "%s", s.Policy.Digest()); s.ProjectNotice() != "" {
 		f.note("project", "%s", s.ProjectNotice())
+	}
+	if shared, err := s.Images.System.List(); err != nil || len(shared) > 0 {
+		f.add("system_images", err, "%d in %s", len(shared), s.Images.System.Dir())
 	}
 	examineImage(s, &f)
 
@@ -138,7 +145,7 @@ func examineImage(s *runner.Setting, f *findings) {
 	digest, err := s.Policy.Execution.Image, images.ErrNotFound
 	if digest != "" {
 		var image *images.Image
-		if image, err = s.Store.Acquire(digest); err == nil {
+		if image, err = s.Images.Acquire(digest); err == nil {
 			err = image.Close()
 		}
 	}
@@ -150,13 +157,4 @@ func examineImage(s *runner.Setting, f *findings) {
 	default:
 		f.add("image", err, "%s", digest)
 	}
-}
-
-// appArmorProfile lets the programs that make a box use the capabilities of their user namespace.
-func appArmorProfile() string {
-	profile := "abi <abi/4.0>,\n"
-	for _, name := range []string{mainProgram, extraProgram} {
-		profile += fmt.Sprintf("profile %s %q flags=(unconfined) {\n  userns,\n}\n", name, program(name))
-	}
-	return profile
 }

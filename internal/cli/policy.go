@@ -14,7 +14,7 @@ import (
 
 func (a *App) policyCommand() *cobra.Command {
 	group := Group("policy", "Show the effective policy, and what it decides")
-	group.AddCommand(a.policyShowCommand(), a.policyExplainCommand())
+	group.AddCommand(a.policyShowCommand(), a.policyCheckCommand(), a.policyExplainCommand())
 	return group
 }
 
@@ -41,15 +41,18 @@ func (a *App) policyShowCommand() *cobra.Command {
 			if from != "" {
 				from = "  (" + from + ")"
 			}
-			value := fmt.Sprint(setting.Value)
-			if list, ok := setting.Value.([]string); ok {
-				value = "[" + strings.Join(list, ", ") + "]"
-			}
-			rows = append(rows, []string{setting.Key, setting.Layer, cmp.Or(value, "-") + from})
+			rows = append(rows, []string{setting.Key, setting.Layer, cmp.Or(settingText(setting), "-") + from})
 		}
 		return a.Table(rows)
 	}
 	return cmd
+}
+
+func settingText(setting policy.Setting) string {
+	if list, ok := setting.Value.([]string); ok {
+		return "[" + strings.Join(list, ", ") + "]"
+	}
+	return fmt.Sprint(setting.Value)
 }
 
 func (a *App) policyExplainCommand() *cobra.Command {

@@ -63,6 +63,9 @@ func (a *App) pathsCommand() *cobra.Command {
 			{"home", h.Data}, {"config", h.ConfigFile()}, {"managed", runner.ManagedDir},
 			{"images", h.Images()}, {"journal", h.Journal()}, {"cache", h.Cache},
 		}
+		if p, err := runner.ManagedPolicy(); err == nil { // the other paths help to mend it
+			rows = append(rows, []string{"system_images", p.Execution.SystemImages})
+		}
 		if file := os.Getenv("CORDON_POLICY"); file != "" {
 			rows = append(rows, []string{"managed_file", file})
 		}
@@ -81,11 +84,19 @@ func (a *App) pathsCommand() *cobra.Command {
 	return cmd
 }
 
-// CompleteImages offers the names and digests in the store.
+// StoreName is the word for the store that an image is in.
+func StoreName(info images.Info) string {
+	if info.System {
+		return "system"
+	}
+	return "user"
+}
+
+// CompleteImages offers the names and digests in the stores.
 func (a *App) CompleteImages(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	var choices []cobra.Completion
-	if h, err := a.Runner(runner.Config{}).Home(); err == nil {
-		all, _ := images.Open(h.Images()).List() // a shell has no place for an error
+	if catalog, err := a.Runner(runner.Config{}).Images(); err == nil {
+		all, _ := catalog.List() // a shell has no place for an error
 		for _, info := range all {
 			if choices = append(choices, info.Names...); len(info.Names) == 0 {
 				choices = append(choices, images.Short(info.Digest))

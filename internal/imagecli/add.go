@@ -25,7 +25,11 @@ import (
 func (c commands) snapshot() *cobra.Command {
 	var name string
 	var use, add bool
-	cmd := c.command("snapshot [flags] [PROGRAM|DIR...]", "Build an image from this machine's programs, offline, and print its digest", 0, -1, func(in call) error {
+	var cmd *cobra.Command
+	cmd = c.command("snapshot [flags] [PROGRAM|DIR...]", "Build an image from this machine's programs, offline, and print its digest", 0, -1, func(in call) error {
+		if in.store.IsSystem() && (use || add) {
+			return cli.Usage(cmd, "--use and --add are about one workspace, so they do not go with --system")
+		}
 		r := c.Runner(runner.Config{})
 		options := snapshot.Options{Recipe: snapshot.Recipe{Programs: in.args}, Name: name, Progress: c.Meter.Update}
 		_, w, err := r.Locate()
@@ -69,7 +73,7 @@ func extend(r *runner.Runner, options *snapshot.Options) error {
 		return errors.New("managed policy fixes the image; ask your administrator to add the program")
 	}
 	if options.Base = s.Policy.Execution.Image; options.Base != "" {
-		if _, err := s.Store.Resolve(options.Base); !errors.Is(err, images.ErrNotFound) {
+		if options.BaseStore, _, err = s.Images.Find(options.Base); !errors.Is(err, images.ErrNotFound) {
 			return err
 		}
 	}
@@ -124,8 +128,9 @@ func (c commands) export() *cobra.Command {
 		} else if len(in.args) == 2 {
 			output = in.args[1]
 		}
-		digest, err := in.store.Resolve(in.args[0])
-		if err != nil {
+		var digest string
+		var err error
+		if in.store, digest, err = in.catalog.Find(in.args[0]); err != nil {
 			return err
 		}
 		if output == "" || output == "-" {
@@ -168,9 +173,9 @@ func (c commands) exportFile(in call, digest, name string) error {
 
 func (c commands) use() *cobra.Command {
 	return c.command("use IMAGE", "Pin an image's digest for this workspace", 1, 1, func(in call) error {
-		digest, err := in.store.Resolve(in.args[0])
-		if err == nil {
-			err = unpack.Ensure(in.ctx, in.store, digest, c.Meter.Update)
+		store, digest, err := in.catalog.Find(in.args[0])
+		if in.store = store; err == nil {
+			err = store.Advise(unpack.Ensure(in.ctx, store, digest, c.Meter.Update))
 		}
 		if err == nil {
 			err = c.pin(digest)

@@ -59,28 +59,30 @@ type call struct {
 	args  []string
 	json  bool
 	home  home.Home
-	store *images.Store
+	store *images.Store // the one to change
+
+	catalog images.Catalog // the ones to read
 }
 
-// command returns one that takes --json and from least to most arguments, and that Ctrl-C ends cleanly.
+// command returns one that takes --json, --system and from least to most arguments, and that Ctrl-C ends cleanly.
 func (c commands) command(use, short string, least, most int, run func(call) error) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: cli.Arguments(least, most)}
 	if strings.Contains(use, "IMAGE") {
 		cmd.ValidArgsFunction = c.CompleteImages
 	}
-	asJSON := cli.JSONFlag(cmd)
+	asJSON, system := cli.JSONFlag(cmd), false
+	cmd.Flags().BoolVar(&system, "system", false, "use only the system store, which everyone reads and root changes")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		h, err := c.Runner(runner.Config{}).Home()
-		if err == nil {
-			err = h.Create()
-		}
+		in := call{args: args, json: *asJSON}
+		err := c.open(&in, system)
 		if err != nil {
 			return err
 		}
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
 		context.AfterFunc(ctx, stop) // a second signal ends a read that is stuck
-		if err = run(call{ctx, args, *asJSON, h, images.Open(h.Images())}); err != nil && ctx.Err() != nil {
+		in.ctx = ctx
+		if err = run(in); err != nil && ctx.Err() != nil {
 			return errors.New("cancelled")
 		}
 		return err

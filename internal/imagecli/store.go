@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"cordon/images"
-	"cordon/images/unpack"
+	"cordon/internal/cli"
 	"cordon/internal/workspace"
 	"cordon/runner"
 )
@@ -49,25 +49,26 @@ func size(bytes int64) string { return humanize.Bytes(uint64(bytes)) }
 
 func (c commands) list() *cobra.Command {
 	cmd := c.command("list", "List the stored images, newest first", 0, 0, func(in call) error {
-		all, err := in.store.List()
+		all, err := in.catalog.List()
 		if err != nil {
 			return err
 		}
 		if in.json {
-			return c.JSON(append([]images.Info{}, all...))
+			return c.JSON(all)
 		}
 		pins, err := c.pins(in)
 		if err != nil {
 			c.Notify("pins are not shown: " + err.Error())
 		}
-		rows := [][]string{{"DIGEST", "NAMES", "SIZE", "ADDED", "PINNED BY"}}
+		rows := [][]string{{"DIGEST", "NAMES", "STORE", "SIZE", "ADDED", "PINNED BY"}}
 		for _, info := range all {
 			added := info.Added.Local().Format(time.DateTime)
 			if info.Damage != "" {
 				added = "damaged"
 			}
 			rows = append(rows, []string{
-				images.Short(info.Digest), cmp.Or(strings.Join(info.Names, ", "), "-"), size(info.Size), added, strings.Join(pins[info.Digest], ", "),
+				images.Short(info.Digest), cmp.Or(strings.Join(info.Names, ", "), "-"), cli.StoreName(info),
+				size(info.Size), added, strings.Join(pins[info.Digest], ", "),
 			})
 		}
 		return c.Table(rows)
@@ -78,7 +79,11 @@ func (c commands) list() *cobra.Command {
 
 func (c commands) inspect() *cobra.Command {
 	return c.command("inspect IMAGE", "Describe an image", 1, 1, func(in call) error {
-		info, err := in.store.Inspect(in.args[0])
+		store, digest, err := in.catalog.Find(in.args[0])
+		if err != nil {
+			return err
+		}
+		info, err := store.Inspect(digest)
 		if err != nil {
 			return err
 		}
@@ -88,7 +93,7 @@ func (c commands) inspect() *cobra.Command {
 		rows := [][]string{
 			{"digest", info.Digest}, {"configuration", info.ConfigDigest}, {"index", info.IndexDigest}, {"names", strings.Join(info.Names, ", ")},
 			{"platform", info.Platform}, {"size", size(info.Size)}, {"added", info.Added.Local().Format(time.DateTime)},
-			{"recipe", string(info.Recipe)}, {"damage", info.Damage},
+			{"store", cli.StoreName(info)}, {"recipe", string(info.Recipe)}, {"damage", info.Damage},
 		}
 		for _, variable := range info.Env {
 			rows = append(rows, []string{"env", variable})
@@ -103,24 +108,20 @@ func (c commands) inspect() *cobra.Command {
 func (c commands) verify() *cobra.Command {
 	var repair bool
 	cmd := c.command("verify [flags] [IMAGE...]", "Check every byte of the named images, or of all", 0, -1, func(in call) error {
-		digests, err := resolveAll(in)
+		copies, err := in.copies()
 		if err != nil {
 			return err
 		}
 		type result struct {
 			Digest string `json:"digest"`
+			System bool   `json:"system"`
 			OK     bool   `json:"ok"`
 			Error  string `json:"error,omitempty"`
 		}
 		results, failures := []result{}, []error{}
-		for _, digest := range digests {
-			err := unpack.Verify(in.ctx, in.store, digest, c.Meter.Update)
-			if repair && errors.Is(err, images.ErrDamaged) {
-				if err = unpack.Repair(in.ctx, in.store, digest, c.Meter.Update); err == nil {
-					c.Notify("repaired " + digest)
-				}
-			}
-			r := result{Digest: digest, OK: err == nil}
+		for _, image := range copies {
+			digest, err := image.digest, c.check(in, image, repair)
+			r := result{Digest: digest, System: image.store.IsSystem(), OK: err == nil}
 			if err != nil {
 				r.Error, failures = err.Error(), append(failures, err)
 			} else if !in.json {
@@ -137,35 +138,20 @@ func (c commands) verify() *cobra.Command {
 	return cmd
 }
 
-// resolveAll returns the digests of the arguments, or with none of every image.
-func resolveAll(in call) (digests []string, err error) {
-	if len(in.args) == 0 {
-		all, err := in.store.List()
-		for _, info := range all {
-			digests = append(digests, info.Digest)
-		}
-		return digests, err
-	}
-	for _, ref := range in.args {
-		digest, err := in.store.Resolve(ref)
-		if err != nil {
-			return nil, err
-		}
-		if !slices.Contains(digests, digest) {
-			digests = append(digests, digest)
-		}
-	}
-	return digests, nil
-}
-
 func (c commands) remove() *cobra.Command {
 	var force bool
 	cmd := c.command("rm [flags] IMAGE...", "Remove images", 1, -1, func(in call) error {
-		digests, err := resolveAll(in)
-		if err != nil {
-			return err
+		var digests []string
+		for _, ref := range in.args {
+			if digest, err := in.removable(ref); err != nil {
+				return err
+			} else if !slices.Contains(digests, digest) {
+				digests = append(digests, digest)
+			}
 		}
+		remove := in.store.Evict
 		if !force {
+			remove = in.store.Remove
 			pins, err := c.pins(in)
 			if err != nil {
 				return err
@@ -176,7 +162,7 @@ func (c commands) remove() *cobra.Command {
 			}
 		}
 		for _, digest := range digests {
-			if err := in.store.Remove(digest); err != nil {
+			if err := remove(digest); err != nil {
 				return err
 			}
 			if !in.json {
@@ -188,7 +174,7 @@ func (c commands) remove() *cobra.Command {
 		}
 		return nil
 	})
-	cmd.Flags().BoolVarP(&force, "force", "f", false, "remove an image even though it is pinned")
+	cmd.Flags().BoolVarP(&force, "force", "f", false, "remove an image even though it is pinned or, with --system, in use")
 	return cmd
 }
 
@@ -202,10 +188,13 @@ func (c commands) collect() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		caches, err := workspace.PruneCaches(in.home, func(digest string) bool {
-			_, err := in.store.Resolve(digest)
-			return !errors.Is(err, images.ErrNotFound)
-		})
+		var caches int
+		if !in.store.IsSystem() { // they are the user's own
+			caches, err = workspace.PruneCaches(in.home, func(digest string) bool {
+				_, err := in.catalog.Resolve(digest)
+				return !errors.Is(err, images.ErrNotFound)
+			})
+		}
 		if err != nil {
 			return err
 		}
