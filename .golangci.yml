@@ -21,7 +21,7 @@ linters:
       - linters: [errcheck] # closing what was only read, or locked
         source: defer .*\.(Close|Remove|RemoveAll)\(
       - linters: [forbidigo] # not part of the product
-        path: (_test\.go$|^bench/|^test/|^internal/testenv/|^sandbox/sandboxtest/)
+        path: (_test\.go$|^bench/|^packaging/|^test/|^internal/testenv/|^sandbox/sandboxtest/)
       - linters: [forbidigo] # they start cordon-init or cordon-extra, by absolute path
         path: ^(sandbox/native/(container|idmap)_linux|internal/gitstep/transaction|internal/cli/app)\.go$
         text: processes start

@@ -33,5 +33,10 @@ lint:
 bench: build
 	go run ./bench $(BENCHFLAGS)
 
+.PHONY: dist
+dist:
+	rm -rf dist
+	go run ./packaging $(if $(VERSION),-version "$(VERSION)") $(if $(PLATFORMS),-platforms "$(PLATFORMS)")
+
 clean:
-	rm -rf bin
+	rm -rf bin dist

@@ -17,6 +17,8 @@ func TestImportsPointOneWay(t *testing.T) {
 		"cordon/runner":      "cordon/internal/cli net/http",
 		// With cgo, which these bring, a process cannot drop the capabilities of all its threads.
 		"cordon/cmd/cordon-init": above + " cordon/policy net os/user runtime/cgo",
+		// Man pages are made when a package is.
+		"cordon/cmd/...": "github.com/spf13/cobra/doc",
 		// Every step pays for what this links.
 		"cordon/cmd/cordon": "cordon/images/snapshot cordon/images/unpack cordon/images/transfer net/http",
 	} {
