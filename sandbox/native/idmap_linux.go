@@ -77,7 +77,14 @@ func (maps *idMaps) mapOwner(tree int, readOnly bool) error {
 
 // namespace returns a user namespace that describes the id-mapping. Only a process can make one.
 func (maps *idMaps) namespace(who owner) (*os.File, error) {
-	cmd := exec.Command(maps.init, wire.RoleWait, wire.Version)
+	// By descriptor: in the new namespace, root cannot enter another user's private directory.
+	program, err := os.Open(maps.init)
+	if err != nil {
+		return nil, err
+	}
+	defer program.Close()
+	cmd := exec.Command("/proc/self/fd/3", wire.RoleWait, wire.Version)
+	cmd.ExtraFiles = []*os.File{program}
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: unix.CLONE_NEWUSER, Setsid: true,
 		UidMappings: []syscall.SysProcIDMap{{ContainerID: int(who.uid), HostID: unprivilegedID, Size: 1}},
