@@ -29,6 +29,7 @@ func (m *merger) merge() error {
 	p.AllowedModes = m.narrow(keyModes, []string{"plan", "suggest", "auto-edit"}, listed)
 	p.AllowProjectConfig = m.permission(keyProjectConfig, true)
 	m.network()
+	m.routes()
 	m.execution()
 	m.fleet()
 	p.MemoryAccess = MemoryAccess{

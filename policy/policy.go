@@ -25,6 +25,7 @@ type Policy struct {
 	AllowProjectConfig bool
 	Execution          Execution
 	Network            Network
+	Registries         Registries
 	MemoryAccess       MemoryAccess
 	Shield             Shield
 	Journal            Journal
@@ -61,6 +62,8 @@ type Network struct {
 	AllowedOrigins      []string // lower-case scheme://host[:port], without a default port
 	PrivateOrigins      []string // origins that may resolve to a private address
 	AllowHostedFallback bool
+	Proxy               string // an origin, or "" for none
+	CABundle            string // a PEM file of authorities to trust beside the system's, or ""
 }
 
 // MemoryAccess says which memories, beyond the workspace's own, an agent may use.

@@ -119,6 +119,11 @@ func laws() map[string]law {
 		"network.allowed_origins":            atMost(func(p P) []string { return p.Network.AllowedOrigins }, origins...),
 		"network.private_origins":            atMost(func(p P) []string { return p.Network.PrivateOrigins }, origins...),
 		"network.allow_hosted_fallback":      permits(func(p P) bool { return p.Network.AllowHostedFallback }),
+		"network.proxy":                      oneOf(func(p P, v string) bool { return p.Network.Proxy == v }, "", "http://a.test:3128"),
+		"network.ca_bundle":                  oneOf(func(p P, v string) bool { return p.Network.CABundle == v }, "", "/no-such/ca.pem"),
+		"network.go_registries":              atMost(func(p P) []string { return p.Registries.Go }, origins...),
+		"network.npm_registries":             atMost(func(p P) []string { return p.Registries.NPM }, origins...),
+		"network.python_registries":          atMost(func(p P) []string { return p.Registries.Python }, origins...),
 		"memory_access.read_global":          permits(func(p P) bool { return p.MemoryAccess.ReadGlobal }),
 		"memory_access.write_global":         permits(func(p P) bool { return p.MemoryAccess.WriteGlobal }),
 		"memory_access.read_other_projects":  permits(func(p P) bool { return p.MemoryAccess.ReadOtherProjects }),
@@ -233,18 +238,23 @@ func TestNothingLoosensManagedPolicy(t *testing.T) {
 
 // checkImpliedCeilings covers what managed files demand without setting the key.
 func checkImpliedCeilings(t *rapid.T, p *policy.Policy, managed []file) {
-	var limits, waived, allowlist, origins bool
+	var limits, waived, allowlist, origins, bounded, proxy bool
 	for _, f := range managed {
 		limits = limits || f["execution.memory_mb"] != nil || f["execution.cpus"] != nil || f["execution.pids"] != nil
 		waived = waived || f["execution.require_cgroups"] == false
 		allowlist = allowlist || f["network.mode"] == "allowlist"
 		origins = origins || f["network.allowed_origins"] != nil
+		bounded = bounded || allowlist || f["network.mode"] == "local-only" || f["network.private_origins"] != nil
+		proxy = proxy || f["network.proxy"] != nil
 		if f["execution.mode"] == nil && p.Execution.Mode == "host" {
 			t.Fatalf("host mode under a managed file that does not permit it")
 		}
 	}
 	if limits && !waived && !p.Execution.RequireCgroups {
 		t.Fatalf("a managed limit without require_cgroups")
+	}
+	if bounded && !proxy && p.Network.Proxy != "" {
+		t.Fatalf("the user's proxy leads around managed limits on destinations")
 	}
 	if allowlist && !origins && len(p.Network.AllowedOrigins) > 0 {
 		t.Fatalf("an empty managed allowlist gained %v", p.Network.AllowedOrigins)

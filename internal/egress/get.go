@@ -1,0 +1,57 @@
+package egress
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+)
+
+// Download is the body of a successful answer. The caller closes it.
+type Download struct {
+	io.ReadCloser
+	URL  *url.URL // after redirects; it may be signed, so do not show it
+	Size int64    // as the server states it, or -1
+}
+
+// StatusError is an answer other than 200.
+type StatusError struct {
+	Origin string
+	Status int
+}
+
+func (e *StatusError) Error() string {
+	return fmt.Sprintf("%s answered %d %s", e.Origin, e.Status, http.StatusText(e.Status))
+}
+
+// Absent reports whether the server says that it has no such thing.
+func (e *StatusError) Absent() bool {
+	return e.Status == http.StatusNotFound || e.Status == http.StatusGone
+}
+
+// Passing reports whether asking again may help.
+func (e *StatusError) Passing() bool {
+	return e.Status == http.StatusTooManyRequests || e.Status >= http.StatusInternalServerError
+}
+
+// Get downloads an address. accept is the media type to ask for, or "".
+func (c *Client) Get(ctx context.Context, address, accept string) (*Download, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil { // it would quote the address
+		return nil, refuse("an address is not a valid URL")
+	}
+	if accept != "" {
+		request.Header.Set("Accept", accept)
+	}
+	response, err := c.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	u := response.Request.URL
+	if response.StatusCode != http.StatusOK {
+		_ = response.Body.Close()
+		return nil, &StatusError{u.Scheme + "://" + u.Host, response.StatusCode}
+	}
+	return &Download{response.Body, u, response.ContentLength}, nil
+}

@@ -1,0 +1,98 @@
+package policy
+
+import (
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+)
+
+const (
+	keyProxy            = "network.proxy"
+	keyCABundle         = "network.ca_bundle"
+	keyGoRegistries     = "network.go_registries"
+	keyNPMRegistries    = "network.npm_registries"
+	keyPythonRegistries = "network.python_registries"
+)
+
+const (
+	publicGoRegistry     = "https://proxy.golang.org"
+	publicNPMRegistry    = "https://registry.npmjs.org"
+	publicPythonRegistry = "https://pypi.org/simple"
+)
+
+// Registries lists where packages may be fetched from, in the order to ask. Each is an origin
+// in normal form and an optional path, with no slash at the end.
+type Registries struct {
+	Go, NPM, Python []string
+}
+
+// Origin returns the origin of u as the lists of [Network] spell it.
+func Origin(u *url.URL) (string, error) {
+	return readOrigin((&url.URL{Scheme: u.Scheme, Host: u.Host, User: u.User}).String())
+}
+
+func readProxy(raw any) (any, error) {
+	s, ok := raw.(string)
+	if !ok {
+		return nil, wrongType(raw, `an origin in quotes, such as "http://proxy.example.com:3128", or "" for none`)
+	}
+	if s == "" {
+		return s, nil
+	}
+	return readOrigin(s)
+}
+
+func readCABundle(raw any) (any, error) {
+	const want = `the absolute path of a PEM file in quotes, or "" for none`
+	s, ok := raw.(string)
+	if !ok {
+		return nil, wrongType(raw, want)
+	}
+	if s != "" && !path.IsAbs(s) || hasControl(s) {
+		return nil, fmt.Errorf("%s is not an absolute path; write %s", quote(s), want)
+	}
+	return s, nil
+}
+
+func readRegistry(s string) (string, error) {
+	const want = `write its address alone, such as "https://mirror.example.com/npm"`
+	u, err := url.Parse(s)
+	if err != nil || u.User != nil || strings.ContainsAny(s, "?#") { // may hold a secret, so it is not shown
+		return "", fmt.Errorf("a registry is malformed, or has credentials, a query or a fragment; %s", want)
+	}
+	origin, err := Origin(u)
+	if err != nil {
+		return "", fmt.Errorf("%s is not an http or https URL with a plain host; %s", quote(s), want)
+	}
+	return origin + strings.TrimSuffix(path.Clean("/"+u.EscapedPath()), "/"), nil
+}
+
+// routes merges how connections are made, and to which registries. It relies on the merged network mode.
+func (m *merger) routes() {
+	n := &m.policy.Network
+	proxy, by := m.agreed(keyProxy)
+	// A proxy of the user's own would be a destination that the administrator has not approved.
+	if i := slices.IndexFunc(m.managed, boundsDestinations); by == nil && i >= 0 {
+		by = m.managed[i]
+	}
+	n.Proxy = under(m, keyProxy, "", proxy, by, differs)
+
+	bundle, by := m.agreed(keyCABundle)
+	if n.CABundle = under(m, keyCABundle, "", bundle, by, differs); n.CABundle != "" {
+		if _, err := checkLocation("the CA bundle of the network", n.CABundle, m.src.Workspace); err != nil {
+			m.fail("%s: %w", m.policy.Setting(keyCABundle).Source, err)
+		}
+	}
+	m.policy.Registries = Registries{
+		Go:     m.narrow(keyGoRegistries, []string{publicGoRegistry}, listed),
+		NPM:    m.narrow(keyNPMRegistries, []string{publicNPMRegistry}, listed),
+		Python: m.narrow(keyPythonRegistries, []string{publicPythonRegistry}, listed),
+	}
+}
+
+func boundsDestinations(l *layer) bool {
+	mode, set := get[string](l, keyNetworkMode)
+	return set && mode != unrestricted || l.values[keyPrivateOrigins] != nil
+}

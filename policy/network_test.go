@@ -1,0 +1,34 @@
+package policy_test
+
+import (
+	"strings"
+	"testing"
+
+	"cordon/policy"
+)
+
+func TestRegistriesHaveOneSpelling(t *testing.T) {
+	p := newSite(t).managed(`network.npm_registries = ["HTTPS://A.test:443/npm/", "https://b.test/"]`).
+		user(`network.npm_registries = ["https://b.test", "https://a.test/other", "https://a.test/npm"]`).load()
+	equal(t, "registries", p.Registries.NPM, "[https://b.test https://a.test/npm]")
+	equal(t, "defaults", []int{len(p.Registries.Go), len(p.Registries.Python)}, "[1 1]")
+}
+
+func TestBadRoutes(t *testing.T) {
+	for text, want := range map[string]string{
+		`proxy = "http://me:hunter2@a.test"`:              "credentials",
+		`proxy = "socks5://a.test"`:                       "http or https",
+		`ca_bundle = "ca.pem"`:                            "absolute",
+		`go_registries = ["direct"]`:                      "http or https",
+		`npm_registries = ["https://me:hunter2@a.test/"]`: "credentials",
+	} {
+		_, err := policy.Load(newSite(t).user("network." + text).Sources)
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: %v", text, err)
+		}
+	}
+	s := newSite(t)
+	s.user("network.ca_bundle = '"+s.path("work/ca.pem")+"'").refused("CA bundle", "inside the workspace")
+	newSite(t).managed(`network.proxy = "http://a.test"`, `network.proxy = ""`).refused("contradict", "network.proxy")
+	newSite(t).project(`network.proxy = "http://a.test"`).trust().refused("a project may only")
+}
