@@ -25,7 +25,7 @@ func Extra() *cli.Extra {
 		Builder: func(app *cli.App) runner.Builder { return builder{app} },
 		Image: func(app *cli.App, parent *cobra.Command) {
 			c := commands{app}
-			parent.AddCommand(c.snapshot(), c.importArchive(), c.export(), c.use(), c.list(), c.inspect(), c.verify(), c.remove(), c.collect())
+			parent.AddCommand(c.snapshot(), c.importArchive(), c.pull(), c.export(), c.use(), c.list(), c.inspect(), c.verify(), c.remove(), c.collect())
 		},
 	}
 }
