@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -132,14 +131,14 @@ func (r *Runner) openSandbox(ctx context.Context, s *Setting, engine sandbox.Eng
 
 // ownMounts is everything but the workspace: scratch space, accounts, caches and the policy's read-only mounts.
 func (b *Box) ownMounts(layout *gitrepo.Layout) ([]sandbox.Mount, error) {
-	cache := b.Home.WorkspaceCache(b.Workspace.Root)
 	build := workspace.BuildCache(b.Home, b.Workspace.Root, b.image.Digest)
 	if err := errors.Join(b.Home.Create(), os.MkdirAll(build, 0o700)); err != nil {
 		return nil, fmt.Errorf("make the build cache: %w", durable.Explain(err))
 	}
 	var err error
 	b.supply, err = deps.Prepare(deps.Options{
-		Root: b.Workspace.Root, Dir: b.Workspace.Dir, Store: filepath.Join(cache, "deps"), BuildCache: build, Notify: b.runner.config.Notify,
+		Root: b.Workspace.Root, Dir: b.Workspace.Dir, Store: workspace.Dependencies(b.Home, b.Workspace.Root), Fetched: b.Home.Packages(),
+		BuildCache: build, Notify: b.runner.config.Notify,
 	})
 	if err != nil {
 		return nil, err

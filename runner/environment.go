@@ -69,6 +69,9 @@ func (b *Box) environment(step Step) []string {
 	v.set(fixed)
 	v.set(b.supply.Env)
 	v["PWD"] = b.Workspace.Dir
+	if b.supply.UV != "" && b.imageHas("uv") {
+		v["PATH"] = b.supply.UV + ":" + v["PATH"]
+	}
 
 	// An activated virtualenv, or node_modules/.bin, works as it does outside.
 	for _, dir := range slices.Backward(filepath.SplitList(os.Getenv("PATH"))) {

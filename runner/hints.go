@@ -29,9 +29,9 @@ func (b *Box) hint(output string) string {
 	switch readOnly := has("read-only file system", "erofs"); {
 	case has("disabled by goproxy=off", "enotcached", "no matching distribution found", "network connectivity is disabled", "--offline", "offline mode") ||
 		readOnly && has("/run/cordon/deps"):
-		return "steps have no network; fetch the dependencies outside Cordon (go mod download, npm ci, pip install, cargo fetch), and steps will find them"
+		return "steps have no network; run `cordon deps` to fetch what the lockfiles name (for Rust, `cargo fetch`), and steps will find it"
 	case has("network is unreachable", "enetunreach", "could not resolve host", "name resolution", "eai_again", "[::1]:53", "cannot run ssh"):
-		return "steps have no network; fetch what this needs outside Cordon, into the workspace or your package cache"
+		return "steps have no network; run `cordon deps` for packages that a lockfile names, and fetch anything else into the workspace outside Cordon"
 	case readOnly && b.readOnly:
 		return "this step has a read-only workspace"
 	case b.gitHint(output) != "":

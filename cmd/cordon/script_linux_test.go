@@ -63,6 +63,11 @@ func TestScripts(t *testing.T) {
 			if condition == "root" {
 				return os.Geteuid() == 0, nil
 			}
+			if condition == "ensurepip" {
+				probe := exec.Command("sh", "-c", "python3 -c 'import ensurepip'")
+				probe.Env = environment(t, t.TempDir())
+				return probe.Run() == nil, nil
+			}
 			return false, fmt.Errorf("unknown condition %q", condition)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
@@ -95,6 +100,9 @@ func TestScripts(t *testing.T) {
 			"json": checkJSON,
 			// publish MODULE: puts version 1.0.0 of a Go module in the proxy at $WORK/proxy.
 			"publish": publishModule,
+			"serve":   serveRegistries,
+			"push":    pushImage,
+			"wheel":   publishWheel,
 		},
 	})
 }

@@ -32,6 +32,7 @@ const (
 // Extra is what only cordon-extra links.
 type Extra struct {
 	Image   func(app *App, parent *cobra.Command) // adds the subcommands of `image`
+	Deps    func(app *App, cmd *cobra.Command)    // completes `deps`
 	Builder func(app *App) runner.Builder
 }
 
@@ -114,9 +115,12 @@ The project around the current directory is the only thing of yours that it can 
 	_ = root.MarkPersistentFlagDirname("workspace")
 
 	image := Group("image", "Make, import and pin the images that steps run in")
+	deps := Group("deps", "Fetch the packages that the lockfiles name, and execute nothing")
 	if a.Extra != nil {
 		a.Extra.Image(a, image)
+		a.Extra.Deps(a, deps)
 	}
+	root.AddCommand(deps)
 	root.AddCommand(a.runCommand(), a.shellCommand(), a.gitCommand(), image, a.policyCommand(), a.trustCommand(),
 		a.operationsCommand(), a.doctorCommand(), a.pathsCommand())
 	return root
@@ -158,7 +162,7 @@ func (a *App) needsExtra(root *cobra.Command) bool {
 		args = args[1:]
 	}
 	cmd, _, _ := root.Find(args)
-	return cmd != nil && cmd.Name() == "image"
+	return cmd != nil && (cmd.Name() == "image" || cmd.Name() == "deps")
 }
 
 // handOver replaces this process with cordon-extra. It returns only if that fails.

@@ -1,4 +1,5 @@
-// Package deps supplies a step with the packages that its lockfiles name, from the host's package caches.
+// Package deps supplies a step with the packages that its lockfiles name, from the host's package caches
+// and from Cordon's own, which `cordon deps` fills.
 //
 // The step sees a read-only tree of hard links to those packages, and nothing else of the caches.
 // Lockfiles are workspace content, so a package is supplied only for its right hash: a name alone
@@ -32,13 +33,15 @@ const (
 type ecosystem struct {
 	name      string
 	lockfiles []string
-	// source returns the host's cache.
+	// source returns the host's cache. It is nil if only Cordon's own is used.
 	source func() string
 	// packages lists what a lockfile names. A lockfile that does not parse names nothing, and its tool will say why.
 	packages func(source string, lockfile []byte) []pkg
 	// links says which paths of the build cache must lead into the supplied tree, given its files.
 	links func(files fs.FS) map[string]string
-	env   []string
+	// arrange adds to a tree that has grown what its tools need beside the packages.
+	arrange func(files string) error
+	env     []string
 }
 
 // pkg is one package in a host cache. Its paths are relative to that cache.
@@ -48,12 +51,13 @@ type pkg struct {
 	busy    string // exists while the package manager is still writing it
 }
 
-var ecosystems = []ecosystem{goModules, npm, cargo}
+var ecosystems = []ecosystem{goModules, npm, cargo, python}
 
 // Options say where the workspace and the caches are.
 type Options struct {
 	Root, Dir  string              // the workspace, and where in it the step starts
 	Store      string              // for the supplied trees
+	Fetched    string              // Cordon's own package cache
 	BuildCache string              // the step's writable cache
 	Notify     func(notice string) // of work that takes long
 }
@@ -62,6 +66,7 @@ type Options struct {
 type Supply struct {
 	Mounts []sandbox.Mount
 	Env    []string
+	UV     string // a directory for the front of PATH, if the image has uv; or ""
 	locks  []*os.File
 }
 
@@ -81,8 +86,13 @@ func Prepare(o Options) (*Supply, error) {
 	defer root.Close()
 	dirs := projectDirs(root, o.Dir)
 	supply := &Supply{}
+	fetched := readRecord(o.Store)
 	for _, e := range ecosystems {
-		if err := supply.add(e, o, readLockfiles(root, dirs, e.lockfiles)); err != nil {
+		lockfiles := readLockfiles(root, dirs, e.lockfiles)
+		if e.name == Python && len(fetched.python) > 0 {
+			lockfiles = [][]byte{fetched.python}
+		}
+		if err := supply.add(e, o, fetched.stamp, lockfiles); err != nil {
 			supply.Close()
 			return nil, fmt.Errorf("supply %s dependencies in %s: %w", e.name, o.Store, durable.Explain(err))
 		}
@@ -90,22 +100,28 @@ func Prepare(o Options) (*Supply, error) {
 	return supply, nil
 }
 
-func (s *Supply) add(e ecosystem, o Options, lockfiles [][]byte) error {
+func (s *Supply) add(e ecosystem, o Options, stamp string, lockfiles [][]byte) error {
 	if len(lockfiles) == 0 {
 		return nil
 	}
-	source, err := filepath.EvalSymlinks(e.source())
-	if err != nil || !filepath.IsAbs(source) {
+	t := tree{source: e.hostCache(), arrange: e.arrange}
+	if stamp != "" {
+		t.fetched = existing(filepath.Join(o.Fetched, e.name))
+	}
+	if t.source == "" && t.fetched == "" {
 		return nil // there is no cache to supply from
 	}
 	key := sha256.New()
-	key.Write([]byte(source))
+	key.Write([]byte(t.source))
+	if t.fetched != "" {
+		key.Write([]byte(stamp))
+	}
 	for _, data := range lockfiles {
 		key.Write(data)
 	}
-	t := tree{dir: filepath.Join(o.Store, fmt.Sprintf("%s-%x", e.name, key.Sum(nil)[:12])), source: source}
+	t.dir = filepath.Join(o.Store, fmt.Sprintf("%s-%x", e.name, key.Sum(nil)[:12]))
 	defer time.AfterFunc(time.Second, func() { o.Notify("linking " + e.name + " dependencies from this machine's cache, once") }).Stop()
-	lock, generation, err := t.open(func() (all []pkg) {
+	lock, generation, err := t.open(func(source string) (all []pkg) {
 		for _, data := range lockfiles {
 			all = append(all, e.packages(source, data)...)
 		}
@@ -120,10 +136,29 @@ func (s *Supply) add(e ecosystem, o Options, lockfiles [][]byte) error {
 	}
 	s.Mounts = append(s.Mounts, sandbox.Mount{Kind: sandbox.Bind, Source: t.files(), Target: mountDir + e.name, ReadOnly: true})
 	s.Env = append(s.Env, e.env...)
+	if e.name == Python {
+		s.UV = mountDir + Python + "/bin"
+	}
 	if e.links != nil {
 		link(o.BuildCache, e, t, generation)
 	}
 	return nil
+}
+
+// hostCache returns the package manager's own cache, or "".
+func (e ecosystem) hostCache() string {
+	if e.source == nil {
+		return ""
+	}
+	return existing(e.source())
+}
+
+// existing returns the canonical path of a directory, or "".
+func existing(dir string) string {
+	if resolved, err := filepath.EvalSymlinks(dir); err == nil && filepath.IsAbs(resolved) {
+		return resolved
+	}
+	return ""
 }
 
 // link points the step's writable cache at the supplied files. Steps can spoil that cache,

@@ -16,7 +16,7 @@ import (
 )
 
 var goModules = ecosystem{
-	name:      "go",
+	name:      Go,
 	lockfiles: []string{"go.sum", "go.work.sum"},
 	env:       []string{"GOMODCACHE=" + mountDir + "go"},
 	source: func() string {

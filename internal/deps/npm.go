@@ -15,7 +15,7 @@ import (
 
 // npm's cache is addressed by content, so a package's hash is also the proof of knowing it.
 var npm = ecosystem{
-	name:      "npm",
+	name:      NPM,
 	lockfiles: []string{"package-lock.json"},
 	source: func() string {
 		return filepath.Join(cmp.Or(os.Getenv("npm_config_cache"), os.Getenv("NPM_CONFIG_CACHE"), underHome(".npm")), "_cacache/content-v2")

@@ -17,7 +17,12 @@ import (
 const treesKept = 3 // of each ecosystem, so that switching branches links nothing again
 
 // tree holds the packages of one set of lockfiles. It only grows, as the host's cache does.
-type tree struct{ dir, source string }
+type tree struct {
+	dir     string
+	source  string // the host's cache, or ""
+	fetched string // Cordon's own, or "". It is read once: what `cordon deps` adds later gets a new tree.
+	arrange func(files string) error
+}
 
 func (t tree) files() string { return filepath.Join(t.dir, "files") }
 
@@ -26,7 +31,7 @@ func (t tree) lacking() string { return filepath.Join(t.dir, "lacking") }
 
 // open brings the tree up to date and keeps it from being pruned until the lock is closed.
 // generation changes whenever the tree grows.
-func (t tree) open(packages func() []pkg) (lock *os.File, generation string, err error) {
+func (t tree) open(packages func(source string) []pkg) (lock *os.File, generation string, err error) {
 	if lock, err = flock.Dir(t.dir, flock.Shared); err != nil {
 		return nil, "", err
 	}
@@ -58,7 +63,7 @@ func (t tree) has(name string) bool {
 	return err == nil
 }
 
-func (t tree) update(packages func() []pkg) error {
+func (t tree) update(packages func(source string) []pkg) error {
 	turn, err := flock.Lock(filepath.Dir(t.dir), flock.Exclusive)
 	if err != nil {
 		return err
@@ -67,13 +72,31 @@ func (t tree) update(packages func() []pkg) error {
 	if _, current := t.current(); current {
 		return nil
 	}
-	var lacking strings.Builder
-	for _, p := range packages() {
+	if _, err := (tree{dir: t.dir, source: t.fetched}).fill(packages); err != nil {
+		return err
+	}
+	lacking, err := t.fill(packages)
+	if err == nil && t.arrange != nil {
+		err = t.arrange(t.files())
+	}
+	if err != nil {
+		return err
+	}
+	t.prune()
+	return durable.WriteFile(t.lacking(), lacking)
+}
+
+// fill adds the packages that the source has, and lists those that are still missing.
+func (t tree) fill(packages func(source string) []pkg) (lacking []byte, err error) {
+	if t.source == "" {
+		return nil, nil
+	}
+	for _, p := range packages(t.source) {
 		if _, err := os.Lstat(filepath.Join(t.files(), p.paths[0])); err == nil {
 			continue
 		}
-		if !t.has(p.paths[0]) || p.busy != "" && t.has(p.busy) {
-			lacking.WriteString(p.paths[0] + "\n")
+		if !t.whole(p) {
+			lacking = append(lacking, p.paths[0]+"\n"...)
 			continue
 		}
 		if !p.genuine() {
@@ -81,13 +104,14 @@ func (t tree) update(packages func() []pkg) error {
 		}
 		for _, name := range slices.Backward(p.paths) {
 			if err := t.add(name); err != nil {
-				return err
+				return nil, err
 			}
 		}
 	}
-	t.prune()
-	return durable.WriteFile(t.lacking(), []byte(lacking.String()))
+	return lacking, nil
 }
+
+func (t tree) whole(p pkg) bool { return t.has(p.paths[0]) && (p.busy == "" || !t.has(p.busy)) }
 
 // add makes a file or a directory of the host's cache appear in the tree all at once.
 func (t tree) add(name string) error {

@@ -115,6 +115,9 @@ func (h Home) Kept() string { return filepath.Join(h.Data, "kept") }
 // Workspaces holds the pin and the trust grant of each workspace.
 func (h Home) Workspaces() string { return filepath.Join(h.Data, "workspaces") }
 
+// Packages holds what `cordon deps` has fetched, for all workspaces.
+func (h Home) Packages() string { return filepath.Join(h.Cache, "packages") }
+
 // WorkspaceCache holds the caches of the workspace at the canonical path root.
 func (h Home) WorkspaceCache(root string) string { return filepath.Join(h.Cache, Key(root)) }
 

@@ -16,6 +16,11 @@ func BuildCache(h home.Home, root, image string) string {
 	return filepath.Join(h.WorkspaceCache(root), "build", strings.TrimPrefix(image, "sha256:"))
 }
 
+// Dependencies is the directory of the packages that are supplied to a workspace's steps.
+func Dependencies(h home.Home, root string) string {
+	return filepath.Join(h.WorkspaceCache(root), "deps")
+}
+
 // PruneCaches removes the caches of workspaces and of images that no longer exist, and counts them.
 func PruneCaches(h home.Home, stored func(image string) bool) (int, error) {
 	states, err := All(h)

@@ -1,0 +1,114 @@
+// Package depscli is the `cordon deps` command. Only cordon-extra links it.
+package depscli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"cordon/internal/cli"
+	"cordon/internal/egress"
+	"cordon/internal/fetch"
+	"cordon/internal/release"
+	"cordon/internal/termtext"
+	"cordon/internal/workspace"
+	"cordon/policy"
+	"cordon/runner"
+)
+
+const statusReview = 3
+
+// Complete gives the command its flags and its work.
+func Complete(app *cli.App, cmd *cobra.Command) {
+	cmd.Use, cmd.Args = "deps [flags]", cli.Arguments(0, 0)
+	cmd.Long = `Fetch the packages that go.sum, package-lock.json, uv.lock and hashed requirements files name, from the
+registries that policy names. Hashes are checked, and nothing is executed. Install them in an ordinary step.
+The exit status is 1 if something failed, and 3 if a lockfile names something that cannot be fetched by hash.`
+	cmd.Example = "  cordon deps && cordon run -- npm ci"
+	var o fetch.Options
+	cmd.Flags().StringVar(&o.Python, "python", "", "fetch wheels for Python `VERSION`, not for the workspace's")
+	cmd.Flags().BoolVar(&o.EveryWheel, "every-wheel", false, "fetch wheels for every Python and C library, and source archives")
+	asJSON := cli.JSONFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if o.Python != "" && !fetch.IsPythonVersion(o.Python) {
+			return cli.Usage(cmd, "%q is no value for --python, which takes a version such as 3.12", o.Python)
+		}
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		context.AfterFunc(ctx, stop) // a second signal ends a wait for the lock
+		results, err := run(ctx, app, o)
+		if err != nil && ctx.Err() != nil {
+			return errors.New("cancelled; what was fetched is kept for the next `cordon deps`")
+		} else if err != nil {
+			return err
+		}
+		return report(app, results, *asJSON)
+	}
+}
+
+func run(ctx context.Context, app *cli.App, o fetch.Options) ([]fetch.Result, error) {
+	r := app.Runner(runner.Config{})
+	s, err := r.Setting()
+	if err == nil {
+		err = s.Home.Create()
+	}
+	if err != nil {
+		return nil, err
+	}
+	o.Transport, err = egress.New(egress.Options{
+		Policy: s.Policy, Reload: func() (*policy.Policy, error) { return r.Reload(s) }, UserAgent: "cordon/" + release.Version,
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer o.Transport.Close()
+	o.Root, o.Dir, o.Registries = s.Workspace.Root, s.Workspace.Dir, s.Policy.Registries
+	o.Cache, o.Store = s.Home.Packages(), workspace.Dependencies(s.Home, o.Root)
+	o.Progress, o.Notify = app.Meter.Update, app.Notify
+	return fetch.Run(ctx, o)
+}
+
+func report(app *cli.App, results []fetch.Result, asJSON bool) error {
+	rows := [][]string{{"LOCKFILE", "FETCHED", "CACHED", "OTHER PLATFORM", "SKIPPED", "ERRORS"}}
+	status := 0
+	for _, r := range results {
+		row := []string{r.Lockfile}
+		for _, n := range []int{r.Fetched, r.Cached, r.Foreign, len(r.Skipped), len(r.Failed)} {
+			row = append(row, strconv.Itoa(n))
+		}
+		rows = append(rows, row)
+		tell(app, r.Lockfile+": skipped ", r.Skipped)
+		tell(app, r.Lockfile+": ", r.Failed)
+		if len(r.Failed) > 0 {
+			status = 1
+		} else if len(r.Skipped) > 0 && status == 0 {
+			status = statusReview
+		}
+	}
+	var err error
+	if asJSON {
+		err = app.JSON(results)
+	} else {
+		err = app.Table(rows)
+	}
+	if err != nil {
+		return err
+	}
+	return cli.Exit{Status: status}
+}
+
+func tell(app *cli.App, prefix string, problems []string) {
+	for i, problem := range problems {
+		if i == termtext.Listed {
+			app.Notify(fmt.Sprintf("%s%d more; --json lists them all", prefix, len(problems)-i))
+			return
+		}
+		app.Notify(prefix + problem)
+	}
+}
