@@ -15,7 +15,12 @@ linters:
         - pattern: ^(exec\.(Command|CommandContext|Cmd)|os\.StartProcess|(syscall|unix)\.(Exec|ForkExec|StartProcess))$
           msg: processes start only through runner
         - pattern: ^(net\.(Dial.*|Listen.*|Lookup.*|Resolve.*|DefaultResolver)|tls\.Dial.*|http\..*|(syscall|unix)\.Connect|dbus\.(Dial|Connect.*|SessionBus.*|SystemBus.*))$
-          msg: nothing opens a network connection
+          msg: only internal/egress opens a network connection
+        - pattern: ^(remote|transport|crane)\..*$
+          pkg: ^github\.com/google/go-containerregistry/
+          msg: the registry client has a transport of its own unless it is given one from internal/egress
+        - pattern: ^authn\.DefaultKeychain$
+          msg: processes start only through runner, and this starts a credential helper
   exclusions:
     rules:
       - linters: [errcheck] # closing what was only read, or locked
@@ -28,6 +33,15 @@ linters:
       - linters: [forbidigo] # it runs inside the box
         path: ^internal/boxinit/execute_linux\.go$
         text: processes start
+      - linters: [forbidigo] # the user's own helper, which no workspace can choose
+        path: ^internal/pull/credentials\.go$
+        text: credential helper
+      - linters: [forbidigo] # the one transport
+        path: ^internal/egress/
+        text: network connection
+      - linters: [forbidigo] # every call there is given an egress.Client
+        path: ^internal/pull/pull\.go$
+        text: registry client
       - linters: [forbidigo] # systemd's local socket
         path: ^internal/cgroup/systemd_linux\.go$
         text: network connection

@@ -1,0 +1,44 @@
+package architecture
+
+import (
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// The linter judges calls. This judges imports, which also catches a library that connects by itself.
+func TestOnlyEgressCanConnect(t *testing.T) {
+	// The packages that may import a library which links a network client.
+	allowed := map[string][]string{
+		"cordon/internal/egress": {"net/http", "crypto/tls"},
+		"cordon/internal/pull":   {"github.com/google/go-containerregistry/pkg/"},
+	}
+	for _, system := range []string{"linux", "darwin"} {
+		cmd := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "cordon/cmd/...")
+		cmd.Env = append(os.Environ(), "GOOS="+system)
+		out, err := cmd.Output()
+		if err != nil {
+			t.Fatalf("list the packages: %v", err)
+		}
+		connects := map[string]bool{"crypto/tls": true, "net/http": true}
+		for line := range strings.Lines(string(out)) { // each package comes after its imports
+			fields := strings.Fields(line)
+			for _, imported := range fields[1:] {
+				name := fields[0]
+				permits := func(prefix string) bool { return strings.HasPrefix(imported, prefix) }
+				switch {
+				case !connects[imported]:
+				case !strings.HasPrefix(name, "cordon/"):
+					connects[name] = true
+				case !slices.ContainsFunc(allowed[name], permits):
+					t.Errorf("on %s, %s imports %s, which can open a connection", system, name, imported)
+				}
+			}
+		}
+		if !connects["github.com/google/go-containerregistry/pkg/v1/remote"] {
+			t.Errorf("on %s, the registry client was not seen to connect, so this test is blind", system)
+		}
+	}
+}
