@@ -18,9 +18,11 @@ const (
 
 const (
 	publicGoRegistry     = "https://proxy.golang.org"
-	publicNPMRegistry    = "https://registry.npmjs.org"
 	publicPythonRegistry = "https://pypi.org/simple"
 )
+
+// PublicNPMRegistry is the default of network.npm_registries, and of npm itself.
+const PublicNPMRegistry = "https://registry.npmjs.org"
 
 // Registries lists where packages may be fetched from, in the order to ask. Each is an origin
 // in normal form and an optional path, with no slash at the end.
@@ -87,7 +89,7 @@ func (m *merger) routes() {
 	}
 	m.policy.Registries = Registries{
 		Go:     m.narrow(keyGoRegistries, []string{publicGoRegistry}, listed),
-		NPM:    m.narrow(keyNPMRegistries, []string{publicNPMRegistry}, listed),
+		NPM:    m.narrow(keyNPMRegistries, []string{PublicNPMRegistry}, listed),
 		Python: m.narrow(keyPythonRegistries, []string{publicPythonRegistry}, listed),
 	}
 }

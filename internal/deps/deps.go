@@ -40,7 +40,7 @@ type ecosystem struct {
 	// links says which paths of the build cache must lead into the supplied tree, given its files.
 	links func(files fs.FS) map[string]string
 	// arrange adds to a tree that has grown what its tools need beside the packages.
-	arrange func(files string) error
+	arrange func(files string, lockfiles [][]byte) error
 	env     []string
 }
 
@@ -104,7 +104,10 @@ func (s *Supply) add(e ecosystem, o Options, stamp string, lockfiles [][]byte) e
 	if len(lockfiles) == 0 {
 		return nil
 	}
-	t := tree{source: e.hostCache(), arrange: e.arrange}
+	t := tree{source: e.hostCache()}
+	if e.arrange != nil {
+		t.arrange = func(files string) error { return e.arrange(files, lockfiles) }
+	}
 	if stamp != "" {
 		t.fetched = existing(filepath.Join(o.Fetched, e.name))
 	}
@@ -169,17 +172,19 @@ func link(buildCache string, e ecosystem, t tree, generation string) {
 		return
 	}
 	defer root.Close()
-	marker := e.name + "/" + filepath.Base(t.dir) + "-" + generation
-	if _, err := root.Lstat(marker); err == nil {
+	// One marker, since a tree's links may replace those of the tree before it.
+	marker, linked := e.name+"/cordon-linked", filepath.Base(t.dir)+"-"+generation
+	if last, _ := root.Readlink(marker); last == linked {
 		return
 	}
+	_ = root.RemoveAll(marker)
 	for name, target := range e.links(os.DirFS(t.files())) {
 		_ = root.MkdirAll(path.Dir(name), 0o755)
 		if root.Symlink(mountDir+e.name+"/"+target, name) != nil && root.RemoveAll(name) == nil {
 			_ = root.Symlink(mountDir+e.name+"/"+target, name)
 		}
 	}
-	_ = root.Mkdir(marker, 0o755)
+	_ = root.Symlink(linked, marker)
 }
 
 // projectDirs lists where lockfiles count: from the step's directory up, the first level, and a Go workspace's modules.

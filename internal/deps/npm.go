@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"crypto/sha512"
 	"encoding/base64"
-	"encoding/hex"
 	"encoding/json"
 	"io/fs"
 	"os"
@@ -21,11 +20,16 @@ var npm = ecosystem{
 		return filepath.Join(cmp.Or(os.Getenv("npm_config_cache"), os.Getenv("NPM_CONFIG_CACHE"), underHome(".npm")), "_cacache/content-v2")
 	},
 	packages: npmPackages,
+	arrange:  arrangeNPM,
 	links: func(files fs.FS) map[string]string {
 		names, _ := fs.Glob(files, "sha512/*/*/*")
 		links := map[string]string{}
 		for _, name := range names {
 			links["npm/_cacache/content-v2/"+name] = name
+		}
+		names, _ = fs.Glob(files, "index-v5/*/*/*")
+		for _, name := range names {
+			links["npm/_cacache/"+name] = name
 		}
 		return links
 	},
@@ -43,13 +47,19 @@ func npmPackages(_ string, lockfile []byte) (all []pkg) {
 		return nil
 	}
 	for _, entry := range lock.Packages {
-		for integrity := range strings.FieldsSeq(entry.Integrity) {
-			encoded, _ := strings.CutPrefix(integrity, "sha512-")
-			if sum, err := base64.StdEncoding.DecodeString(encoded); err == nil && len(sum) == sha512.Size {
-				name := hex.EncodeToString(sum)
-				all = append(all, pkg{[]string{filepath.Join("sha512", name[:2], name[2:4], name[4:])}, func() bool { return true }, ""})
-			}
+		for _, sum := range npmHashes(entry.Integrity) {
+			all = append(all, pkg{[]string{cachePath("sha512", sum)}, func() bool { return true }, ""})
 		}
 	}
 	return all
+}
+
+func npmHashes(integrity string) (sums [][]byte) {
+	for field := range strings.FieldsSeq(integrity) {
+		encoded, _ := strings.CutPrefix(field, "sha512-")
+		if sum, err := base64.StdEncoding.DecodeString(encoded); err == nil && len(sum) == sha512.Size {
+			sums = append(sums, sum)
+		}
+	}
+	return sums
 }

@@ -29,7 +29,7 @@ func pythonPackages(_ string, list []byte) (all []pkg) {
 }
 
 // arrangePython gathers the distributions in the one directory that installers search.
-func arrangePython(files string) error {
+func arrangePython(files string, _ [][]byte) error {
 	names, err := fs.Glob(os.DirFS(files), "????*/*") // not all/ or bin/
 	if err != nil || len(names) == 0 {
 		return err

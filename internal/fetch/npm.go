@@ -73,8 +73,6 @@ func (f *fetcher) planNPM(_ string, data []byte) (p plan, err error) {
 			p.skip(name, "it comes from Git; install it outside Cordon")
 		case sum == nil:
 			p.skip(name, "it has no SHA-512 hash; make the lockfile again with a current npm")
-		case e.Resolved == "":
-			p.skip(name, "it has no `resolved` address, which npm needs offline; make the lockfile again without omit-lockfile-registry-resolved")
 		case !npmName.MatchString(e.Name) || !npmVersion.MatchString(e.Version):
 			p.skip(name, "that is no registry's name and version; correct the lockfile")
 		case seen[string(sum)]:
