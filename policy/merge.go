@@ -270,6 +270,11 @@ func (m *merger) network() {
 		list.values[keyOrigins] = []string{}
 	}
 	n.AllowedOrigins = m.narrow(keyOrigins, nil, listed)
+	// Likewise, a managed file that bounds destinations opens no private address unless one says so.
+	hasPrivate := func(l *layer) bool { return l.values[keyPrivateOrigins] != nil }
+	if i := slices.IndexFunc(m.managed, boundsDestinations); i >= 0 && !slices.ContainsFunc(m.managed, hasPrivate) {
+		m.managed[i].values[keyPrivateOrigins] = []string{}
+	}
 	n.PrivateOrigins = m.narrow(keyPrivateOrigins, nil, listed)
 
 	ceiling, by := strictest(m, keyFallback, looserPermission)

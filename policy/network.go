@@ -24,6 +24,14 @@ const (
 // PublicNPMRegistry is the default of network.npm_registries, and of npm itself.
 const PublicNPMRegistry = "https://registry.npmjs.org"
 
+// PublicRegistry reports whether an address has the host of one of the default registries.
+func PublicRegistry(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && slices.ContainsFunc([]string{publicGoRegistry, PublicNPMRegistry, publicPythonRegistry}, func(public string) bool {
+		return strings.HasPrefix(public+"/", "https://"+strings.ToLower(u.Hostname())+"/")
+	})
+}
+
 // Registries lists where packages may be fetched from, in the order to ask. Each is an origin
 // in normal form and an optional path, with no slash at the end.
 type Registries struct {

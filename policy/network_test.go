@@ -32,3 +32,11 @@ func TestBadRoutes(t *testing.T) {
 	newSite(t).managed(`network.proxy = "http://a.test"`, `network.proxy = ""`).refused("contradict", "network.proxy")
 	newSite(t).project(`network.proxy = "http://a.test"`).trust().refused("a project may only")
 }
+
+func TestManagedRestrictionOpensNoPrivateOrigin(t *testing.T) {
+	const grant = "network.private_origins = ['https://a.test']\n"
+	const restricted = "network.mode = 'allowlist'\nnetwork.allowed_origins = ['https://a.test']\n"
+	for managed, want := range map[string]int{"": 1, restricted: 0, restricted + grant: 1} {
+		equal(t, managed, len(newSite(t).managed(managed).user(grant).load().Network.PrivateOrigins), want)
+	}
+}

@@ -20,14 +20,14 @@ var goModules = ecosystem{
 	lockfiles: []string{"go.sum", "go.work.sum"},
 	env:       []string{"GOMODCACHE=" + mountDir + "go"},
 	source: func() string {
-		first, _, _ := strings.Cut(cmp.Or(goSetting("GOPATH"), underHome("go")), ":")
-		return cmp.Or(goSetting("GOMODCACHE"), filepath.Join(first, "pkg/mod"))
+		first, _, _ := strings.Cut(cmp.Or(GoSetting("GOPATH"), underHome("go")), ":")
+		return cmp.Or(GoSetting("GOMODCACHE"), filepath.Join(first, "pkg/mod"))
 	},
 	packages: goPackages,
 }
 
-// goSetting reads a variable as the go command does: from the environment, or from `go env -w`.
-func goSetting(name string) string {
+// GoSetting reads a variable as the go command does: from the environment, or from `go env -w`.
+func GoSetting(name string) string {
 	if value := os.Getenv(name); value != "" {
 		return value
 	}

@@ -1,12 +1,15 @@
 package fetch
 
 import (
+	"context"
 	"crypto/sha256"
 	"crypto/sha512"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -84,7 +87,10 @@ func (l *lab) run(name, content string, parts ...string) {
 	p, err := load()
 	l.must(err)
 	o := l.options
-	o.Transport, err = egress.New(egress.Options{Policy: p, Reload: load})
+	o.Transport, err = egress.New(egress.Options{Policy: p, Reload: load, Resolve: func(_ context.Context, host string) ([]netip.Addr, error) {
+		l.Errorf("looked up %s", host) // the lab's own server needs no lookup, and nothing else can be reached without one
+		return nil, errors.ErrUnsupported
+	}})
 	l.must(err)
 	defer o.Transport.Close()
 	o.Root, o.Dir, o.Cache, o.Store, o.Registries = l.dir+"/p", l.dir+"/p", l.dir+"/cache", l.dir+"/store", p.Registries
@@ -253,4 +259,37 @@ wheels = [{ url = "https://registry.invalid/x.whl", hash = %q }]
 	l.run("uv.lock", lock, "Fetched:1", "Skipped:[cloned:", "Failed:[]")
 	l.run("uv.lock", "version = 2", "upgrade Cordon")
 	l.run("uv.lock", "a = "+strings.Repeat(`["]",`, 1e5), "nests deeper")
+}
+
+// The registries are the public ones here. Mode local-only refuses them before any lookup, which shows what would be asked.
+func TestPrivateNamesStayFromPublicRegistries(t *testing.T) {
+	const withheld, asked = "not told its name", "local-only"
+	hash := "sha256:" + strings.Repeat("a", 64)
+	uv := func(index string) string {
+		return fmt.Sprintf("version = 1\n[[package]]\nname = 'a'\nversion = '1'\nsource = {registry = %q}\nsdist = {hash = %q}\n", index, hash)
+	}
+	public, err := policy.Load(policy.Sources{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct{ name, content, want string }{
+		{"go.sum", "corp.test/a v1.0.0/go.mod h1:AAAA\n", withheld},
+		{"go.sum", "open.test/a v1.0.0/go.mod h1:AAAA\n", asked},
+		{"package-lock.json", npmLock("node_modules/a", ""), withheld},
+		{"package-lock.json", npmLock("node_modules/@corp/a", `, "resolved": ""`), withheld},
+		{"package-lock.json", npmLock("node_modules/@open/a", `, "resolved": ""`), asked},
+		{"package-lock.json", npmLock("node_modules/a", `, "resolved": "`+policy.PublicNPMRegistry+`/a.tgz"`), asked},
+		{"uv.lock", uv("https://corp.test/simple"), withheld},
+		{"uv.lock", uv(public.Registries.Python[0]), asked},
+		{"requirements.txt", "a==1 --hash=" + hash + "\n-i https://me:hunter2@corp.test/simple\n", withheld},
+		{"requirements.txt", "a==1 --hash=" + hash, asked},
+	} {
+		l := newLab(t)
+		for name, value := range map[string]string{"HOME": l.dir, "GOENV": "off", "GOPROXY": "", "GONOPROXY": "", "GOPRIVATE": "corp.test"} {
+			t.Setenv(name, value)
+		}
+		l.network = "mode = 'local-only'\n"
+		l.write("p/.npmrc", "@corp:registry = https://corp.test/\n")
+		l.run(c.name, c.content, c.want)
+	}
 }

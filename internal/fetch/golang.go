@@ -29,6 +29,7 @@ type goFile struct {
 
 func (f *fetcher) planGo(_ string, data []byte) (p plan, err error) {
 	held, seen := deps.Held(f.Cache, deps.Go, data), map[string]bool{}
+	private := privateModules()
 	for i, line := range strings.Split(string(data), "\n") {
 		fields := strings.Fields(line)
 		if len(fields) == 0 {
@@ -45,7 +46,7 @@ func (f *fetcher) planGo(_ string, data []byte) (p plan, err error) {
 			p.items = append(p.items, settled(name, cached, g.path))
 		default:
 			p.items = append(p.items, item{name, func(ctx context.Context) (outcome, []string, error) {
-				if err := fromAny(f.Registries.Go, "network.go_registries", func(registry string) error { return f.getGo(ctx, registry, g) }); err != nil {
+				if err := fromFitting(f.Registries.Go, private(g.Path), "network.go_registries", func(registry string) error { return f.getGo(ctx, registry, g) }); err != nil {
 					return fetched, nil, err
 				}
 				return fetched, []string{g.path}, nil

@@ -49,7 +49,7 @@ func (l npmList) admits(value string) bool {
 	return !slices.Contains(l, "!"+value) && (!names || slices.Contains(l, value) || slices.Contains(l, "any"))
 }
 
-func (f *fetcher) planNPM(_ string, data []byte) (p plan, err error) {
+func (f *fetcher) planNPM(lockfile string, data []byte) (p plan, err error) {
 	var lock struct{ Packages map[string]npmEntry }
 	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &lock); err != nil {
 		return p, fmt.Errorf("it is not a lockfile in UTF-8 JSON: %.200s; repair it, or run `npm install --package-lock-only`", err.Error())
@@ -58,6 +58,7 @@ func (f *fetcher) planNPM(_ string, data []byte) (p plan, err error) {
 		return p, errors.New("it has no list of packages, as in lockfile version 1; run `npm install --package-lock-only` with npm 7 or later")
 	}
 	held, seen := deps.Held(f.Cache, deps.NPM, data), map[string]bool{}
+	sources := f.npmSources(lockfile)
 	cpu := strings.Replace(runtime.GOARCH, "amd64", "x64", 1)
 	for _, key := range slices.Sorted(maps.Keys(lock.Packages)) {
 		e, at := lock.Packages[key], strings.LastIndex(key, "node_modules/")
@@ -79,6 +80,8 @@ func (f *fetcher) planNPM(_ string, data []byte) (p plan, err error) {
 		case held[npmPath(sum)]:
 			p.items, seen[string(sum)] = append(p.items, settled(name, cached, npmPath(sum))), true
 		default:
+			scope, _, _ := strings.Cut(e.Name, "/")
+			e.Resolved = cmp.Or(e.Resolved, sources[scope], sources[""])
 			get := func(ctx context.Context) (outcome, []string, error) { return f.getNPM(ctx, e, sum) }
 			p.items, seen[string(sum)] = append(p.items, item{name, get}), true
 		}
@@ -102,7 +105,7 @@ func npmPath(sum []byte) string {
 }
 
 func (f *fetcher) getNPM(ctx context.Context, e npmEntry, want []byte) (outcome, []string, error) {
-	err := fromAny(f.Registries.NPM, "network.npm_registries", func(registry string) error {
+	err := fromFitting(f.Registries.NPM, elsewhere(e.Resolved), "network.npm_registries", func(registry string) error {
 		h := sha512.New()
 		return f.download(ctx, registry, fmt.Sprintf("%s/%s/-/%s-%s.tgz", registry, e.Name, path.Base(e.Name), e.Version), maxFile, h, func(file string) error {
 			if got := h.Sum(nil); !bytes.Equal(got, want) {

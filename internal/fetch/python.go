@@ -33,6 +33,7 @@ var (
 type release struct {
 	name, version string
 	hashes        []string
+	source        string // the index that the lockfile names, if any
 }
 
 // distribution is one file of a release. An index need not state its hash.
@@ -72,7 +73,7 @@ func (f *fetcher) getRelease(ctx context.Context, r release, target pythonTarget
 		return cached, nil
 	}
 	how = cached
-	err = fromAny(f.Registries.Python, "network.python_registries", func(registry string) error {
+	err = fromFitting(f.Registries.Python, elsewhere(r.source), "network.python_registries", func(registry string) error {
 		listed, err := f.index(ctx, registry, r)
 		if err != nil {
 			return err

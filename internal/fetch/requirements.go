@@ -25,18 +25,22 @@ var (
 func (f *fetcher) planRequirements(path string, data []byte) (p plan, err error) {
 	target, room := f.target(path), int64(maxLockfile-len(data))
 	seen, hashed := map[string]bool{path: true}, false
+	var index string
 	var read func(path string, data []byte) error
 	read = func(path string, data []byte) error {
 		content, err := text(data)
 		if err != nil || strings.Contains(content, "\x00") {
 			return fmt.Errorf("%s is not text; save it as UTF-8", path)
 		}
+		if match := indexURLLine.FindStringSubmatch(content); match != nil {
+			index = match[1]
+		}
 		for _, l := range logicalLines(content) {
 			where := fmt.Sprintf("%s:%d", path, l.number)
 			hashed = hashed || strings.Contains(l.text, "--hash")
 			include := includeLine.FindStringSubmatch(l.text)
 			if include == nil {
-				p.addRequirement(f, where, l.text, target)
+				p.addRequirement(f, where, l.text, index, target)
 				continue
 			}
 			next := filepath.Join(filepath.Dir(path), include[1])
@@ -64,17 +68,17 @@ func (f *fetcher) planRequirements(path string, data []byte) (p plan, err error)
 }
 
 // addRequirement shows no more of a line than a name, since an address in it may hold a password.
-func (p *plan) addRequirement(f *fetcher, where, line string, target pythonTarget) {
+func (p *plan) addRequirement(f *fetcher, where, line, index string, target pythonTarget) {
 	switch match := pinned.FindStringSubmatch(line); {
 	case localPath.MatchString(line):
 	case strings.HasPrefix(line, "--hash"):
 		p.skip(where, `this hash belongs to no requirement; end the line before it with \ and nothing after that`)
 	case strings.HasPrefix(line, "-") && !strings.HasPrefix(line, "-e") && !strings.HasPrefix(line, "--editable"):
-		// An option for the installer. One that names an index has no say here.
+		// An option for the installer. One that names an index cannot have it contacted.
 	case match == nil:
 		p.skip(where+" "+leadingName.FindString(line), "it is not NAME==VERSION with hashes; lock it, as `pip-compile --generate-hashes` and `uv export` do")
 	default:
-		r := release{name: match[1], version: match[2]}
+		r := release{name: match[1], version: match[2], source: index}
 		for _, hash := range hashOption.FindAllStringSubmatch(line, -1) {
 			r.accept(hash[1])
 		}

@@ -43,7 +43,7 @@ func (f *fetcher) planUV(path string, data []byte) (p plan, err error) {
 		if e.Source.Git != "" || e.Source.URL != "" {
 			p.skip(e.Name, "it comes from Git or an address of its own, not from a registry; install it outside Cordon")
 		} else if strings.Contains(e.Source.Registry, "://") { // the others are in the workspace
-			r := release{name: e.Name, version: e.Version}
+			r := release{name: e.Name, version: e.Version, source: e.Source.Registry}
 			for _, file := range append(e.Wheels, e.Sdist) {
 				r.accept(file.Hash)
 			}
