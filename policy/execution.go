@@ -157,7 +157,7 @@ func (m *merger) requireCgroups() bool {
 	ceiling, by := strictest(m, keyCgroups, looserProtection)
 	implied := false
 	for _, l := range m.managed {
-		if by == nil && (l.values[keyMemory] != nil || l.values[keyCPUs] != nil || l.values[keyPids] != nil) {
+		if by == nil && setsLimit(l) {
 			ceiling, by, implied = true, l, true
 		}
 	}

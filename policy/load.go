@@ -83,6 +83,7 @@ func readManaged(src Sources) ([]*layer, error) {
 		}
 	}
 	if src.ManagedFile != "" {
+		spellOut(layers)
 		if !filepath.IsAbs(src.ManagedFile) {
 			failures = append(failures, fmt.Errorf("CORDON_POLICY is %q, which would move with the current directory; set it to an absolute path", src.ManagedFile))
 		} else if err := add(src.ManagedFile, false); err != nil {

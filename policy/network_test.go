@@ -40,3 +40,13 @@ func TestManagedRestrictionOpensNoPrivateOrigin(t *testing.T) {
 		equal(t, managed, len(newSite(t).managed(managed).user(grant).load().Network.PrivateOrigins), want)
 	}
 }
+
+func TestLauncherFileLiftsNothingThatIsImplied(t *testing.T) {
+	s := newSite(t).managed("network.mode = 'allowlist'\nexecution.pids = 64\n")
+	s.write("launcher.toml", "network.allowed_origins = ['https://a.test']\nnetwork.private_origins = ['https://a.test']\nexecution.require_cgroups = false\n")
+	s.ManagedFile = s.path("launcher.toml")
+	p := s.load()
+	equal(t, "origins", len(p.Network.AllowedOrigins)+len(p.Network.PrivateOrigins), 0)
+	equal(t, "require_cgroups", p.Execution.RequireCgroups, true)
+	s.write("launcher.toml", "network.proxy = 'http://proxy.test:3128'\n").refused("network.proxy")
+}

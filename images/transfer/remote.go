@@ -35,7 +35,9 @@ func ImportRemote(ctx context.Context, s *images.Store, remote Remote, mediaType
 	}
 	defer func() { _ = txn.Close() }()
 	src := &remoteSource{ctx: ctx, store: s, remote: remote, progress: progress, documents: map[string][]byte{}, parts: map[string]part{}}
-	src.learn(images.DigestOf(top), top)
+	if err := src.learn(images.DigestOf(top), top); err != nil {
+		return "", err
+	}
 	in := &importer{src: src, txn: txn, meter: stream.NewMeter(ctx, nil, "", 0), staged: map[string]images.Descriptor{}}
 	image, indexes, err := in.choose(ocispec.Descriptor{MediaType: mediaType, Digest: digest.Digest(images.DigestOf(top)), Size: int64(len(top))}, 0)
 	switch {
@@ -71,11 +73,16 @@ type part struct {
 
 const (
 	roleConfig = "the configuration"
+	maxObjects = 100_000
 	maxHeld    = 4 * images.MaxDocument
 )
 
 // learn keeps a document and notes what it names. The importer reports one that is malformed.
-func (r *remoteSource) learn(digest string, data []byte) {
+func (r *remoteSource) learn(digest string, data []byte) error {
+	// Decoded, each object takes far more memory than its two bytes.
+	if len(data) > images.MaxDocument || bytes.Count(data, []byte("{")) > maxObjects {
+		return fmt.Errorf("its description is over the limit of %d MiB or %d objects for a JSON document", images.MaxDocument>>20, maxObjects)
+	}
 	r.documents[digest], r.held = data, r.held+len(data)
 	var document struct {
 		images.Manifest
@@ -89,6 +96,7 @@ func (r *remoteSource) learn(digest string, data []byte) {
 	for _, d := range document.Manifests {
 		r.parts[d.Digest] = part{d, ""}
 	}
+	return nil
 }
 
 func (r *remoteSource) has(string) bool { return false }
@@ -111,7 +119,9 @@ func (r *remoteSource) open(name string) (io.ReadCloser, int64, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	r.learn(digest, data)
+	if err := r.learn(digest, data); err != nil {
+		return nil, 0, err
+	}
 	return r.open(name)
 }
 

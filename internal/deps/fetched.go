@@ -58,6 +58,8 @@ func readRecord(store string) record {
 // Record makes later steps of the workspace look in Cordon's own cache. fetched and store are as in Options,
 // and paths holds, for each ecosystem, the cache paths of the packages that the lockfiles name.
 func Record(fetched, store string, paths map[string][]string) error {
+	// An earlier run may have read the lockfiles of another directory.
+	paths[Python] = append(paths[Python], strings.Fields(string(readRecord(store).python))...)
 	lines := func(name string) string {
 		own := tree{source: filepath.Join(fetched, name)}
 		sorted := slices.Compact(slices.Sorted(slices.Values(paths[name])))

@@ -61,6 +61,9 @@ func run(ctx context.Context, app *cli.App, o fetch.Options) ([]fetch.Result, er
 	if err != nil {
 		return nil, err
 	}
+	if o.Hidden, err = s.Hidden(); err != nil {
+		return nil, err
+	}
 	o.Transport, err = egress.New(egress.Options{
 		Policy: s.Policy, Reload: func() (*policy.Policy, error) { return r.Reload(s) }, UserAgent: "cordon/" + release.Version,
 	})

@@ -25,9 +25,10 @@ const parallel = 8
 
 // Options say what to fetch and where to keep it.
 type Options struct {
-	Root, Dir  string // the workspace, and where in it the command runs
-	Cache      string // Cordon's own package cache
-	Store      string // the workspace's supplied trees
+	Root, Dir  string   // the workspace, and where in it the command runs
+	Hidden     []string // absolute paths that no lockfile may have read
+	Cache      string   // Cordon's own package cache
+	Store      string   // the workspace's supplied trees
 	Registries policy.Registries
 	Transport  *egress.Transport
 	Python     string // the version whose wheels are wanted, such as "3.12"; by default the workspace's

@@ -190,7 +190,7 @@ func TestRequirementsAsPeopleWriteThem(t *testing.T) {
 	}
 	for content, want := range map[string]string{
 		"a-b==1.0 --hash=md5:00": "no SHA-256 hash",
-		"\na-b==1.*" + hash:      "requirements.txt:2 a-b",
+		"\na-b==1.*" + hash:      "requirements.txt:2: it is not",
 		"a-b==1.0 \\ \n" + hash:  "belongs to no requirement",
 		"-r ../config.toml":      "in the workspace",
 		"-r gone.txt":            "does not exist",
@@ -291,5 +291,39 @@ func TestPrivateNamesStayFromPublicRegistries(t *testing.T) {
 		l.network = "mode = 'local-only'\n"
 		l.write("p/.npmrc", "@corp:registry = https://corp.test/\n")
 		l.run(c.name, c.content, c.want)
+	}
+}
+
+func TestHiddenFilesAreNotRead(t *testing.T) {
+	l := newLab(t)
+	l.write("p/secrets/db", "hunter2==1 --hash=sha256:"+strings.Repeat("a", 64))
+	l.must(os.Symlink("secrets/db", l.dir+"/p/link"))
+	l.options.Hidden = []string{l.dir + "/p/secrets"}
+	for _, name := range []string{"secrets/db", "link"} {
+		l.run("requirements.txt", "-r "+name+"\n--hash\n", "hidden from steps")
+	}
+	l.run("requirements.txt", "hunter2\n--hash\n", "requirements.txt:1")
+}
+
+func TestAReleaseArrivesWholeOrNotAtAll(t *testing.T) {
+	l := newLab(t)
+	l.options.Python = "3.12"
+	const first, second = "a_b-1-py3-none-any.whl", "a_b-1-cp312-none-any.whl"
+	lock := "a-b==1" + l.publish(first, second)
+	delete(l.files, "files/"+second)
+	l.run("requirements.txt", lock, "Fetched:0")
+	l.files["files/"+second] = second
+	if l.run("requirements.txt", lock, "Fetched:1"); len(l.kept()) != 2 {
+		t.Errorf("kept %q", l.kept())
+	}
+}
+
+func TestIndexWithoutHashes(t *testing.T) {
+	l := newLab(t)
+	l.publish("a_b-1-py3-none-any.whl")
+	lock := "a-b==1" + l.publish("a_b-1.tar.gz")
+	l.files["a-b/"] = `<a href="../files/a_b-1-py3-none-any.whl">x</a><a href="../files/a_b-1.tar.gz">x</a>`
+	if l.run("requirements.txt", lock, "Fetched:1", "Failed:[]"); !slices.Equal(l.kept(), []string{"a_b-1.tar.gz"}) {
+		t.Errorf("kept %q", l.kept())
 	}
 }

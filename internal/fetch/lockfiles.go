@@ -6,11 +6,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"cordon/internal/deps"
+	"cordon/internal/linkpath"
 	"cordon/internal/rootfile"
 )
 
@@ -61,6 +63,12 @@ func (f *fetcher) read(l lockfile) (plan, error) {
 }
 
 func (f *fetcher) readFile(path string, limit int64) ([]byte, error) {
+	resolved, links, _ := linkpath.Resolve(f.Root + "/" + path) // reading reports a failure
+	for _, place := range append(links, resolved) {
+		if slices.ContainsFunc(f.Hidden, func(hidden string) bool { return linkpath.Within(hidden, place) }) {
+			return nil, fmt.Errorf("%s is hidden from steps, so it is not read; name another file", path)
+		}
+	}
 	data, err := rootfile.Read(f.root, path, limit)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, fmt.Errorf("%s does not exist; restore it", path)

@@ -20,7 +20,11 @@ import (
 	"cordon/internal/egress"
 )
 
-const maxIndexPage = 64 << 20
+const (
+	maxIndexPage = 64 << 20
+	maxAddress   = 8 << 10
+	maxListed    = 2000 // files of one release
+)
 
 var (
 	pythonName = regexp.MustCompile(`^[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?$`)
@@ -72,39 +76,53 @@ func (f *fetcher) getRelease(ctx context.Context, r release, target pythonTarget
 	if len(target.choose(held)) > 0 && len(held) == len(r.hashes) || target.satisfied(held) {
 		return cached, nil
 	}
-	how = cached
 	err = fromFitting(f.Registries.Python, elsewhere(r.source), "network.python_registries", func(registry string) error {
 		listed, err := f.index(ctx, registry, r)
 		if err != nil {
 			return err
 		}
-		chosen := target.choose(listed)
-		if len(chosen) == 0 {
-			how = foreign
-		}
-		for _, d := range chosen {
-			if slices.ContainsFunc(held, func(h distribution) bool { return h.name == d.name }) {
-				continue
-			}
-			if err := f.getDistribution(ctx, registry, r, d); err != nil {
-				return err
-			}
-			how = fetched
-		}
-		return nil
+		how, err = f.getChosen(ctx, registry, r, target, listed, held)
+		return err
 	})
+	if err != nil { // or the next run would take some of the wheels for all
+		for _, d := range f.heldOf(r) {
+			if !slices.Contains(held, d) {
+				_ = os.Remove(filepath.Join(f.Cache, deps.Python, d.hash, d.name))
+			}
+		}
+	}
 	return how, err
 }
 
-func (f *fetcher) getDistribution(ctx context.Context, registry string, r release, d distribution) error {
-	h := sha256.New()
-	return f.download(ctx, registry, d.address, maxFile, h, func(file string) error {
-		got := hex.EncodeToString(h.Sum(nil))
-		if !slices.Contains(r.hashes, got) {
-			return mismatch("sha256:" + got)
+// getChosen downloads the listed files that suit and are not held.
+func (f *fetcher) getChosen(ctx context.Context, registry string, r release, target pythonTarget, listed, held []distribution) (outcome, error) {
+	chosen, how := target.choose(listed), cached
+	if len(chosen) == 0 {
+		return foreign, nil
+	}
+	for _, d := range chosen {
+		if slices.ContainsFunc(held, func(h distribution) bool { return h.name == d.name }) {
+			continue
 		}
-		return f.place(file, deps.Python, got+"/"+d.name)
-	})
+		h, unlocked := sha256.New(), false
+		err := f.download(ctx, registry, d.address, maxFile, h, func(file string) error {
+			got := hex.EncodeToString(h.Sum(nil))
+			if unlocked = !slices.Contains(r.hashes, got); unlocked {
+				return mismatch("sha256:" + got)
+			}
+			return f.place(file, deps.Python, got+"/"+d.name)
+		})
+		// Where the index states no hash, this may just be a file that the lockfile left out.
+		if rest := slices.DeleteFunc(slices.Clone(listed), func(other distribution) bool { return other == d }); unlocked && d.hash == "" && len(target.choose(rest)) > 0 {
+			again, err := f.getChosen(ctx, registry, r, target, rest, f.heldOf(r))
+			return min(how, again), err
+		}
+		if err != nil {
+			return fetched, err
+		}
+		how = fetched
+	}
+	return how, nil
 }
 
 // index returns the release's files from a registry's page for the project. Their addresses are the
@@ -119,7 +137,7 @@ func (f *fetcher) index(ctx context.Context, registry string, r release) (listed
 				d.hash = hash
 			}
 			switch {
-			case !fileName.MatchString(d.name):
+			case !fileName.MatchString(d.name), len(listed) == maxListed, len(d.address) > maxAddress:
 			case slices.Contains(r.hashes, d.hash), d.hash == "" && r.has(d.name):
 				listed = append(listed, d)
 			case r.has(d.name):
@@ -147,6 +165,9 @@ func (r release) has(file string) bool {
 }
 
 func links(page *egress.Download, each func(*url.URL)) error {
+	if len(page.URL.String()) > maxAddress {
+		return failf("the index page's address is over the limit of %d KiB; tell whoever runs the registry", maxAddress>>10)
+	}
 	for tokens := html.NewTokenizer(page); tokens.Next() != html.ErrorToken || !errors.Is(tokens.Err(), io.EOF); {
 		if err := tokens.Err(); err != nil && !errors.Is(err, io.EOF) {
 			return err

@@ -18,7 +18,6 @@ var (
 	includeLine = regexp.MustCompile(`^(?:-r\s*|--requirement[=\s]\s*)["']?([^"']+)["']?$`)
 	pinned      = regexp.MustCompile(`^([\w.-]+)\s*(?:\[[^\]]*\])?\s*\(?\s*===?\s*([\w.+!-]+)\s*\)?\s*(?:;|\s--|$)`)
 	hashOption  = regexp.MustCompile(`\s--hash[=\s]\s*["']?(\w+:\w+)`)
-	leadingName = regexp.MustCompile(`^[\w.-]{0,100}`)
 	localPath   = regexp.MustCompile(`^(?:-e\s*|--editable[=\s]\s*)?(?:[./]|file:)`)
 )
 
@@ -67,7 +66,7 @@ func (f *fetcher) planRequirements(path string, data []byte) (p plan, err error)
 	return p, err
 }
 
-// addRequirement shows no more of a line than a name, since an address in it may hold a password.
+// addRequirement shows nothing of a line that it cannot use, since that may hold a secret.
 func (p *plan) addRequirement(f *fetcher, where, line, index string, target pythonTarget) {
 	switch match := pinned.FindStringSubmatch(line); {
 	case localPath.MatchString(line):
@@ -76,7 +75,7 @@ func (p *plan) addRequirement(f *fetcher, where, line, index string, target pyth
 	case strings.HasPrefix(line, "-") && !strings.HasPrefix(line, "-e") && !strings.HasPrefix(line, "--editable"):
 		// An option for the installer. One that names an index cannot have it contacted.
 	case match == nil:
-		p.skip(where+" "+leadingName.FindString(line), "it is not NAME==VERSION with hashes; lock it, as `pip-compile --generate-hashes` and `uv export` do")
+		p.skip(where, "it is not NAME==VERSION with hashes; lock it, as `pip-compile --generate-hashes` and `uv export` do")
 	default:
 		r := release{name: match[1], version: match[2], source: index}
 		for _, hash := range hashOption.FindAllStringSubmatch(line, -1) {

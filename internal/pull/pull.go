@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
@@ -67,7 +68,9 @@ func fetch(ctx context.Context, ref name.Reference, o Options) (string, error) {
 	o.Progress("asking "+repo.RegistryStr(), 0, 0)
 	client := o.Transport.Downloads("https://"+repo.RegistryStr(), "http://"+repo.RegistryStr())
 	// Asking first shows where the registry has its users log in, and spares a refused one the helper's prompt.
-	challenge, err := transport.Ping(ctx, repo.Registry, client)
+	pingCtx, cancel := brief(ctx)
+	defer cancel()
+	challenge, err := transport.Ping(pingCtx, repo.Registry, client)
 	if err != nil {
 		return "", err
 	}
@@ -79,7 +82,9 @@ func fetch(ctx context.Context, ref name.Reference, o Options) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	top, err := puller.Get(ctx, ref)
+	topCtx, cancel := brief(ctx)
+	defer cancel()
+	top, err := puller.Get(topCtx, ref)
 	if err != nil {
 		return "", err
 	}
@@ -90,6 +95,11 @@ func fetch(ctx context.Context, ref name.Reference, o Options) (string, error) {
 	return transfer.ImportRemote(ctx, o.Store, repository{ctx, puller, repo}, mediaType, top.Manifest, o.Name, o.Progress)
 }
 
+// brief bounds a request for something small. The client would read an endless answer to its end.
+func brief(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, 2*time.Minute)
+}
+
 // repository is a transfer.Remote. It never follows the addresses that a manifest gives for foreign layers.
 type repository struct {
 	ctx    context.Context
@@ -98,7 +108,9 @@ type repository struct {
 }
 
 func (r repository) Manifest(digest string) ([]byte, error) {
-	d, err := r.puller.Get(r.ctx, r.name.Digest(digest))
+	ctx, cancel := brief(r.ctx)
+	defer cancel()
+	d, err := r.puller.Get(ctx, r.name.Digest(digest))
 	if err != nil {
 		return nil, err
 	}
