@@ -149,7 +149,7 @@ func (c *Client) send(request *http.Request, origin string) (*http.Response, err
 		release()
 		return nil, explain(origin, way, err)
 	}
-	response.Body = &body{response.Body, timer, silence, release}
+	response.Body = &body{response.Body, ctx, timer, silence, release}
 	return response, nil
 }
 
@@ -169,6 +169,7 @@ func explain(origin string, way route, err error) error {
 // body counts as silence only the time spent waiting for the server.
 type body struct {
 	io.ReadCloser
+	ctx     context.Context
 	timer   *time.Timer
 	silence time.Duration
 	release func()
@@ -177,7 +178,12 @@ type body struct {
 func (b *body) Read(p []byte) (int, error) {
 	b.timer.Reset(b.silence)
 	defer b.timer.Stop()
-	return b.ReadCloser.Read(p)
+	n, err := b.ReadCloser.Read(p)
+	// A server may answer the hang-up by finishing its response, which must not pass for the whole.
+	if err != nil && b.ctx.Err() != nil {
+		err = context.Cause(b.ctx)
+	}
+	return n, err
 }
 
 func (b *body) Close() error {
