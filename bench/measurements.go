@@ -147,7 +147,7 @@ func (l *lab) pipe() ([]row, error) {
 
 // build compiles and tests Cordon's policy package and its dependencies from an empty build cache.
 func (l *lab) build() ([]row, error) {
-	if err := l.prepare(`mkdir -p "$1/internal" && cp -R go.mod go.sum policy "$1" && cp -R internal/linkpath "$1/internal" &&
+	if err := l.prepare(`mkdir -p "$1/internal" && cp -R go.mod go.sum policy "$1" && cp -R internal/linkpath internal/release "$1/internal" &&
 		cd "$1" && go mod vendor`, l.path("project")); err != nil {
 		return nil, err
 	}

@@ -212,6 +212,7 @@ func TestLoginAndRedirect(t *testing.T) {
 	l.write("bin/docker-credential-lab", "#!/bin/sh\necho '{\"Username\": \"me\", \"Secret\": \"hunter2\"}'\n")
 	t.Setenv("PATH", l.dir+"/work/bin:"+l.dir+"/bin")
 	l.write(".docker/config.json", `{"credsStore": "lab"}`)
+	t.Setenv("DOCKER_CONFIG", l.dir+"/.docker") // the library works out its default only once in a process
 	l.fails("/app:1", cdn, "network.private_origins")
 	l.write("config.toml", fmt.Sprintf("network.private_origins = [%q, %q]", realm, cdn))
 	l.pulls("/app:1")
