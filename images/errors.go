@@ -3,7 +3,8 @@ package images
 import (
 	"errors"
 	"fmt"
-	"syscall"
+
+	"cordon/internal/durable"
 )
 
 // The conditions that callers branch on.
@@ -31,12 +32,9 @@ func (e fullError) Error() string {
 	return e.error.Error() + "; the image store's disk is full: free some space (`cordon image gc`, `cordon image rm`) or set CORDON_HOME to a larger disk"
 }
 
-// IsFull reports whether a full disk or an exhausted quota caused err.
-func IsFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
-
 // Explain adds the remedy to an error that a full disk caused while writing to the store.
 func Explain(err error) error {
-	if IsFull(err) && !errors.As(err, new(fullError)) {
+	if durable.IsFull(err) && !errors.As(err, new(fullError)) {
 		return fullError{err}
 	}
 	return err

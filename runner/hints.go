@@ -26,7 +26,7 @@ func (b *Box) hint(output string) string {
 	has := func(phrases ...string) bool {
 		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(lower, phrase) })
 	}
-	switch readOnly := has("read-only file system", "erofs"); {
+	switch readOnly, git := has("read-only file system", "erofs"), b.gitHint(output); {
 	case has("disabled by goproxy=off", "enotcached", "no matching distribution found", "network connectivity is disabled", "--offline", "offline mode") ||
 		readOnly && has("/run/cordon/deps"):
 		return "steps have no network; run `cordon deps` to fetch what the lockfiles name (for Rust, `cargo fetch`), and steps will find it"
@@ -34,8 +34,8 @@ func (b *Box) hint(output string) string {
 		return "steps have no network; run `cordon deps` for packages that a lockfile names, and fetch anything else into the workspace outside Cordon"
 	case readOnly && b.readOnly:
 		return "this step has a read-only workspace"
-	case b.gitHint(output) != "":
-		return b.gitHint(output)
+	case git != "":
+		return git
 	case has("device or resource busy"):
 		return "a step cannot move or remove a protected file, a submodule, or a directory above one; do that outside Cordon"
 	case has("replacement directory ..", "objects/info/alternates"):
@@ -45,14 +45,14 @@ func (b *Box) hint(output string) string {
 	case readOnly:
 		return "a step can write only to the workspace, /tmp and its home, and not to files that your tools execute or that policy protects"
 	}
+	if !has("not found", "no such file") {
+		return ""
+	}
 	// As bash, dash, env, make and Go's os/exec put it.
 	for _, pattern := range []string{
 		`([\w.+-]+): (?:command )?not found\r?\n`, `env: ['‘]?([\w.+-]+)['’]?: No such file`, `make(?:\[\d+\])?: ([\w.+-]+): No such file`,
 		`"([\w.+-]+)": executable file not found`,
 	} {
-		if !has("not found", "no such file") {
-			break
-		}
 		if match := regexp.MustCompile(pattern).FindStringSubmatch(output); match != nil && onHost(match[1]) && !b.imageHas(match[1]) {
 			return b.missingProgram(match[1])
 		}
@@ -62,8 +62,11 @@ func (b *Box) hint(output string) string {
 
 // gitHint explains a write to Git's directory. A script often goes on after one, and succeeds.
 func (b *Box) gitHint(output string) string {
+	if b.git != nil || b.readOnly {
+		return ""
+	}
 	for line := range strings.Lines(strings.ToLower(output)) {
-		if b.git == nil && !b.readOnly && strings.Contains(line, "read-only file system") &&
+		if strings.Contains(line, "read-only file system") &&
 			(strings.Contains(line, ".git") || strings.Contains(line, "error: unable to create temporary file")) {
 			if strings.Contains(line, "config file") {
 				return "Git's directory is read-only, and even --git publishes no configuration; set Git and its hooks up outside Cordon"
@@ -122,13 +125,13 @@ func (b *Box) versionsNotice() string {
 
 // hooksNotice says that a Git step will go without hooks that Git would run outside.
 func (b *Box) hooksNotice(layout *gitrepo.Layout) string {
-	if b.access == gitstep.NotGit || b.readOnly || len(layout.Repos) == 0 {
+	if b.access == gitstep.NotGit || b.readOnly || len(layout.Repos) == 0 || !filepath.IsAbs(layout.Repos[0].HooksPath) {
 		return ""
 	}
 	repo := layout.Repos[0]
 	dir, _, _ := linkpath.Resolve(repo.HooksPath)
 	seen := func(mount string) bool { return linkpath.Within(mount, dir) }
-	if hooks, _ := os.ReadDir(dir); !filepath.IsAbs(repo.HooksPath) || len(hooks) == 0 || seen(b.Workspace.Root) || seen(repo.Common) ||
+	if hooks, _ := os.ReadDir(dir); len(hooks) == 0 || seen(b.Workspace.Root) || seen(repo.Common) ||
 		slices.ContainsFunc(b.Policy.Execution.ReadOnlyMounts, seen) {
 		return ""
 	}

@@ -13,6 +13,7 @@ import (
 	"cordon/images"
 	"cordon/images/internal/stream"
 	"cordon/images/unpack"
+	"cordon/internal/durable"
 )
 
 // Import adds and unpacks every image for this machine that path holds, or none of them.
@@ -81,7 +82,7 @@ func failure(ctx context.Context, label string, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if errors.As(err, new(advised)) || errors.Is(err, stream.ErrUnsupported) || errors.Is(err, images.ErrDamaged) || errors.As(err, new(*os.PathError)) || images.IsFull(err) {
+	if errors.As(err, new(advised)) || errors.Is(err, stream.ErrUnsupported) || errors.Is(err, images.ErrDamaged) || errors.As(err, new(*os.PathError)) || durable.IsFull(err) {
 		return fmt.Errorf("import %s: %w", label, images.Explain(err))
 	}
 	if errors.Is(err, io.ErrUnexpectedEOF) {

@@ -63,9 +63,12 @@ func RemoveAll(path string) error {
 	return os.RemoveAll(path)
 }
 
+// IsFull reports whether a full disk or a spent quota caused err.
+func IsFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
+
 // Explain adds the remedy to an error that a full disk caused.
 func Explain(err error) error {
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+	if IsFull(err) {
 		return fmt.Errorf("%w; the disk is full, so free some space (`cordon image gc` may help) and try again", err)
 	}
 	return err
