@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -12,8 +13,32 @@ import (
 type Engine interface {
 	// Name is the engine's name in policy and in records.
 	Name() string
+	// Offer says what a Spec may ask of the engine on this host, or why the engine cannot be used.
+	Offer(ctx context.Context) (Offer, error)
 	// Open returns a box that has executed nothing yet. It fails rather than enforce less than spec.
 	Open(ctx context.Context, spec Spec) (Box, error)
+}
+
+// Offer is what differs between engines, as far as a Spec must know.
+type Offer struct {
+	User User // who commands run as, so that the caller owns the files that they make
+	// MountsOnLinks means that a mount's Target may be a link.
+	MountsOnLinks bool
+}
+
+// StandIn is the caller, so that files look the same inside, unless the caller is root.
+// It is the User of an engine that maps ids.
+func StandIn() User {
+	const forRoot = 1000
+	return User{UID: cmp.Or(os.Geteuid(), forRoot), GID: cmp.Or(os.Getegid(), forRoot)}
+}
+
+// Keeper is an Engine whose containers belong to a daemon, which keeps them if their owner dies.
+type Keeper interface {
+	// Abandoned names the containers of this Cordon home whose owners have died.
+	Abandoned(ctx context.Context) ([]string, error)
+	// Sweep removes those, and no others. Open does it too, when it sees a sign of one.
+	Sweep(ctx context.Context) error
 }
 
 // Warmer is an Engine that can start a container while its caller is still working out the mounts.
@@ -28,8 +53,8 @@ type Warmer interface {
 type Box interface {
 	// Start starts a command. One that cannot be found or executed is a Result, not an error.
 	Start(cmd Command) (Process, error)
-	// Terminal makes a pseudo-terminal that belongs to the box. The caller closes both ends.
-	Terminal() (control, device *os.File, err error)
+	// Terminal makes a pseudo-terminal that belongs to the box. The caller closes it.
+	Terminal(options TerminalOptions) (Terminal, error)
 	// Enforcement says what upholds each limit.
 	Enforcement() Enforcement
 	// Close returns once every process in the box is gone. It is idempotent.
@@ -50,9 +75,9 @@ type Command struct {
 	// Observer, if set, also gets both relayed streams: at least the first Observed bytes of each.
 	Observer io.Writer
 
-	// Terminal is a device from Box.Terminal. A stream that is set to it is connected
-	// directly, and if Stdin is, it becomes the controlling terminal.
-	Terminal *os.File
+	// Terminal is from Box.Terminal. A stream that is set to it is connected
+	// to its device, and if Stdin is, it becomes the controlling terminal.
+	Terminal Terminal
 	// Stopped, if set, is called when a signal stops the command.
 	Stopped func()
 

@@ -6,7 +6,11 @@
 // Use package runner for anything that comes from a workspace or a model.
 package sandbox
 
-import "io/fs"
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+)
 
 // Hostname is the name of every box.
 const Hostname = "cordon"
@@ -14,13 +18,14 @@ const Hostname = "cordon"
 // Spec is everything that a box can see and use.
 type Spec struct {
 	RootFS string // host directory of the unpacked image; always read-only
+	Image  Image  // where RootFS comes from; without it, an engine that needs an image packs RootFS
 	User   User
 	Mounts []Mount // applied in order, so a parent comes before its children
 	Limits Limits
 	Guard  Guard
 }
 
-// User is the identity that commands run as. Neither number may be 0.
+// User is the identity that commands run as. It is the one that the engine offers.
 type User struct{ UID, GID int }
 
 // MountKind says where a mount's content comes from.
@@ -36,7 +41,7 @@ const (
 	Content
 	// EmptyDir is a read-only directory with nothing in it.
 	EmptyDir
-	// Pin mounts Target, which may be a link, on itself: it can no longer be renamed or removed.
+	// Pin mounts Target on itself: it can no longer be renamed or removed.
 	Pin
 )
 
@@ -106,6 +111,18 @@ const (
 	Rlimit    Mechanism = "rlimit"
 	AllCPUs   Mechanism = "all-cpus" // the limit is no lower than what the caller has
 	InitTimer Mechanism = "init-timer"
+	Kernel    Mechanism = "gvisor" // its own kernel counts
+	Nothing   Mechanism = "none"   // only on the host
+)
+
+// Boundary names what lies between a box and the host.
+type Boundary string
+
+// The boundaries.
+const (
+	Container Boundary = "container" // namespaces of the host's kernel
+	GVisor    Boundary = "gvisor"    // those, around a kernel of the box's own
+	NoSandbox Boundary = "none"
 )
 
 // Enforcement names the mechanism of each limit in an open box.
@@ -114,9 +131,26 @@ type Enforcement struct {
 	CPU    Mechanism `json:"cpu"`
 	Pids   Mechanism `json:"pids"`
 	Time   Mechanism `json:"time"`
+
+	Sandbox Boundary `json:"sandbox,omitempty"`
+}
+
+// WithSubstitutes completes a container's Enforcement: each limit that no cgroup took gets what cordon-init can do itself.
+func (e Enforcement) WithSubstitutes(binding Limits) (Enforcement, error) {
+	e.Memory, e.Pids, e.Time, e.Sandbox = cmp.Or(e.Memory, Watchdog), cmp.Or(e.Pids, Rlimit), InitTimer, Container
+	switch {
+	case binding.CPUs == 0:
+		e.CPU = AllCPUs
+	case e.CPU != "":
+	case binding.CPUs >= 1:
+		e.CPU = Affinity
+	default:
+		return e, fmt.Errorf("a limit of %g CPUs needs a cgroup, and this user has none; ask for at least 1, or see `cordon doctor`", binding.CPUs)
+	}
+	return e, nil
 }
 
 // ByCgroups reports whether no limit depends on a substitute for a cgroup.
 func (e Enforcement) ByCgroups() bool {
-	return e.Memory != Watchdog && e.CPU != Affinity && e.Pids != Rlimit
+	return e.Memory != Watchdog && e.CPU != Affinity && e.Pids != Rlimit && e.Memory != Nothing && e.CPU != Nothing && e.Pids != Nothing
 }

@@ -7,9 +7,9 @@ import (
 )
 
 // Validate refuses a Spec that would leave something unbounded, privileged or ambiguous.
-func (s Spec) Validate() error {
-	if s.User.UID <= 0 || s.User.GID <= 0 {
-		return errors.New("a box needs a user and a group other than root")
+func (s Spec) Validate(offer Offer) error {
+	if s.User != offer.User {
+		return fmt.Errorf("this engine runs a box as %d:%d, not as %d:%d", offer.User.UID, offer.User.GID, s.User.UID, s.User.GID)
 	}
 	if s.Limits.MemoryBytes <= 0 || !(s.Limits.CPUs > 0) || s.Limits.Pids <= 0 {
 		return errors.New("a box needs limits on memory, CPUs and processes")

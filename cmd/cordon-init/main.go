@@ -31,15 +31,22 @@ func main() {
 }
 
 func run(args []string) error {
-	if len(args) != 2 {
+	if len(args) < 2 {
 		return errors.New("cordon-init is started by Cordon; use `cordon run`")
 	}
 	if args[1] != wire.Version {
 		return errors.New("cordon-init comes from another version of Cordon; install all of Cordon's programs together")
 	}
+	args = append(args, "", "", "")
 	switch args[0] {
 	case wire.RoleBox:
 		return boxinit.Serve()
+	case wire.RoleGuest:
+		return boxinit.Guest(args[2])
+	case wire.RoleNest:
+		return boxinit.Nest(args[2], args[3], args[4])
+	case wire.RoleHost:
+		return boxinit.Host()
 	case wire.RoleWait:
 		_, err := io.Copy(io.Discard, os.Stdin)
 		return err

@@ -16,60 +16,79 @@ const controlFD = 3
 
 type conn = wire.Conn[wire.Event, wire.Request]
 
-// Serve runs the box on the control socket that the engine passed, and returns when the box has ended.
+// A preparation makes this process what one role needs, with the files that came with the Setup.
+type preparation func(s *supervisor, fds []int) error
+
+// Everything in a box signals and remounts without restraint, which is safe only there.
+var errNoBox = errors.New("this is not the first process of a box; use `cordon run`")
+
+// Serve builds and runs the box on the control socket that the engine passed, and returns when the box has ended.
 // The caller must hold the main thread: commands inherit their limits from the one thread that starts them.
 func Serve() error {
-	// Everything below signals and remounts without restraint, which is safe only in a box.
 	if os.Getpid() != 1 {
-		return errors.New("this is not the first process of a box; use `cordon run`")
+		return errNoBox
 	}
 	if err := unix.CloseRange(controlFD, ^uint(0), unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return fmt.Errorf("close inherited descriptors: %w", err)
 	}
-	c := &conn{FD: controlFD}
+	return serve(controlFD, wholeBox{}, func(s *supervisor, fds []int) error {
+		if s.setup.Runtime != nil {
+			return keep(s, fds)
+		}
+		return build(s, fds)
+	})
+}
+
+func serve(socket int, members members, prepare preparation) error {
+	c := &conn{FD: socket}
 	first, fds, err := c.Receive()
 	if errors.Is(err, io.EOF) || first.Close {
 		return nil // the owner left before there was a box
 	} else if err != nil || first.Setup == nil {
 		return errors.Join(errors.New("read the box's description"), err)
 	}
+	run := func() error {
+		s, err := newSupervisor(c, first.Setup, members)
+		if err == nil {
+			err = prepare(s, fds)
+		}
+		if wire.CloseAll(fds); err != nil {
+			return c.Send(failure(first.ID, err))
+		}
+		s.send(wire.Event{ID: first.ID, Enforcement: s.setup.Enforcement})
+		return s.run()
+	}
 	if first.Setup.TaskLists == 0 {
-		return serve(c, first, fds)
+		return run()
 	}
 	// With the main thread outside it, this process is never the one that a full cgroup kills.
 	done := make(chan error)
 	go func() {
 		runtime.LockOSThread()
-		done <- serve(c, first, fds)
+		done <- run()
 	}()
 	return <-done
 }
 
-func serve(c *conn, first wire.Request, fds []int) error {
-	s, err := setUp(c, first.Setup, fds)
-	if err != nil {
-		return c.Send(failure(first.ID, err))
-	}
-	s.send(wire.Event{ID: first.ID})
-	return s.run()
-}
-
-func setUp(c *conn, setup *wire.Setup, fds []int) (*supervisor, error) {
-	defer wire.CloseAll(fds)
-	if err := buildRoot(setup.Spec, setup.Trees, fds[setup.TaskLists:]); err != nil {
-		return nil, err
+// build makes the whole box, for the native engine.
+func build(s *supervisor, fds []int) error {
+	taskLists, trees := fds[:s.setup.TaskLists], fds[s.setup.TaskLists:]
+	if err := buildRoot(s.setup, trees, "/dev", pivot); err != nil { // a place that always exists
+		return err
 	}
 	if err := configureNamespaces(); err != nil {
-		return nil, err
+		return err
 	}
 	if err := dropPrivileges(); err != nil {
-		return nil, err
+		return err
 	}
-	s, err := newSupervisor(c, setup)
-	if err != nil {
-		return nil, err
+	if s.setup.Spec.Limits.Pids < roomyPids {
+		s.needThreads()
 	}
-	return s, confine(setup, fds[:setup.TaskLists])
+	if err := limit(s.setup, taskLists); err != nil {
+		return err
+	}
+	return confine(s.setup)
 }
 
 func failure(id uint64, err error) wire.Event {

@@ -4,5 +4,16 @@ package boxinit
 
 import "errors"
 
-// Serve fails: a box runs on Linux.
-func Serve() error { return errors.New("a box needs Linux") }
+var errLinux = errors.New("a box needs Linux")
+
+// Serve fails: a box is made of Linux namespaces.
+func Serve() error { return errLinux }
+
+// Guest fails, as Serve does.
+func Guest(string) error { return errLinux }
+
+// Nest fails, as Serve does.
+func Nest(_, _, _ string) error { return errLinux }
+
+// Host fails: only Linux hands a process the orphans of its children.
+func Host() error { return errLinux }

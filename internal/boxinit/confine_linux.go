@@ -38,7 +38,8 @@ func configureNamespaces() error {
 // dropPrivileges leaves no thread a capability, and this thread's children no way to gain one.
 func dropPrivileges() error {
 	for capability := uintptr(0); ; capability++ {
-		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) {
+		// Without the right to, the set is as an engine left it, and no_new_privs keeps it from counting.
+		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EPERM) {
 			break
 		} else if err != nil {
 			return fmt.Errorf("empty the capability bounding set: %w", err)
@@ -56,8 +57,8 @@ func dropPrivileges() error {
 	return deafen()
 }
 
-// confine applies the limits and filters that commands inherit.
-func confine(setup *wire.Setup, taskLists []int) error {
+// limit applies the limits that commands inherit.
+func limit(setup *wire.Setup, taskLists []int) error {
 	limits, by := setup.Spec.Limits, setup.Enforcement
 	for _, fd := range taskLists {
 		// Moving only the calling thread avoids a global lock that takes tens of milliseconds.
@@ -66,7 +67,7 @@ func confine(setup *wire.Setup, taskLists []int) error {
 		}
 	}
 	if by.Pids == sandbox.Rlimit {
-		if err := limitProcesses(uint64(limits.Pids) + wire.InitThreads); err != nil {
+		if err := limitProcesses(uint64(limits.Pids + setup.Threads)); err != nil {
 			return fmt.Errorf("limit processes: %w", err)
 		}
 	}
@@ -75,13 +76,18 @@ func confine(setup *wire.Setup, taskLists []int) error {
 			return fmt.Errorf("limit CPUs: %w", err)
 		}
 	}
+	return nil
+}
+
+// confine applies the filters that commands inherit.
+func confine(setup *wire.Setup) error {
 	if err := blockHostSockets(); err != nil {
 		return fmt.Errorf("block the host's Unix sockets: %w", err)
 	}
-	return seccomp.Load(by.CPU == sandbox.Affinity)
+	return seccomp.Load(setup.Enforcement.CPU == sandbox.Affinity)
 }
 
-// preferAsVictim has a full cgroup kill a command before this process, which shares a v2 group
+// preferAsVictim has a full cgroup kill a command before this process, which shares the group
 // and is often the largest in it. A command that undoes this loses its own box, and nothing more.
 func preferAsVictim(pid int) {
 	_ = os.WriteFile(fmt.Sprint("/proc/", pid, "/oom_score_adj"), []byte("1000"), 0)

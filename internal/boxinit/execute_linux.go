@@ -136,21 +136,3 @@ func firstLine(name string) string {
 	line, _ := bufio.NewReader(f).ReadSlice('\n')
 	return strings.TrimSuffix(string(line), "\n")
 }
-
-// openTerminal returns the controlling end and the device of a new pseudo-terminal.
-func openTerminal() ([]int, error) {
-	const flags = unix.O_RDWR | unix.O_NOCTTY | unix.O_CLOEXEC
-	control, err := unix.Open("/dev/pts/ptmx", flags|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	if err = unix.IoctlSetPointerInt(control, unix.TIOCSPTLCK, 0); err == nil {
-		device, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(control), unix.TIOCGPTPEER, flags)
-		if errno == 0 {
-			return []int{control, int(device)}, nil
-		}
-		err = errno
-	}
-	_ = unix.Close(control)
-	return nil, err
-}

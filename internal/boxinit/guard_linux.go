@@ -21,6 +21,8 @@ type guard struct {
 	events  int                    // an inotify descriptor, or -1
 	made    time.Time
 	listen  func() error
+
+	unannounced bool // the files are another kernel's, whose changes may raise no event
 }
 
 type fileVersion struct {
@@ -61,6 +63,9 @@ func (g *guard) subscribe(paths []string) error {
 // because closing a subscription takes the kernel longer than a short command runs.
 func (g *guard) interval() time.Duration {
 	const young = 20 * time.Millisecond
+	if g.unannounced {
+		return young
+	}
 	if len(g.mounts)+len(g.configs) > 0 && (time.Since(g.made) < young || g.listen() != nil) {
 		return shortestTick
 	}

@@ -27,9 +27,10 @@ type rootBuilder struct {
 	open                 []int
 }
 
-// buildRoot makes the Spec's file system this process's root. With passed, trees holds
-// the image and each Bind; otherwise they are opened here.
-func buildRoot(spec sandbox.Spec, passed bool, trees []int) error {
+// buildRoot mounts the Spec's file system at place, and calls enter with it. With setup.Trees,
+// trees holds the image and each Bind; otherwise they are opened here.
+func buildRoot(setup *wire.Setup, trees []int, place string, enter func(root int) error) error {
+	spec := setup.Spec
 	defer unix.Umask(unix.Umask(0))
 	b := rootBuilder{own: map[uint64]bool{}, split: map[string]bool{}, replaced: map[string]bool{}}
 	defer func() { wire.CloseAll(b.open) }()
@@ -37,7 +38,7 @@ func buildRoot(spec sandbox.Spec, passed bool, trees []int) error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return fmt.Errorf("make mounts private: %w", err)
 	}
-	if !passed {
+	if !setup.Trees {
 		for _, m := range spec.Binds() {
 			tree, err := b.keep(mounttree.Clone(unix.AT_FDCWD, m.Source, mounttree.Attributes(m.ReadOnly)))
 			if err != nil {
@@ -47,7 +48,12 @@ func buildRoot(spec sandbox.Spec, passed bool, trees []int) error {
 		}
 	}
 	b.image, trees = trees[0], trees[1:]
-	if err := b.base(spec.Mounts); err != nil {
+	if setup.Runtime != nil {
+		if err := makeBundle(); err != nil {
+			return fmt.Errorf("make the bundle in %s: %w", wire.BundleDir, err)
+		}
+	}
+	if err := b.base(spec.Mounts, place); err != nil {
 		return err
 	}
 	for _, m := range spec.Mounts {
@@ -59,7 +65,10 @@ func buildRoot(spec sandbox.Spec, passed bool, trees []int) error {
 			return fmt.Errorf("mount %s: %w", m.Target, err)
 		}
 	}
-	if err := b.enter(); err != nil {
+	if err := unix.MountSetattr(b.root, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: mounttree.ReadOnly}); err != nil {
+		return fmt.Errorf("make the new root read-only: %w", err)
+	}
+	if err := enter(b.root); err != nil {
 		return fmt.Errorf("enter the new root: %w", err)
 	}
 	return nil
@@ -84,7 +93,7 @@ func (b *rootBuilder) tmpfs(options ...string) (int, error) {
 }
 
 // base mounts the image, /dev and /proc.
-func (b *rootBuilder) base(mounts []sandbox.Mount) (err error) {
+func (b *rootBuilder) base(mounts []sandbox.Mount, place string) (err error) {
 	nodes := make([]int, len(devices))
 	for i, name := range devices {
 		if nodes[i], err = b.keep(mounttree.Clone(unix.AT_FDCWD, "/dev/"+name, unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_RDONLY)); err != nil {
@@ -94,10 +103,10 @@ func (b *rootBuilder) base(mounts []sandbox.Mount) (err error) {
 	if b.staging, err = b.tmpfs("mode=755"); err == nil {
 		b.root, err = b.tmpfs("mode=755")
 	}
-	// Only an attached mount can be cloned from. The host's /dev is a place that always exists.
+	// Only an attached mount can be cloned from.
 	for _, tree := range []int{b.staging, b.image, b.root} {
 		if err == nil {
-			err = mounttree.Attach(tree, unix.AT_FDCWD, "/dev")
+			err = mounttree.Attach(tree, unix.AT_FDCWD, place)
 		}
 	}
 	if err != nil {
@@ -157,8 +166,7 @@ func (b *rootBuilder) mount(m sandbox.Mount, tree int) (err error) {
 	case sandbox.Pin:
 		tree, err = b.keep(mounttree.Clone(b.root, target, mounttree.Attributes(m.ReadOnly)))
 	case sandbox.Scratch:
-		// Files cost kernel memory that no size counts, so their number is bounded too.
-		tree, err = b.tmpfs("mode=755", fmt.Sprint("size=", m.Size), fmt.Sprint("nr_inodes=", 1024+m.Size/4096))
+		tree, err = b.tmpfs("mode=755", fmt.Sprint("size=", m.Size), fmt.Sprint("nr_inodes=", m.Inodes()))
 	case sandbox.Content, sandbox.EmptyDir:
 		tree, err = b.stage(m)
 	default:
@@ -249,11 +257,8 @@ func (b *rootBuilder) makePoint(target string, isDir bool) error {
 	return unix.Mknodat(parent, path.Base(target), unix.S_IFREG|0o644, 0)
 }
 
-func (b *rootBuilder) enter() error {
-	if err := unix.MountSetattr(b.root, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: mounttree.ReadOnly}); err != nil {
-		return err
-	}
-	if err := unix.Fchdir(b.root); err != nil {
+func pivot(root int) error {
+	if err := unix.Fchdir(root); err != nil {
 		return err
 	}
 	// This stacks the old root on the new one, from where it is detached.

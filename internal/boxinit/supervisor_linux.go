@@ -9,6 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cordon/internal/hold"
+	"cordon/internal/oomcount"
+	"cordon/internal/pty"
 	"cordon/internal/wire"
 	"cordon/sandbox"
 )
@@ -18,17 +20,22 @@ type supervisor struct {
 	conn     *conn
 	setup    *wire.Setup
 	commands map[int]*command // by process id
+	members  members
 	guard    *guard
 	breach   string // once set, no command starts
 
 	wake       int // an eventfd
 	threaded   bool
+	pidfds     bool   // commands have them, so that the threads can wait
+	crowded    bool   // this process shares the commands' memory limit
+	oomFile    string // counts the kills that the owner cannot see
 	nextPatrol time.Time
 }
 
 type command struct {
 	id         uint64
 	pidfd      int
+	oomKills   int
 	deadline   time.Time
 	keepOthers bool
 	stopped    bool           // the owner knows, so a command cannot flood it with the news
@@ -43,30 +50,31 @@ type request struct {
 // roomyPids is a process limit that no command can reach before the first patrol.
 const roomyPids = 2048
 
-func newSupervisor(c *conn, setup *wire.Setup) (*supervisor, error) {
+func newSupervisor(c *conn, setup *wire.Setup, members members) (*supervisor, error) {
 	wake, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
 	if err != nil {
 		return nil, err
 	}
-	s := &supervisor{conn: c, setup: setup, commands: map[int]*command{}, guard: newGuard(setup.Spec), wake: wake}
-	if setup.Spec.Limits.Pids < roomyPids {
-		s.needThreads()
-	}
-	return s, nil
+	return &supervisor{
+		conn: c, setup: setup, commands: map[int]*command{}, members: members, guard: newGuard(setup.Spec), wake: wake,
+		pidfds: true, crowded: setup.Enforcement.Memory == sandbox.CgroupV2,
+	}, nil
 }
 
 // needThreads is put off where it can be, since a short command is over before they would be ready.
 func (s *supervisor) needThreads() {
 	if !s.threaded {
 		s.threaded = true
-		startThreads(s.wake)
+		startThreads(s.wake, s.setup.Threads)
 	}
 }
 
 func (s *supervisor) run() error {
-	s.nextPatrol = time.Now().Add(longestTick)
+	if s.nextPatrol = time.Now(); len(s.commands) == 0 {
+		s.nextPatrol = s.nextPatrol.Add(longestTick)
+	}
 	for buf := make([]byte, 4096); ; {
-		fds := []unix.PollFd{{Fd: controlFD}, {Fd: int32(s.wake)}, {Fd: int32(s.guard.events)}}
+		fds := []unix.PollFd{{Fd: int32(s.conn.FD)}, {Fd: int32(s.wake)}, {Fd: int32(s.guard.events)}}
 		for _, c := range s.commands {
 			fds = append(fds, unix.PollFd{Fd: int32(c.pidfd)})
 		}
@@ -113,8 +121,14 @@ func (s *supervisor) handle(r request) {
 	switch {
 	case r.Start != nil:
 		s.start(r)
-	case r.Terminal:
-		ends, err := openTerminal()
+	case r.Check:
+		var verdict sandbox.Result
+		if s.checkGuard(); s.breach != "" {
+			verdict = sandbox.Result{Cause: sandbox.Breached, Detail: s.breach}
+		}
+		s.send(wire.Event{ID: r.ID, Result: verdict})
+	case r.Terminal != nil:
+		ends, err := pty.Open(*r.Terminal)
 		if err != nil {
 			s.send(failure(r.ID, fmt.Errorf("open a terminal: %w", err)))
 			return
@@ -122,7 +136,7 @@ func (s *supervisor) handle(r request) {
 		s.send(wire.Event{ID: r.ID}, ends...)
 		wire.CloseAll(ends)
 	case r.Signal == unix.SIGSTOP || r.Signal == unix.SIGCONT:
-		_ = unix.Kill(-1, r.Signal)
+		s.members.signal(r.Signal)
 		for _, c := range s.commands {
 			c.stopped = r.Signal == unix.SIGSTOP
 		}
@@ -143,15 +157,19 @@ func (s *supervisor) start(r request) {
 		s.send(wire.Event{ID: r.ID, Result: sandbox.Result{Cause: sandbox.Breached, Detail: s.breach}})
 		return
 	}
-	c := &command{id: r.ID, keepOthers: r.Start.KeepOthers}
-	pid, refusal, err := execute(r.Start, r.fds, &c.pidfd)
+	c := &command{id: r.ID, pidfd: -1, oomKills: oomcount.Read(s.oomFile), keepOthers: r.Start.KeepOthers}
+	var pidfd *int
+	if s.pidfds {
+		pidfd = &c.pidfd
+	}
+	pid, refusal, err := execute(r.Start, r.fds, pidfd)
 	switch {
 	case err != nil:
 		s.send(failure(r.ID, err))
 	case pid == 0:
 		s.send(wire.Event{ID: r.ID, Result: refusal})
 	default:
-		if s.setup.Enforcement.Memory == sandbox.CgroupV2 {
+		if s.crowded {
 			preferAsVictim(pid)
 		}
 		now := time.Now()
@@ -179,14 +197,14 @@ func (s *supervisor) reap() {
 		} else if pid <= 0 {
 			return
 		}
-		switch c := s.commands[pid]; {
-		case c == nil:
-		case status.Stopped():
-			if !c.stopped {
-				c.stopped = true
-				s.send(wire.Event{ID: c.id, Stopped: true})
+		if status.Stopped() {
+			for leader, c := range s.commands {
+				if !c.stopped && threadOf(leader, pid) {
+					c.stopped = true
+					s.send(wire.Event{ID: c.id, Stopped: true})
+				}
 			}
-		default:
+		} else if c := s.commands[pid]; c != nil {
 			delete(s.commands, pid)
 			if !c.keepOthers {
 				s.endAll()
@@ -196,13 +214,22 @@ func (s *supervisor) reap() {
 	}
 }
 
+// threadOf is needed because gVisor reports a stop under the number of any of the process's threads.
+func threadOf(process, thread int) bool {
+	return thread > 0 && !errors.Is(unix.Tgkill(process, thread, 0), unix.ESRCH)
+}
+
 // endAll kills every process in the box and waits until none is left.
 func (s *supervisor) endAll() {
-	_ = unix.Kill(-1, unix.SIGKILL)
+	s.members.signal(unix.SIGKILL)
 	ended := map[*command]unix.WaitStatus{}
 	for {
 		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, unix.WALL, nil)
+		pid, err := unix.Wait4(-1, &status, unix.WALL|unix.WNOHANG, nil)
+		if pid == 0 {
+			s.members.signal(unix.SIGKILL)
+			pid, err = unix.Wait4(-1, &status, unix.WALL, nil)
+		}
 		if errors.Is(err, unix.ECHILD) {
 			break
 		}
@@ -211,6 +238,7 @@ func (s *supervisor) endAll() {
 			ended[c] = status
 		}
 	}
+	s.members.outlast()
 	for c, status := range ended {
 		s.report(c, status)
 	}
@@ -221,6 +249,9 @@ func (s *supervisor) report(c *command, status unix.WaitStatus) {
 	result := c.verdict
 	if result.Status = status.ExitStatus(); status.Signaled() {
 		result.Signal, result.Status = status.Signal(), 128+int(status.Signal())
+	}
+	if result.Cause == sandbox.Exited && oomcount.Read(s.oomFile) > c.oomKills {
+		result = sandbox.Result{Cause: sandbox.OutOfMemory, Status: 128 + int(unix.SIGKILL), Signal: unix.SIGKILL}
 	}
 	// A protection that went a moment ago still counts against the command.
 	if breach := s.guard.check(); breach != "" && result.Cause == sandbox.Exited {

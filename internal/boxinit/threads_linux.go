@@ -7,14 +7,12 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
-
-	"cordon/internal/wire"
 )
 
 // startThreads has every child's change of state announced on the eventfd wake, and gives the Go runtime all the
 // threads it will need. It keeps idle ones for good, and would crash if it had to start one while
 // a fork bomb holds the process limit.
-func startThreads(wake int) {
+func startThreads(wake int, threads int64) {
 	children := make(chan os.Signal, 1)
 	signal.Notify(children, unix.SIGCHLD)
 	go func() {
@@ -28,7 +26,7 @@ func startThreads(wake int) {
 	defer release.Done()
 	for {
 		var tasks unix.Stat_t
-		if unix.Stat("/proc/self/task", &tasks) != nil || tasks.Nlink-2 >= wire.InitThreads {
+		if unix.Stat("/proc/self/task", &tasks) != nil || int64(tasks.Nlink)-2 >= threads {
 			return
 		}
 		parked.Add(1)

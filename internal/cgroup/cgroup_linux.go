@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
 	"cordon/internal/flock"
+	"cordon/internal/oomcount"
 	"cordon/sandbox"
 )
 
@@ -107,16 +107,7 @@ func set(dir, file string, value any) error {
 func (g *Group) quota() int64 { return max(1000, int64(g.limits.CPUs*cpuPeriod)) }
 
 // OOMKills counts the processes that the kernel has killed in the group for want of memory.
-func (g *Group) OOMKills() int {
-	if g.oomFile == "" {
-		return 0
-	}
-	data, _ := os.ReadFile(g.oomFile)
-	_, rest, _ := strings.Cut(string(data), "\noom_kill ")
-	count, _, _ := strings.Cut(rest, "\n")
-	n, _ := strconv.Atoi(count)
-	return n
-}
+func (g *Group) OOMKills() int { return oomcount.Read(g.oomFile) }
 
 // Remove deletes the groups once their processes have exited.
 func (g *Group) Remove() error {

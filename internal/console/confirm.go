@@ -8,6 +8,8 @@ import (
 	"strings"
 	"syscall"
 
+	"cordon/internal/rawio"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -18,7 +20,7 @@ func Confirm(in, out *os.File, question string) bool {
 		return false
 	}
 	// Keys typed ahead, or provoked from the terminal by a step's output, are no answer.
-	use(in, func(fd int) { _ = unix.IoctlSetTermios(fd, setTermiosFlush, modes) })
+	rawio.Use(in, func(fd int) { _ = unix.IoctlSetTermios(fd, setTermiosFlush, modes) })
 	fmt.Fprintf(out, "cordon: %s [y/N] ", question)
 
 	cancelled := make(chan os.Signal, 1)

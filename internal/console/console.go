@@ -13,10 +13,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
+	"cordon/internal/rawio"
 	"cordon/sandbox"
 )
 
@@ -28,12 +28,12 @@ type Console struct {
 	keys                  keys
 	interrupted           bool // the last key was Ctrl-C
 
-	control, device *os.File
-	signal          func(os.Signal)
-	events          chan os.Signal
-	wake            [2]*os.File
-	detached        atomic.Bool
-	relays          sync.WaitGroup
+	inner    sandbox.Terminal
+	signal   func(os.Signal)
+	events   chan os.Signal
+	wake     [2]*os.File
+	detached atomic.Bool
+	relays   sync.WaitGroup
 
 	mu        sync.Mutex
 	saved     *unix.Termios
@@ -75,15 +75,8 @@ func ifTerminal(f *os.File) *os.File {
 	return nil
 }
 
-// use lends f's descriptor without making it blocking, as Fd would.
-func use(f *os.File, do func(fd int)) {
-	if raw, err := f.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { do(int(fd)) })
-	}
-}
-
 func termios(f *os.File) (modes *unix.Termios) {
-	use(f, func(fd int) {
+	rawio.Use(f, func(fd int) {
 		if t, err := unix.IoctlGetTermios(fd, getTermios); err == nil {
 			modes = t
 		}
@@ -120,33 +113,29 @@ func (c *Console) Attach(box sandbox.Box, cmd *sandbox.Command, send func(os.Sig
 }
 
 func (c *Console) open(box sandbox.Box, cmd *sandbox.Command) (err error) {
-	if c.control, c.device, err = box.Terminal(); err != nil {
+	// Unless all keys go to the box, the user's terminal has echoed and translated already.
+	options := sandbox.TerminalOptions{Passive: c.keys != allKeys}
+	// In the background the modes are those of the shell's prompt, and the defaults serve better.
+	if outer := termios(c.screen); outer != nil && c.keys == allKeys && c.foreground() {
+		options.Modes = boxModes(outer)
+	}
+	if c.inner, err = box.Terminal(options); err != nil {
 		return err
 	}
 	if c.wake[0], c.wake[1], err = os.Pipe(); err != nil {
-		return errors.Join(err, c.control.Close(), c.device.Close())
+		return errors.Join(err, c.inner.Close())
 	}
-	// In the background the modes are those of the shell's prompt, and the defaults serve better.
-	modes := termios(c.device)
-	if outer := termios(c.screen); outer != nil && c.keys == allKeys && c.foreground() {
-		modes = outer
-	}
-	if c.keys != allKeys && modes != nil { // the user's terminal has done all this already
-		modes.Lflag &^= unix.ECHO | unix.ISIG
-		modes.Oflag &^= unix.OPOST
-	}
-	use(c.device, func(fd int) { _ = unix.IoctlSetTermios(fd, setTermios, modes) })
 	c.copySize()
 
-	cmd.Terminal = c.device
+	cmd.Terminal = c.inner
 	if c.stdout != nil {
-		cmd.Stdout = c.device
+		cmd.Stdout = c.inner
 	}
 	if c.stderr != nil {
-		cmd.Stderr = c.device
+		cmd.Stderr = c.inner
 	}
 	if c.stdin != nil {
-		cmd.Stdin = c.device
+		cmd.Stdin = c.inner
 	}
 	c.takeKeyboard()
 	c.relays.Go(c.relayInput)
@@ -159,9 +148,9 @@ func (c *Console) copySize() {
 	if c.screen == nil {
 		return
 	}
-	use(c.screen, func(from int) {
+	rawio.Use(c.screen, func(from int) {
 		if size, err := unix.IoctlGetWinsize(from, unix.TIOCGWINSZ); err == nil {
-			use(c.control, func(to int) { _ = unix.IoctlSetWinsize(to, unix.TIOCSWINSZ, size) })
+			c.inner.Resize(sandbox.Size{Rows: size.Row, Columns: size.Col, Width: size.Xpixel, Height: size.Ypixel})
 		}
 	})
 }
@@ -174,10 +163,10 @@ func (c *Console) Detach() (interrupted bool) {
 		return false
 	}
 	c.detached.Store(true)
-	_, _ = c.wake[1].Close(), c.device.Close()
-	_ = c.control.SetDeadline(time.Now().Add(linger))
+	_ = c.wake[1].Close()
+	c.inner.Drain()
 	c.relays.Wait()
-	_, _ = c.wake[0].Close(), c.control.Close()
+	_, _ = c.wake[0].Close(), c.inner.Close()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.releaseKeyboard()

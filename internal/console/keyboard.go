@@ -6,6 +6,8 @@ import (
 	"syscall"
 	"time"
 
+	"cordon/internal/rawio"
+
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 )
@@ -23,7 +25,7 @@ const (
 )
 
 func foregroundGroup(tty *os.File) (group int, err error) {
-	use(tty, func(fd int) { group, err = unix.IoctlGetInt(fd, unix.TIOCGPGRP) })
+	rawio.Use(tty, func(fd int) { group, err = unix.IoctlGetInt(fd, unix.TIOCGPGRP) })
 	return group, err
 }
 
@@ -37,8 +39,8 @@ func (c *Console) foreground() bool {
 func (c *Console) takeKeyboard() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	outer, inner := termios(c.keyboard), termios(c.control)
-	if outer == nil || inner == nil || c.detached.Load() || !c.foreground() {
+	outer := termios(c.keyboard)
+	if outer == nil || c.detached.Load() || !c.foreground() {
 		return false
 	}
 	// Without these, another program is reading single keys or a password.
@@ -47,7 +49,7 @@ func (c *Console) takeKeyboard() bool {
 	switch {
 	case c.keys == wholeLines:
 		return free
-	case c.keys == onDemand && inner.Lflag&unix.ICANON != 0:
+	case c.keys == onDemand && !c.inner.State().SingleKeys:
 		c.releaseKeyboard()
 		return false
 	case c.saved != nil:
@@ -55,7 +57,7 @@ func (c *Console) takeKeyboard() bool {
 	case c.keys == onDemand && !free:
 		return false
 	}
-	use(c.keyboard, func(fd int) {
+	rawio.Use(c.keyboard, func(fd int) {
 		if c.saved = outer; c.keys == allKeys {
 			_, _ = term.MakeRaw(fd)
 			return
@@ -71,7 +73,7 @@ func (c *Console) takeKeyboard() bool {
 // releaseKeyboard needs c.mu.
 func (c *Console) releaseKeyboard() {
 	if c.saved != nil {
-		use(c.keyboard, func(fd int) { _ = unix.IoctlSetTermios(fd, setTermios, c.saved) }) // it fails only if the terminal is gone
+		rawio.Use(c.keyboard, func(fd int) { _ = unix.IoctlSetTermios(fd, setTermios, c.saved) }) // it fails only if the terminal is gone
 		c.saved = nil
 	}
 }

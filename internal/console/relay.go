@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// linger is how long output is awaited from a process that outlives the command.
-	linger = 200 * time.Millisecond
 	// recheck is how often a job that may not read the keyboard looks again; nothing announces `fg`.
 	recheck   = 100 * time.Millisecond
 	endOfFile = 4 // Ctrl-D
@@ -20,10 +18,7 @@ const (
 
 func (c *Console) relayOutput(observer io.Writer) {
 	for buf := make([]byte, 32<<10); ; {
-		if c.detached.Load() {
-			_ = c.control.SetReadDeadline(time.Now().Add(linger))
-		}
-		n, err := c.control.Read(buf)
+		n, err := c.inner.Read(buf)
 		if err != nil {
 			return
 		}
@@ -58,7 +53,7 @@ func (c *Console) relayInput() {
 		} else if c.keys == wholeLines && (n == 0 || keys[n-1] != '\n') {
 			keys = append(keys, endOfFile) // what ended the line on the user's terminal
 		}
-		if _, err := c.control.Write(keys); err != nil {
+		if _, err := c.inner.Write(keys); err != nil {
 			return
 		}
 	}
@@ -91,10 +86,10 @@ func (i *interrupt) end() bool {
 }
 
 func (c *Console) noteKeys(keys []byte) {
-	modes := termios(c.control)
+	state := c.inner.State()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if modes == nil || len(keys) == 0 || modes.Lflag&unix.ISIG == 0 || keys[len(keys)-1] != modes.Cc[unix.VINTR] {
+	if len(keys) == 0 || state.Interrupt == 0 || keys[len(keys)-1] != state.Interrupt {
 		c.interrupt.end()
 		return
 	}
@@ -103,9 +98,9 @@ func (c *Console) noteKeys(keys []byte) {
 	}
 	c.interrupt.end()
 	c.interrupt.timer = time.AfterFunc(grace, func() {
-		modes := termios(c.control)
+		state := c.inner.State()
 		c.mu.Lock()
-		ignored := !c.interrupt.patient && !c.interrupt.prompt && modes != nil && modes.Lflag&unix.ICANON != 0
+		ignored := !c.interrupt.patient && !c.interrupt.prompt && !state.SingleKeys
 		c.mu.Unlock()
 		if ignored {
 			c.signal(syscall.SIGKILL)

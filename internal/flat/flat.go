@@ -16,6 +16,7 @@ import (
 var ErrMalformed = errors.New("malformed message")
 
 // Append appends the encoding of value, which is made of exported fields, to out.
+// An interface means nothing to another process, and arrives as nil.
 func Append(out []byte, value any) ([]byte, error) {
 	e := encoder{out: out}
 	e.value(reflect.ValueOf(value))
@@ -64,6 +65,7 @@ func (e *encoder) value(v reflect.Value) {
 		for i := range v.NumField() {
 			e.value(v.Field(i))
 		}
+	case kind == reflect.Interface:
 	default:
 		e.err = fmt.Errorf("cannot encode a %v", kind)
 	}
@@ -167,6 +169,7 @@ func (d *decoder) value(v reflect.Value) {
 		for i := range v.NumField() {
 			d.value(v.Field(i))
 		}
+	case kind == reflect.Interface:
 	default:
 		d.fail()
 	}

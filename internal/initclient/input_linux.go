@@ -8,6 +8,9 @@ import (
 	"os"
 	"time"
 
+	"cordon/internal/rawio"
+	"cordon/internal/wire"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -18,21 +21,14 @@ func (s *streams) input(r io.Reader) error {
 	if err != nil {
 		return err
 	}
-	kind := fs.ModeIrregular
-	f, _ := r.(*os.File)
-	if f != nil {
-		if info, err := f.Stat(); err == nil {
-			kind = info.Mode().Type()
-		}
-	}
-	switch kind {
+	switch f, kind := inputKind(r); kind {
 	case 0:
 		err = s.fileInput(w, theirs, f)
 	case fs.ModeNamedPipe:
 		err = s.pipeInput(w, f)
 	default:
 		go func() { _, _ = io.Copy(w, r); _ = w.Close() }()
-		s.stops = append(s.stops, func() error { _ = w.Close(); return nil })
+		s.stops = append(s.stops, func(wire.Event) error { _ = w.Close(); return nil })
 	}
 	if err != nil {
 		_ = w.Close()
@@ -58,7 +54,7 @@ func (s *streams) fileInput(w *os.File, theirs int, f *os.File) error {
 		_ = w.Close()
 		copied <- err
 	}()
-	s.stops = append(s.stops, func() error {
+	s.stops = append(s.stops, func(wire.Event) error {
 		defer unix.Close(gauge)
 		_ = w.SetWriteDeadline(time.Now())
 		if err := <-copied; err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
@@ -71,25 +67,21 @@ func (s *streams) fileInput(w *os.File, theirs int, f *os.File) error {
 	return nil
 }
 
-// exactInput is how much of a pipe is relayed without reading ahead. That costs a wake-up for each
-// page, and a command that reads more than this is reading in blocks anyway.
-const exactInput = 4 << 20
-
 // pipeInput shows the command a copy of the pipe's next buffer, and consumes it once the command has.
 func (s *streams) pipeInput(w, f *os.File) error {
 	stop, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
 	if err != nil {
 		return err
 	}
-	resize(w, os.Getpagesize()) // with room for one buffer, "writable" means "read to the end"
+	rawio.Resize(w, os.Getpagesize()) // with room for one buffer, "writable" means "read to the end"
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		defer w.Close()
-		control(f, func(from int) { control(w, func(to int) { lend(from, to, stop) }) })
+		rawio.Use(f, func(from int) { rawio.Use(w, func(to int) { lend(from, to, stop) }) })
 	}()
-	s.stops = append(s.stops, func() error {
-		_, _ = unix.Write(stop, []byte{1, 1, 1, 1, 1, 1, 1, 1})
+	s.stops = append(s.stops, func(wire.Event) error {
+		wake(stop)
 		<-done
 		return unix.Close(stop)
 	})
@@ -97,12 +89,11 @@ func (s *streams) pipeInput(w, f *os.File) error {
 }
 
 func lend(from, to, stop int) {
-	buf := make([]byte, smallPipe)
 	for total := 0; total < exactInput; {
 		if !ready(from, unix.POLLIN, stop) {
 			return
 		}
-		n, err := unix.Tee(from, to, len(buf), unix.SPLICE_F_NONBLOCK)
+		n, err := unix.Tee(from, to, rawio.SmallPipe, unix.SPLICE_F_NONBLOCK)
 		if retry(err) && ready(to, unix.POLLOUT, stop) {
 			continue
 		} else if n <= 0 {
@@ -110,21 +101,27 @@ func lend(from, to, stop int) {
 		}
 		more := ready(to, unix.POLLOUT, stop)
 		left, _ := unix.IoctlGetInt(to, unix.TIOCINQ)
-		// Another reader of the pipe may have taken these bytes; never wait for them.
-		if there, _ := unix.IoctlGetInt(from, unix.TIOCINQ); min(int(n)-left, there) > 0 {
-			_, _ = unix.Read(from, buf[:int(n)-left])
-		}
+		consume(from, int(n)-left)
 		if total += int(n); !more || left > 0 {
 			return
 		}
 	}
-	_, _ = unix.FcntlInt(uintptr(to), unix.F_SETPIPE_SZ, largePipe)
+	_, _ = unix.FcntlInt(uintptr(to), unix.F_SETPIPE_SZ, rawio.LargePipe)
 	for ready(from, unix.POLLIN, stop) && ready(to, unix.POLLOUT, stop) {
-		if n, err := unix.Splice(from, nil, to, nil, largePipe, unix.SPLICE_F_NONBLOCK); n <= 0 && !retry(err) {
+		if n, err := unix.Splice(from, nil, to, nil, rawio.LargePipe, unix.SPLICE_F_NONBLOCK); n <= 0 && !retry(err) {
 			return
 		}
 	}
 }
+
+// consume drops n bytes from a pipe. Another reader may have taken them, so it never waits.
+func consume(pipe, n int) {
+	if there, _ := unix.IoctlGetInt(pipe, unix.TIOCINQ); min(n, there) > 0 {
+		_, _ = unix.Read(pipe, make([]byte, n))
+	}
+}
+
+func wake(eventfd int) { _, _ = unix.Write(eventfd, []byte{1, 1, 1, 1, 1, 1, 1, 1}) }
 
 func retry(err error) bool { return errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) }
 

@@ -36,8 +36,11 @@ func Load(lockAffinity bool) error {
 		return fmt.Errorf("assemble the seccomp filter: %w", err)
 	}
 	prog := unix.SockFprog{Len: uint16(len(raw)), Filter: (*unix.SockFilter)(unsafe.Pointer(&raw[0]))}
-	const flags = unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&prog))); errno != 0 {
+	unfiltered, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&prog)))
+	if errno == 0 && unfiltered != 0 { // the number of a thread
+		errno = unix.ESRCH
+	}
+	if errno != 0 {
 		return fmt.Errorf("load the seccomp filter: %w", errno)
 	}
 	return nil

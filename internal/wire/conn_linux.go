@@ -1,15 +1,12 @@
 package wire
 
 import (
-	"encoding/binary"
 	"errors"
 	"io"
 	"os"
 	"sync"
 
 	"golang.org/x/sys/unix"
-
-	"cordon/internal/flat"
 )
 
 const filesPerSend = 200 // below the kernel's limit of 253
@@ -26,11 +23,10 @@ type Conn[Out, In any] struct {
 
 // Send is safe for concurrent use. The caller keeps its descriptors.
 func (c *Conn[Out, In]) Send(message Out, fds ...int) error {
-	data, err := flat.Append(make([]byte, 4, 512), message)
+	data, err := frame(message)
 	if err != nil {
 		return err
 	}
-	binary.BigEndian.PutUint32(data, uint32(len(data)-4))
 	c.sending.Lock()
 	defer c.sending.Unlock()
 	if c.closed {
@@ -59,15 +55,7 @@ func (c *Conn[Out, In]) Send(message Out, fds ...int) error {
 // Receive returns the next message and its descriptors, which the caller closes.
 func (c *Conn[Out, In]) Receive() (message In, fds []int, err error) {
 	c.arrived = nil
-	data := make([]byte, 4)
-	if _, err = io.ReadFull(c, data); err == nil {
-		data = make([]byte, binary.BigEndian.Uint32(data))
-		_, err = io.ReadFull(c, data)
-	}
-	if err == nil {
-		message, err = flat.Decode[In](data)
-	}
-	if err != nil {
+	if message, err = readFrame[In](c); err != nil {
 		CloseAll(c.arrived)
 		return message, nil, err
 	}

@@ -4,6 +4,12 @@
 // It shares the host's kernel, so it does not protect against a flaw in that kernel.
 package native
 
+import (
+	"context"
+
+	"cordon/sandbox"
+)
+
 // Engine opens boxes on this host.
 type Engine struct {
 	// Init is the path of the cordon-init program.
@@ -12,3 +18,8 @@ type Engine struct {
 
 // Name returns "native".
 func (Engine) Name() string { return "native" }
+
+// Offer cannot fail: what this host lacks shows when a box is opened.
+func (Engine) Offer(context.Context) (sandbox.Offer, error) { return offer(), nil }
+
+func offer() sandbox.Offer { return sandbox.Offer{User: sandbox.StandIn(), MountsOnLinks: true} }

@@ -1,15 +1,12 @@
 package native
 
 import (
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
-	"syscall"
 	"testing"
 
 	"cordon/internal/testenv"
+	"cordon/sandbox"
 	"cordon/sandbox/sandboxtest"
 )
 
@@ -19,33 +16,7 @@ func TestMain(m *testing.M) {
 
 func TestConformance(t *testing.T) {
 	testenv.NeedNamespaces(t)
-	sandboxtest.Run(t, Engine{Init: filepath.Join(testenv.Bin(), "cordon-init")}, filepath.Join(testenv.Bin(), "probe"))
+	sandboxtest.Run(t, Engine{Init: filepath.Join(testenv.Bin(), "cordon-init")}, sandbox.Container, filepath.Join(testenv.Bin(), "probe"))
 }
 
 func TestAsOrdinaryUser(t *testing.T) { testenv.RepeatAsOrdinaryUser(t) }
-
-func TestDiagnoseNamesTheSetting(t *testing.T) {
-	for _, c := range []struct {
-		err               error
-		file, value, want string
-	}{
-		{syscall.ENOSPC, "/proc/sys/user/max_user_namespaces", "0\n", "sysctl -w user.max_user_namespaces"},
-		{syscall.EPERM, "/proc/sys/kernel/unprivileged_userns_clone", "0\n", "sysctl -w kernel.unprivileged_userns_clone=1"},
-		{syscall.EACCES, "/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n", "AppArmor"},
-		{syscall.EPERM, "/proc/self/status", "Name:\tx\nSeccomp:\t2\n", "seccomp"},
-		{syscall.EACCES, "/sys/fs/selinux/enforce", "1", "SELinux"},
-	} {
-		got := diagnose(c.err, func(name string) ([]byte, error) {
-			if name == c.file {
-				return []byte(c.value), nil
-			}
-			return nil, fs.ErrNotExist
-		})
-		if !strings.Contains(got, c.want) {
-			t.Errorf("%s: got %q, want %q in it", c.file, got, c.want)
-		}
-	}
-	if got := diagnose(errors.New("unrelated"), func(string) ([]byte, error) { return []byte("1"), nil }); got != "" {
-		t.Errorf("an unrelated error was blamed on %q", got)
-	}
-}

@@ -11,5 +11,5 @@ import (
 
 // Open fails: the engine is made of Linux namespaces.
 func (Engine) Open(context.Context, sandbox.Spec) (sandbox.Box, error) {
-	return nil, errors.New("the native engine needs Linux; run Cordon in a Linux virtual machine")
+	return nil, errors.New("the native engine needs Linux; set execution.engine = \"docker\"")
 }

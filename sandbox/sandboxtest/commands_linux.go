@@ -1,6 +1,7 @@
 package sandboxtest
 
 import (
+	"bufio"
 	"bytes"
 	"crypto/rand"
 	"fmt"
@@ -20,7 +21,7 @@ func testArguments(f *fixture) {
 	args := []string{"", "a b", "$(x)", "\xff\n", strings.Repeat("long", 30000)}
 	f.expect(fmt.Sprintf("%qok", args), append([]string{"args"}, args...)...)
 	f.Setenv("HOST_ONLY", "1")
-	f.expect("[PATH=/bin]"+f.workspace+"ok", "env")
+	f.expect("[PATH="+f.search+"]"+f.workspace+"ok", "env")
 }
 
 func testStatuses(f *fixture) {
@@ -101,6 +102,26 @@ func testUnreadInput(f *fixture) {
 	}
 }
 
+func testClosedOutput(f *fixture) {
+	r, w, err := os.Pipe()
+	check(f, err)
+	defer w.Close()
+	check(f, r.Close())
+	cmd := f.command("flood")
+	cmd.Stdout = w
+	if _, result := f.run(cmd); result.Signal != syscall.SIGPIPE {
+		f.Errorf("got %+v, want SIGPIPE", result)
+	}
+}
+
+func testUmask(f *fixture) {
+	defer syscall.Umask(syscall.Umask(0o027))
+	f.expect("ok", "write", "new")
+	if info, err := os.Stat(f.path("new")); err != nil || info.Mode() != 0o640 {
+		f.Errorf("a new file has %v, %v", info, err)
+	}
+}
+
 func testSignals(f *fixture) {
 	p := f.background(f.command("trap"))
 	check(f, p.Signal(syscall.SIGUSR1))
@@ -120,25 +141,73 @@ func testSignals(f *fixture) {
 	}
 }
 
+// onTerminal starts a command with a new terminal for its streams.
+func (f *fixture) onTerminal(args ...string) (sandbox.Terminal, sandbox.Process) {
+	terminal, err := f.open().Terminal(sandbox.TerminalOptions{})
+	check(f, err)
+	terminal.Resize(sandbox.Size{Rows: 31, Columns: 97})
+	cmd := f.command(args...)
+	cmd.Terminal, cmd.Stdin, cmd.Stdout = terminal, terminal, terminal
+	p, err := f.box.Start(cmd)
+	check(f, err)
+	return terminal, p
+}
+
 func testTerminal(f *fixture) {
-	f.expect("ENXIO", "terminal")
-	for op, want := range map[string]string{"terminal": "on the terminalok", "type": "EPERM"} {
-		control, device, err := f.open().Terminal()
-		check(f, err)
-		cmd := f.command(op)
-		cmd.Terminal, cmd.Stdin, cmd.Stdout = device, device, device
-		f.run(cmd)
-		check(f, device.Close())
-		if out, _ := io.ReadAll(control); string(out) != want {
+	shows := map[string]string{"size": "31x97 ok"}
+	if f.boundary != sandbox.NoSandbox {
+		shows["type"] = "EPERM"
+	}
+	if f.expectAny([]string{"ENXIO", "EIO"}, "terminal"); !f.emulated() { // older gVisors have no /dev/tty
+		shows["terminal"] = "on the terminalok"
+	}
+	for op, want := range shows {
+		terminal, p := f.onTerminal(op)
+		f.ends(p, sandbox.Exited)
+		terminal.Drain()
+		if out, _ := io.ReadAll(terminal); string(out) != want {
 			f.Errorf("%s: the terminal shows %q, want %q", op, out, want)
 		}
-		check(f, control.Close())
+		check(f, terminal.Close())
 	}
 }
 
-func (f *fixture) gone(marker string) {
+func testKeys(f *fixture) {
+	terminal, p := f.onTerminal("cat")
+	defer terminal.Close()
+	_, err := terminal.Write([]byte("typed\n"))
+	check(f, err)
+	screen := bufio.NewReader(terminal)
+	for _, from := range []string{"the echo", "the command"} {
+		if line, err := screen.ReadString('\n'); line != "typed\r\n" {
+			f.Fatalf("from %s came %q, %v", from, line, err)
+		}
+	}
+	state := terminal.State()
+	if state != (sandbox.TerminalState{Interrupt: 3}) {
+		f.Fatalf("the terminal's state is %+v", state)
+	}
+	_, err = terminal.Write([]byte{state.Interrupt})
+	check(f, err)
+	if result := f.ends(p, sandbox.Exited); result.Signal != syscall.SIGINT {
+		f.Errorf("Ctrl-C gave %+v", result)
+	}
+}
+
+// running asks from inside an open box, since the host cannot see into every kind.
+func (f *fixture) running(marker string, want int) {
 	f.Helper()
-	if pids := testenv.Processes(marker); len(pids) > 0 {
+	cmd := f.command("count")
+	cmd.Env, cmd.KeepOthers = append(cmd.Env, "MARKER="+marker), true
+	if out, _ := f.run(cmd); out != fmt.Sprint(want, " ok") {
+		f.Errorf("counting processes gave %q, want %d", out, want)
+	}
+}
+
+// allGone is for a box that has ended.
+func (f *fixture) allGone(marker string) {
+	f.Helper()
+	if pids := append(testenv.Processes(marker), f.hostProcesses()...); len(pids) > 0 {
 		f.Errorf("processes %v are left", pids)
 	}
 }
@@ -146,18 +215,18 @@ func (f *fixture) gone(marker string) {
 func testEnd(f *fixture) {
 	marker := rand.Text()
 	f.expect("ok", "daemon", marker)
-	f.gone(marker)
+	f.running(marker, 0)
 
 	cmd := f.command("daemon", marker, "sleep")
-	cmd.Timeout = 300 * time.Millisecond
+	cmd.Timeout = time.Second
 	if _, result := f.run(cmd); result.Cause != sandbox.TimedOut {
 		f.Errorf("got %+v, want a timeout", result)
 	}
-	f.gone(marker)
+	f.running(marker, 0)
 
 	p := f.background(f.command("daemon", marker, "sleep"))
 	check(f, f.box.Close())
-	f.gone(marker)
+	f.allGone(marker)
 	if result, err := p.Wait(); err == nil && result.Status == 0 {
 		f.Error("a command that was cut off succeeded")
 	}
@@ -165,7 +234,11 @@ func testEnd(f *fixture) {
 
 func testOpenBox(f *fixture) {
 	marker := rand.Text()
-	cmd := f.command("daemon", marker, "write", "/tmp/kept", "still here ")
+	kept := "/tmp/note"
+	if f.boundary == sandbox.NoSandbox {
+		kept = f.path("note")
+	}
+	cmd := f.command("daemon", marker, "write", kept, "still here ")
 	cmd.KeepOthers = true
 	f.run(cmd)
 
@@ -180,23 +253,24 @@ func testOpenBox(f *fixture) {
 		})
 	}
 	all.Wait()
-	f.only(marker)
-	f.expect("still here ok", "read", "/tmp/kept")
-	f.gone(marker)
+	f.running(marker, 1)
+	f.expect("still here ok", "read", kept)
+	f.running(marker, 0)
 }
 
 func testBoxDies(f *fixture) {
 	marker := rand.Text()
 	p := f.background(f.command("sleep", marker))
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", f.only(marker)))
-	check(f, err)
-	var first int
-	_, parent, _ := strings.Cut(string(status), "PPid:")
-	_, err = fmt.Sscan(parent, &first)
-	check(f, err)
-	check(f, syscall.Kill(first, syscall.SIGKILL))
+	// All are stopped first, so that nothing is left to report how the command ended.
+	pids := f.hostProcesses()
+	for _, sig := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
+		for _, pid := range pids {
+			_ = syscall.Kill(pid, sig) // it may have gone with an earlier one
+		}
+	}
 	if result, err := p.Wait(); err == nil {
 		f.Errorf("a dead box gave the result %+v", result)
 	}
-	f.gone(marker)
+	check(f, f.box.Close())
+	f.allGone(marker)
 }

@@ -1,4 +1,4 @@
-// Package sandboxtest is the conformance suite that every container engine passes.
+// Package sandboxtest is the conformance suite that every engine passes.
 //
 // Each guarantee is tested by its effect from inside a real box, with the allowed case beside
 // the denied one. The suite talks only to servers and files that it makes itself.

@@ -1,26 +1,32 @@
 package sandboxtest
 
 import (
+	"bytes"
 	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
 	"syscall"
+	"time"
 
 	"cordon/sandbox"
 )
 
 func testMemory(f *fixture) {
-	f.spec.Limits.MemoryBytes = 96 << 20
+	f.spec.Limits.MemoryBytes = 256 << 20 // with room for an engine's own processes
 	f.Logf("enforced by %+v", f.open().Enforcement())
 	for _, op := range []string{"allocate", "memfd"} {
-		f.expect("ok", op, "32", "100ms")
-		if out, result := f.run(f.command(op, "200", "1m")); result.Cause != sandbox.OutOfMemory {
+		f.expect("ok", op, "64", "100ms")
+		if out, result := f.run(f.command(op, "400", "1m")); result.Cause != sandbox.OutOfMemory {
 			f.Errorf("%s: got %q and %+v, want to be out of memory", op, out, result)
 		}
+		f.box = nil // it need not survive that
 	}
 	// Files in scratch space are memory too.
 	f.spec.Mounts[0].Size = 1 << 30
-	f.box = nil
-	f.expect("ok", "fill", "/tmp/file", "64")
-	if _, result := f.run(f.command("allocate", "64", "1m")); result.Cause != sandbox.OutOfMemory {
+	f.expect("ok", "fill", "/tmp/file", "140")
+	if _, result := f.run(f.command("allocate", "140", "1m")); result.Cause != sandbox.OutOfMemory {
 		f.Errorf("with full scratch space: got %+v, want to be out of memory", result)
 	}
 }
@@ -39,9 +45,38 @@ func testCPU(f *fixture) {
 	f.spec.Limits.CPUs = 1
 	cmd := f.command("spin")
 	cmd.Env = append(cmd.Env, "GOMAXPROCS=5")
+	f.open()
+	before, start := descendantsCPU(), time.Now()
 	out, _ := f.run(cmd)
+	if f.emulated() { // it counts a task that waits for a CPU as running
+		out = fmt.Sprintf("%d ok", 100*(descendantsCPU()-before)/time.Since(start))
+	}
 	var percent int
 	if _, err := fmt.Sscanf(out, "%d ok", &percent); err != nil || percent <= 0 || percent > 125 {
 		f.Errorf("with one CPU by %s, the probe says %q", f.box.Enforcement().CPU, out)
 	}
+}
+
+// descendantsCPU is the processor time that the test's children, and theirs, have had.
+func descendantsCPU() time.Duration {
+	const parent, firstTime, tick = 1, 11, 10 * time.Millisecond
+	stats := map[string][]string{}
+	names, _ := filepath.Glob("/proc/[0-9]*/stat")
+	for _, name := range names {
+		if stat, err := os.ReadFile(name); err == nil {
+			stats[filepath.Base(filepath.Dir(name))] = strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+		}
+	}
+	var sum time.Duration
+	for _, fields := range stats {
+		above := fields
+		for above != nil && above[parent] != strconv.Itoa(os.Getpid()) {
+			above = stats[above[parent]]
+		}
+		for i := 0; above != nil && i < 4; i++ {
+			ticks, _ := strconv.Atoi(fields[firstTime+i])
+			sum += time.Duration(ticks) * tick
+		}
+	}
+	return sum
 }

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"runtime"
+	"strings"
 	"syscall"
 	"time"
 	"unsafe"
@@ -30,7 +32,11 @@ func file(op string, a []string) error {
 	case "write":
 		return os.WriteFile(a[0], []byte(a[1]), 0o644)
 	case "fill":
-		return os.WriteFile(a[0], make([]byte, number(a[1])<<20), 0o644)
+		f, err := os.Create(a[0])
+		if err != nil {
+			return err
+		}
+		return fill(f, number(a[1]))
 	case "rename":
 		return unix.Rename(a[0], a[1])
 	case "link":
@@ -61,6 +67,17 @@ func file(op string, a []string) error {
 		return unix.Mknod(a[0], unix.S_IFREG|uint32(number(a[1])), 0)
 	}
 	return errUnknown
+}
+
+var held *os.File
+
+// fill leaves f open.
+func fill(f *os.File, megabytes int) (err error) {
+	held = f
+	for block := make([]byte, 1<<20); megabytes > 0 && err == nil; megabytes-- {
+		_, err = held.Write(block)
+	}
+	return err
 }
 
 func privilege(op string, a []string) error {
@@ -97,12 +114,33 @@ func privilege(op string, a []string) error {
 		return nil
 	case "limit":
 		var limit unix.Rlimit
-		if err := unix.Prlimit(number(a[0]), unix.RLIMIT_NOFILE, nil, &limit); err != nil {
+		whose := map[string]int{"own": 0, "init": os.Getppid()}[a[0]]
+		if err := unix.Prlimit(whose, unix.RLIMIT_NOFILE, nil, &limit); err != nil {
 			return fmt.Errorf("read: %s", err.Error())
 		}
-		return unix.Prlimit(number(a[0]), unix.RLIMIT_NOFILE, &limit, nil)
+		return unix.Prlimit(whose, unix.RLIMIT_NOFILE, &limit, nil)
+	case "identity":
+		realUID, effectiveUID, savedUID := unix.Getresuid()
+		realGID, effectiveGID, savedGID := unix.Getresgid()
+		fmt.Printf("%d %d %d, %d %d %d, ", realUID, effectiveUID, savedUID, realGID, effectiveGID, savedGID)
+		locked, err := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0)
+		if locked == 1 {
+			fmt.Print("no new privileges ")
+		}
+		return err
+	case "ignored": // the runtime leaves these two as it finds them
+		if signal.Ignored(unix.SIGHUP) || signal.Ignored(unix.SIGINT) {
+			return errors.New("inherited an ignored signal")
+		}
+		status, err := os.ReadFile("/proc/self/status")
+		if _, mask, shown := strings.Cut(string(status), "SigIgn:\t"); shown && !strings.HasPrefix(mask, "0000000000000000") {
+			return errors.New(mask)
+		}
+		return err
+	case "stop-parent":
+		return unix.Kill(os.Getppid(), unix.SIGSTOP)
 	case "trace-init":
-		return unix.PtraceAttach(1)
+		return unix.PtraceAttach(os.Getppid())
 	}
 	return errUnknown
 }
@@ -114,7 +152,7 @@ func consume(op string, a []string) error {
 		var err error
 		if op == "memfd" {
 			fd, _ := unix.MemfdCreate("held", 0)
-			err = unix.Fallocate(fd, 0, 0, int64(number(a[0]))<<20)
+			err = fill(os.NewFile(uintptr(fd), "held"), number(a[0]))
 		} else {
 			data, err = unix.Mmap(-1, 0, number(a[0])<<20, unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 		}

@@ -12,7 +12,10 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -61,6 +64,21 @@ func do(op string, a []string) error {
 			_, _ = fmt.Fprint([]*os.File{os.Stdout, os.Stderr}[i%2], i%2)
 		}
 		return nil
+	case "flood":
+		for {
+			fmt.Println("more")
+		}
+	case "count":
+		lines, err := filepath.Glob("/proc/[0-9]*/cmdline")
+		fmt.Print(len(slices.DeleteFunc(lines, func(name string) bool {
+			line, _ := os.ReadFile(name)
+			return !strings.Contains(string(line), os.Getenv("MARKER"))
+		})), " ")
+		return err
+	case "size":
+		size, err := unix.IoctlGetWinsize(1, unix.TIOCGWINSZ)
+		fmt.Print(size.Row, "x", size.Col, " ")
+		return err
 	case "sleep":
 		fmt.Println("ready")
 		time.Sleep(time.Hour)

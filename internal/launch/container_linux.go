@@ -1,17 +1,18 @@
-package native
+package launch
 
 import (
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"cordon/internal/cgroup"
+	"cordon/internal/idmap"
 	"cordon/internal/initclient"
+	"cordon/internal/rawio"
 	"cordon/internal/wire"
 	"cordon/sandbox"
 )
@@ -27,20 +28,20 @@ type container struct {
 	stderr *os.File
 }
 
-// start executes cordon-init from path or, if it is not -1, from the descriptor program.
+// start executes cordon-init from its path or, if it is not -1, from the descriptor program.
 // There is no parent-death signal: cordon-init sees its socket close, and has work to do before it exits.
-func (c *container) start(path string, program int, user sandbox.User) (*initclient.Conn, error) {
+func (c *container) start(o Options, program int) (initclient.Link, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer unix.Close(pair[1])
-	conn := &initclient.Conn{FD: pair[0]}
-	stderr, theirs, err := os.Pipe()
+	conn := initclient.Socket(pair[0])
+	stderr, theirs, err := rawio.Pipe(0)
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	defer theirs.Close()
+	defer unix.Close(theirs)
 	c.stderr = stderr
 
 	var pidfd int
@@ -48,11 +49,17 @@ func (c *container) start(path string, program int, user sandbox.User) (*initcli
 		Cloneflags: namespaces, Setsid: true, PidFD: &pidfd,
 		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP},
 	}
-	files := []uintptr{stderr.Fd(), theirs.Fd(), theirs.Fd(), uintptr(pair[1])}
-	if program != -1 {
+	files := []uintptr{uintptr(theirs), uintptr(theirs), uintptr(theirs), uintptr(pair[1])}
+	path, role, user := o.Init, wire.RoleBox, o.User
+	if o.Keeper {
+		sys.AmbientCaps = append(sys.AmbientCaps, unix.CAP_SYS_CHROOT)
+	}
+	if o.OnHost {
+		role, sys.Cloneflags, sys.AmbientCaps = wire.RoleHost, 0, nil
+	} else if program != -1 {
 		sys.Credential, sys.GidMappingsEnableSetgroups = &syscall.Credential{Uid: uint32(user.UID), Gid: uint32(user.GID)}, true
-		sys.UidMappings = []syscall.SysProcIDMap{{ContainerID: user.UID, HostID: unprivilegedID, Size: 1}}
-		sys.GidMappings = []syscall.SysProcIDMap{{ContainerID: user.GID, HostID: unprivilegedID, Size: 1}}
+		sys.UidMappings = []syscall.SysProcIDMap{{ContainerID: user.UID, HostID: idmap.Unprivileged, Size: 1}}
+		sys.GidMappings = []syscall.SysProcIDMap{{ContainerID: user.GID, HostID: idmap.Unprivileged, Size: 1}}
 		path, files = fmt.Sprint("/proc/self/fd/", len(files)), append(files, uintptr(program))
 	} else {
 		// Go copies the address space for a new user namespace, so that it can map ids before the
@@ -63,13 +70,13 @@ func (c *container) start(path string, program int, user sandbox.User) (*initcli
 		sys.UseCgroupFD, sys.CgroupFD = true, int(c.group.Dir.Fd())
 	}
 	// Package os would first spend a process on finding out whether pidfds work.
-	c.pid, err = syscall.ForkExec(path, []string{"cordon-init", wire.RoleBox, wire.Version},
+	c.pid, err = syscall.ForkExec(path, []string{"cordon-init", role, wire.Version},
 		&syscall.ProcAttr{Env: []string{"GOMAXPROCS=1"}, Files: files, Sys: sys})
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("start cordon-init in new namespaces: %w", err), conn.Close())
+		return nil, errors.Join(fmt.Errorf("start cordon-init: %w", err), conn.Close())
 	}
 	c.handle = os.NewFile(uintptr(pidfd), "cordon-init")
-	if program == -1 {
+	if program == -1 && !o.OnHost {
 		if err := mapCaller(c.pid, user); err != nil {
 			return nil, errors.Join(fmt.Errorf("map the user in the new namespaces: %w", err), conn.Close(), c.Wait())
 		}
@@ -100,17 +107,14 @@ func (c *container) Wait() error {
 	for errors.Is(err, unix.EINTR) {
 		_, err = unix.Wait4(c.pid, &status, 0, nil)
 	}
-	if err != nil || status == 0 {
+	if err != nil {
 		return err
 	}
 	if status.Signaled() {
 		return fmt.Errorf("cordon-init: %v", status.Signal())
 	}
-	said, _ := io.ReadAll(io.LimitReader(c.stderr, 1024))
-	if line, _, _ := strings.Cut(strings.TrimSpace(string(said)), "\n"); line != "" {
-		return errors.New(line)
-	}
-	return fmt.Errorf("cordon-init: status %d", status.ExitStatus())
+	said, _ := io.ReadAll(rawio.Waiting(c.stderr, rawio.SmallPipe))
+	return initclient.LastWords(said, status.ExitStatus())
 }
 
 func (c *container) OOMKills() int { return c.group.OOMKills() }

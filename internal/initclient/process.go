@@ -15,7 +15,7 @@ import (
 type process struct {
 	box     *box
 	call    *call
-	streams *streams
+	streams *relays
 	wait    func() (sandbox.Result, error)
 }
 
@@ -23,15 +23,13 @@ func (b *box) Start(cmd sandbox.Command) (sandbox.Process, error) {
 	if len(cmd.Args) == 0 || cmd.Timeout <= 0 {
 		return nil, errors.New("a command needs a program and a timeout")
 	}
-	s, err := connect(cmd)
+	oomKills := b.container.OOMKills()
+	c, s, err := b.link.start(b, cmd, &wire.Start{
+		Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Timeout: cmd.Timeout, Streams: plan(cmd), KeepOthers: cmd.KeepOthers,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("connect the command's streams: %w", err)
 	}
-	oomKills := b.container.OOMKills()
-	c := b.call(wire.Request{Start: &wire.Start{
-		Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Timeout: cmd.Timeout, Streams: s.slots, KeepOthers: cmd.KeepOthers,
-	}}, s.theirs...)
-	s.started()
 
 	// cordon-init keeps the deadline. This is for when a command has managed to starve it.
 	var overran atomic.Bool
@@ -60,8 +58,14 @@ func (b *box) Start(cmd sandbox.Command) (sandbox.Process, error) {
 		if r.Result.Cause == sandbox.TimedOut {
 			time.AfterFunc(patience, s.giveUp)
 		}
-		streamErr := s.finish()
+		streamErr := s.finish(r.Event)
 		killed := sandbox.Result{Status: 128 + int(syscall.SIGKILL), Signal: syscall.SIGKILL}
+		if outside, ok := b.container.(guarded); ok && r.Result.Cause == sandbox.Exited {
+			if killed.Detail = outside.breach(); killed.Detail != "" {
+				killed.Cause = sandbox.Breached
+				return killed, streamErr
+			}
+		}
 		switch {
 		case r.Result.Cause == sandbox.Exited && b.container.OOMKills() > oomKills:
 			killed.Cause = sandbox.OutOfMemory
@@ -79,7 +83,7 @@ func (p *process) Signal(sig syscall.Signal) error {
 	if sig == syscall.SIGKILL {
 		time.AfterFunc(time.Second, p.streams.giveUp)
 	}
-	return p.box.conn.Send(wire.Request{ID: p.call.id, Signal: sig})
+	return p.box.link.Send(wire.Request{ID: p.call.id, Signal: sig})
 }
 
 func (p *process) Wait() (sandbox.Result, error) { return p.wait() }

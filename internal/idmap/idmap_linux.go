@@ -1,4 +1,4 @@
-package native
+package idmap
 
 import (
 	"errors"
@@ -14,19 +14,22 @@ import (
 	"cordon/sandbox"
 )
 
-// unprivilegedID backs a root caller's box. It lies in a range that neither distributions nor
-// systemd assign, so that it shares no file and no process with anyone, not even with "nobody".
-const unprivilegedID = 2_081_226_752
-
 type owner struct{ uid, gid uint32 }
 
-// idMaps holds a user namespace for each owner whose files have been mapped.
-type idMaps struct {
+// Maps holds a user namespace for each owner whose files have been mapped.
+type Maps struct {
 	init       string
+	explain    func(error) error
 	namespaces map[owner]*os.File
 }
 
-func (maps *idMaps) close() {
+// New takes the path of cordon-init, and what adds the likely cause to a refused user namespace.
+func New(init string, explain func(error) error) *Maps {
+	return &Maps{init: init, explain: explain, namespaces: map[owner]*os.File{}}
+}
+
+// Close does nothing if maps is nil. The trees stay valid.
+func (maps *Maps) Close() {
 	if maps != nil {
 		for _, ns := range maps.namespaces {
 			_ = ns.Close()
@@ -34,8 +37,8 @@ func (maps *idMaps) close() {
 	}
 }
 
-// trees opens each source as a detached mount on which its owner's files belong to unprivilegedID.
-func (maps *idMaps) trees(mounts []sandbox.Mount) (trees []int, err error) {
+// Trees opens each source as a detached mount on which its owner's files belong to Unprivileged.
+func (maps *Maps) Trees(mounts []sandbox.Mount) (trees []int, err error) {
 	for _, m := range mounts {
 		tree, err := mounttree.Clone(unix.AT_FDCWD, m.Source, mounttree.Attributes(m.ReadOnly))
 		if err == nil {
@@ -54,7 +57,7 @@ func (maps *idMaps) trees(mounts []sandbox.Mount) (trees []int, err error) {
 	return trees, nil
 }
 
-func (maps *idMaps) mapOwner(tree int, readOnly bool) error {
+func (maps *Maps) mapOwner(tree int, readOnly bool) error {
 	var st unix.Stat_t
 	if err := unix.Fstat(tree, &st); err != nil {
 		return err
@@ -63,7 +66,7 @@ func (maps *idMaps) mapOwner(tree int, readOnly bool) error {
 	if maps.namespaces[who] == nil {
 		ns, err := maps.namespace(who)
 		if err != nil {
-			return explain(err)
+			return maps.explain(err)
 		}
 		maps.namespaces[who] = ns
 	}
@@ -76,7 +79,7 @@ func (maps *idMaps) mapOwner(tree int, readOnly bool) error {
 }
 
 // namespace returns a user namespace that describes the id-mapping. Only a process can make one.
-func (maps *idMaps) namespace(who owner) (*os.File, error) {
+func (maps *Maps) namespace(who owner) (*os.File, error) {
 	// By descriptor: in the new namespace, root cannot enter another user's private directory.
 	program, err := os.Open(maps.init)
 	if err != nil {
@@ -87,8 +90,8 @@ func (maps *idMaps) namespace(who owner) (*os.File, error) {
 	cmd.ExtraFiles = []*os.File{program}
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: unix.CLONE_NEWUSER, Setsid: true,
-		UidMappings: []syscall.SysProcIDMap{{ContainerID: int(who.uid), HostID: unprivilegedID, Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{ContainerID: int(who.gid), HostID: unprivilegedID, Size: 1}},
+		UidMappings: []syscall.SysProcIDMap{{ContainerID: int(who.uid), HostID: Unprivileged, Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{ContainerID: int(who.gid), HostID: Unprivileged, Size: 1}},
 	}
 	if _, err := cmd.StdinPipe(); err != nil {
 		return nil, err

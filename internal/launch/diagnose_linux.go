@@ -1,4 +1,4 @@
-package native
+package launch
 
 import (
 	"errors"
@@ -18,7 +18,7 @@ func checkKernel() error {
 	var major, minor int
 	release := unix.ByteSliceToString(name.Release[:])
 	if _, err := fmt.Sscanf(release, "%d.%d", &major, &minor); err != nil || major < 5 || major == 5 && minor < 14 {
-		return fmt.Errorf("the native engine needs Linux 5.14 or later, and this is %s; upgrade the kernel", release)
+		return fmt.Errorf("this engine needs Linux 5.14 or later, and this is %s; upgrade the kernel", release)
 	}
 	return nil
 }

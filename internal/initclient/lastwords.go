@@ -1,0 +1,21 @@
+package initclient
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// LastWords is a Container's error, from what its programs wrote to stderr and the first one's exit status.
+func LastWords(said []byte, status int) error {
+	const longest = 1024
+	for line := range strings.Lines(string(said)) {
+		if line = strings.TrimSpace(line); line != "" && !strings.Contains(line, "level=warning") {
+			return errors.New(line[:min(len(line), longest)])
+		}
+	}
+	if status != 0 {
+		return fmt.Errorf("cordon-init: status %d", status)
+	}
+	return nil
+}

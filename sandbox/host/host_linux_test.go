@@ -1,0 +1,21 @@
+package host
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"cordon/internal/testenv"
+	"cordon/sandbox"
+	"cordon/sandbox/sandboxtest"
+)
+
+func TestMain(m *testing.M) {
+	os.Exit(testenv.Main(m, "cordon/cmd/cordon-init", sandboxtest.ProbePackage))
+}
+
+func TestConformance(t *testing.T) {
+	sandboxtest.Run(t, Engine{Init: filepath.Join(testenv.Bin(), "cordon-init")}, sandbox.NoSandbox, filepath.Join(testenv.Bin(), "probe"))
+}
+
+func TestAsOrdinaryUser(t *testing.T) { testenv.RepeatAsOrdinaryUser(t) }

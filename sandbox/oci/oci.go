@@ -1,0 +1,51 @@
+// Package oci is the engine that has runc, or gVisor's runsc, run a runtime-spec bundle without root.
+//
+// One cordon-init builds the bundle in namespaces of its own and keeps watch outside, and the runtime
+// starts another inside. Under runsc the box has a kernel of its own, so a command must find a flaw in that
+// before it can look for one in the host's.
+package oci
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"cordon/sandbox"
+)
+
+// Engine opens boxes on this host.
+type Engine struct {
+	Init string // the path of cordon-init
+	// Runtime is "runc" or "runsc", or the absolute path of a program whose name starts with one of those.
+	Runtime string
+}
+
+// Name returns "oci".
+func (Engine) Name() string { return "oci" }
+
+// Offer fails if the runtime is missing.
+func (e Engine) Offer(context.Context) (sandbox.Offer, error) {
+	_, err := e.program()
+	return sandbox.Offer{User: sandbox.StandIn(), MountsOnLinks: true}, err
+}
+
+// systemDirs stand in for PATH, which may lead into a workspace.
+var systemDirs = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
+
+func (e Engine) program() (string, error) {
+	if filepath.IsAbs(e.Runtime) {
+		if _, err := os.Stat(e.Runtime); err != nil {
+			return "", fmt.Errorf("find the OCI runtime: %w; install it, or correct execution.runtime", err)
+		}
+		return e.Runtime, nil
+	}
+	for _, dir := range systemDirs {
+		if _, err := os.Stat(filepath.Join(dir, e.Runtime)); !errors.Is(err, os.ErrNotExist) {
+			return filepath.Join(dir, e.Runtime), nil
+		}
+	}
+	return "", fmt.Errorf("the OCI runtime %s is in none of %s; install it, or give its path as execution.runtime", e.Runtime, strings.Join(systemDirs, ", "))
+}
