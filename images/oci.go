@@ -48,7 +48,8 @@ type Config struct {
 	Architecture string `json:"architecture"`
 	OS           string `json:"os"`
 	Config       struct {
-		Env []string `json:"Env,omitempty"`
+		Env     []string            `json:"Env,omitempty"`
+		Volumes map[string]struct{} `json:"Volumes,omitempty"`
 	} `json:"config"`
 	RootFS struct {
 		Type    string   `json:"type"`

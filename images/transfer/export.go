@@ -20,6 +20,11 @@ import (
 // Export writes the image to w as an OCI archive that `docker load` also reads.
 // Importing it gives the same digest. After an error, w holds no complete archive.
 func Export(ctx context.Context, s *images.Store, digest string, w io.Writer, progress images.Progress) error {
+	return ExportAs(ctx, s, digest, "", w, progress)
+}
+
+// ExportAs is Export with name, unless it is empty, in place of the image's own names.
+func ExportAs(ctx context.Context, s *images.Store, digest, name string, w io.Writer, progress images.Progress) error {
 	held, err := s.Hold(digest)
 	if err != nil {
 		return err
@@ -28,6 +33,9 @@ func Export(ctx context.Context, s *images.Store, digest string, w io.Writer, pr
 	info, err := s.Inspect(held.Descriptor.Digest)
 	if err != nil {
 		return err
+	}
+	if name != "" {
+		info.Names = []string{name}
 	}
 	meter := stream.NewMeter(ctx, progress, "exporting", info.Size)
 	out := &output{w: w}

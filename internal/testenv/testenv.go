@@ -103,6 +103,9 @@ func RepeatAsOrdinaryUser(t *testing.T) {
 	}
 }
 
+// Repeating reports whether this is RepeatAsOrdinaryUser's run, which may leave out what only root can test.
+func Repeating() bool { return os.Geteuid() == ordinaryID }
+
 // public reports whether everyone can enter dir.
 func public(dir string) bool {
 	info, err := os.Stat(dir)
