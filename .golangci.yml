@@ -45,6 +45,9 @@ linters:
       - linters: [forbidigo] # systemd's local socket
         path: ^internal/cgroup/systemd_linux\.go$
         text: network connection
+      - linters: [forbidigo] # an engine's local Unix socket
+        path: ^internal/enginesocket/
+        text: network connection
 
 formatters:
   enable: [gofmt]

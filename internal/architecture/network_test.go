@@ -14,6 +14,9 @@ func TestOnlyEgressCanConnect(t *testing.T) {
 	allowed := map[string][]string{
 		"cordon/internal/egress": {"net/http", "crypto/tls"},
 		"cordon/internal/pull":   {"github.com/google/go-containerregistry/pkg/"},
+		// These give their library a dialer that reaches only the engine's local socket.
+		"cordon/internal/dockerapi":     {"github.com/docker/docker/"},
+		"cordon/internal/containerdapi": {"github.com/containerd/", "google.golang.org/grpc"},
 	}
 	for _, system := range []string{"linux", "darwin"} {
 		cmd := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "cordon/cmd/...")

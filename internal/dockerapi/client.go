@@ -1,0 +1,69 @@
+// Package dockerapi connects to a local Docker or Podman, and gives it Cordon's images.
+//
+// It believes the engine: whoever can use the same socket can change what the engine holds and reports.
+package dockerapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+
+	"github.com/docker/docker/client"
+
+	"cordon/internal/enginesocket"
+)
+
+// Client is a connection to an engine that has answered. The caller closes it.
+type Client struct {
+	*client.Client
+	Socket string
+}
+
+// Connect finds the engine and agrees on an API version with it. It connects to nothing but a local Unix socket.
+func Connect(ctx context.Context, endpoint Endpoint) (*Client, error) {
+	socket, source, err := endpoint.locate()
+	if err != nil {
+		return nil, err
+	}
+	api, err := client.NewClientWithOpts(client.WithHost("unix://"+socket), client.WithAPIVersionNegotiation(),
+		client.WithDialContext(func(ctx context.Context, _, _ string) (net.Conn, error) { return enginesocket.Dial(ctx, socket) }))
+	if err == nil {
+		if err = greet(ctx, api, socket); err == nil {
+			return &Client{api, socket}, nil
+		}
+		_ = api.Close()
+	}
+	if socket == defaultSocket && errors.Is(err, fs.ErrNotExist) {
+		if other := otherSocket(); other != "" {
+			err = fmt.Errorf("%w (there is one at %s)", err, other)
+		}
+	}
+	return nil, fmt.Errorf("connect to Docker at %s, from %s: %w", socket, source, err)
+}
+
+func greet(ctx context.Context, api *client.Client, socket string) error {
+	bounded, cancel := context.WithTimeout(ctx, enginesocket.Patience)
+	defer cancel()
+	ping, err := api.Ping(bounded)
+	switch {
+	case err == nil && ping.APIVersion == "":
+		return errors.New("what answers there is not Docker or Podman; set execution.socket to the engine's socket")
+	case err == nil:
+		api.NegotiateAPIVersionPing(ping)
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	}
+	return enginesocket.Diagnose(socket, err)
+}
+
+// Explain gives the cause and the fix if err says that the connection was lost. It returns any other error as it is.
+func (c *Client) Explain(err error) error {
+	if client.IsErrConnectionFailed(err) || errors.Is(err, io.ErrUnexpectedEOF) || errors.As(err, new(*net.OpError)) {
+		return fmt.Errorf("lost Docker at %s: %w", c.Socket, enginesocket.Diagnose(c.Socket, err))
+	}
+	return err
+}
