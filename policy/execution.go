@@ -12,9 +12,6 @@ import (
 )
 
 const (
-	modeContainer = "container"
-	modeHost      = "host"
-
 	defaultPids    int64 = 4096
 	defaultTimeout       = 30 * time.Minute
 	assumedMemory        = 4096 // megabytes, for a machine that does not say
@@ -26,35 +23,22 @@ func (m *merger) execution() {
 	memory := min(max(cmp.Or(m.src.MachineMemoryMB, assumedMemory)/2, minMemoryMB), maxMemoryMB)
 	cpus := float64(max(cmp.Or(m.src.MachineCPUs, runtime.NumCPU()), 1))
 
-	e.Mode = m.mode()
-	engine, by := m.agreed(keyEngine)
-	e.Engine = under(m, keyEngine, "native", engine, by, differs)
+	m.engine()
 	e.Image, e.AllowedImages = m.images()
 	e.MemoryMB = bounded(m, keyMemory, memory, looserLimit)
 	e.CPUs = bounded(m, keyCPUs, cpus, looserLimit)
 	e.Pids = bounded(m, keyPids, defaultPids, looserLimit)
 	e.Timeout = bounded(m, keyTimeout, defaultTimeout, looserLimit)
-	e.RequireCgroups = m.requireCgroups()
+	e.RequireCgroups = m.implied(keyCgroups, false, looserProtection, setsLimit, "a managed limit")
+	e.AllowBuild = m.implied(keyAllowBuild, true, looserPermission, fixesImages, "a managed choice of images")
 	e.ReadOnlyMounts = m.mounts()
 	e.PassEnv = m.passEnv()
 }
 
-// mode treats a managed file's silence as "container": outside one, nothing else
-// in that file would be enforced.
-func (m *merger) mode() string {
-	var ceiling string
-	var by *layer
-	for _, l := range m.managed {
-		if v, _ := get[string](l, keyMode); ceiling != modeContainer {
-			ceiling, by = cmp.Or(v, modeContainer), l
-		}
-	}
-	mode := under(m, keyMode, modeContainer, ceiling, by, func(a, b string) bool { return a == modeHost && b != modeHost })
-	if n := m.policy.Network; mode == modeHost && n.Mode != unrestricted {
-		m.fail(`%s sets execution.mode = "host", but a step on the host would escape network.mode = %q from %s; use "container", or lift the network restriction`,
-			m.policy.Setting(keyMode).Source, n.Mode, m.policy.Setting(keyNetworkMode).Source)
-	}
-	return mode
+// only merges a key whose managed value is the only one allowed.
+func (m *merger) only(key, fallback string) string {
+	value, by := m.agreed(key)
+	return under(m, key, fallback, value, by, differs)
 }
 
 // agreed returns the managed value of a key that has no order from loose to strict.
@@ -151,21 +135,20 @@ func (m *merger) configuredImage(allowed []string, listFrom *layer, preferred st
 	return allowed[0], listFrom, cmp.Or(note, "the first of allowed_images")
 }
 
-// requireCgroups holds a managed limit to the mechanism that enforces it fully,
+// implied merges a switch that a managed file turns from its fallback by implication,
 // unless a managed file says otherwise.
-func (m *merger) requireCgroups() bool {
-	ceiling, by := strictest(m, keyCgroups, looserProtection)
-	implied := false
-	for _, l := range m.managed {
-		if by == nil && setsLimit(l) {
-			ceiling, by, implied = true, l, true
-		}
+func (m *merger) implied(key string, fallback bool, looser func(a, b bool) bool, implies func(*layer) bool, cause string) bool {
+	ceiling, by := strictest(m, key, looser)
+	i := slices.IndexFunc(m.managed, implies)
+	implied := by == nil && i >= 0
+	if implied {
+		ceiling, by = !fallback, m.managed[i]
 	}
-	required := under(m, keyCgroups, false, ceiling, by, looserProtection)
+	value := under(m, key, fallback, ceiling, by, looser)
 	if s := &m.policy.settings[len(m.policy.settings)-1]; implied && s.Layer == LayerManaged {
-		s.Note = cmp.Or(s.Note, "implied by a managed limit")
+		s.Note = cmp.Or(s.Note, "implied by "+cause)
 	}
-	return required
+	return value
 }
 
 // mounts compares canonical paths, so that a link cannot lead out of a managed directory.
@@ -181,20 +164,24 @@ func (m *merger) mounts() []string {
 	})
 }
 
-func (m *merger) resolveMount(l *layer, path string) string {
-	absolute := path
-	if rest, ok := strings.CutPrefix(path, "~"); ok {
-		home, err := os.UserHomeDir()
-		if err != nil || !strings.HasPrefix(home, "/") {
-			m.fail("%s: %s: cannot expand %s, because HOME is not an absolute path; set HOME, or write the path in full", l.file, keyMounts, quote(path))
-		}
-		absolute = home + rest
+func (m *merger) expandHome(l *layer, key, path string) string {
+	rest, ok := strings.CutPrefix(path, "~")
+	if !ok {
+		return path
 	}
-	resolved, links, err := linkpath.Resolve(absolute)
+	home, err := os.UserHomeDir()
+	if err != nil || !strings.HasPrefix(home, "/") {
+		m.fail("%s: %s: cannot expand %s, because HOME is not an absolute path; set HOME, or write the path in full", l.file, key, quote(path))
+	}
+	return home + rest
+}
+
+func (m *merger) resolveMount(l *layer, path string) string {
+	resolved, links, err := linkpath.Resolve(m.expandHome(l, keyMounts, path))
 	if err != nil {
 		m.fail("%s: %s: resolve %s: %w; correct or remove that entry", l.file, keyMounts, quote(path), withoutPath(err))
 	}
-	if link := firstWithin(m.src.Workspace, links); link != "" {
+	if link := linkpath.FirstWithin(m.src.Workspace, links); link != "" {
 		m.fail("%s: %s: %s passes through the link %s, which a step in this workspace could redirect; name its target instead", l.file, keyMounts, quote(path), link)
 	}
 	return resolved

@@ -39,8 +39,7 @@ type Journal struct {
 func (m *merger) fleet() {
 	bounded(m, keyMinVersion, "", release.Older) // parsing has enforced it
 
-	dir, by := m.agreed(keySystemImages)
-	m.policy.Execution.SystemImages = under(m, keySystemImages, DefaultSystemImages, dir, by, differs)
+	m.policy.Execution.SystemImages = m.only(keySystemImages, DefaultSystemImages)
 
 	minimum, by := strictest(m, keyMinRetention, shorter)
 	m.record(keyMinRetention, minimum, by, "")

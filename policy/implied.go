@@ -10,6 +10,8 @@ var implications = []struct {
 	implies func(*layer) bool
 }{
 	{keyCgroups, true, setsLimit},
+	{keyAllowBuild, false, fixesImages},
+	{keySELinuxLabel, "", func(*layer) bool { return true }},
 	{keyOrigins, []string{}, func(l *layer) bool { return l.values[keyNetworkMode] == allowlist }},
 	{keyPrivateOrigins, []string{}, boundsDestinations},
 	{keyProxy, "", boundsDestinations},
@@ -18,6 +20,8 @@ var implications = []struct {
 func setsLimit(l *layer) bool {
 	return l.values[keyMemory] != nil || l.values[keyCPUs] != nil || l.values[keyPids] != nil
 }
+
+func fixesImages(l *layer) bool { return l.values[keyImage] != nil || l.values[keyImages] != nil }
 
 // spellOut writes what the layers imply into them, as a ceiling that a later one cannot lift.
 func spellOut(layers []*layer) {

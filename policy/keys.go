@@ -16,6 +16,7 @@ const (
 	keyEngine         = "execution.engine"
 	keyImage          = "execution.image"
 	keyImages         = "execution.allowed_images"
+	keyAllowBuild     = "execution.allow_build"
 	keyMemory         = "execution.memory_mb"
 	keyCPUs           = "execution.cpus"
 	keyPids           = "execution.pids"
@@ -63,8 +64,13 @@ var keys = [...]key{
 	{name: "execution"},
 	{name: keyMode, scalar: readExecutionMode},
 	{name: keyEngine, scalar: readEngine, flag: "--engine"},
+	{name: keyRuntime, scalar: readRuntime},
+	{name: keySocket, scalar: readSocket},
+	{name: keyDockerContext, scalar: readDockerContext},
+	{name: keySELinuxLabel, scalar: readSELinuxLabel},
 	{name: keyImage, scalar: readImage, flag: "--image"},
 	{name: keyImages, item: readDigest},
+	{name: keyAllowBuild, scalar: readBool},
 	{name: keySystemImages, scalar: readStoreDir, managed: true},
 	{name: keyMemory, scalar: readMemory, flag: "--memory"},
 	{name: keyCPUs, scalar: readCPUs, flag: "--cpus"},

@@ -31,7 +31,7 @@ type Sources struct {
 
 // Flags holds the user's choices for one call. A zero field is unset.
 type Flags struct {
-	Engine   string
+	Engine   string // "host" chooses that mode, and any other the mode "container"
 	Image    string // a digest; the caller resolves names
 	MemoryMB int64
 	CPUs     float64
@@ -140,20 +140,11 @@ func checkLocation(kind, path, workspace string) ([]string, error) {
 	if err != nil {
 		return nil, unreadable(kind, path, err)
 	}
-	if inside := firstWithin(workspace, append(links, resolved)); inside != "" {
+	if inside := linkpath.FirstWithin(workspace, append(links, resolved)); inside != "" {
 		return nil, fmt.Errorf("%s policy %s could be changed by a step, because %s is inside the workspace %s; move it out, or choose another directory with --workspace",
 			kind, path, inside, workspace)
 	}
 	return links, nil
-}
-
-func firstWithin(workspace string, paths []string) string {
-	for _, path := range paths {
-		if workspace != "" && linkpath.Within(workspace, path) {
-			return path
-		}
-	}
-	return ""
 }
 
 // unlessAbsent explains a failed read, or returns nil if an optional path is
@@ -218,6 +209,11 @@ func readRegular(open func(string, int, fs.FileMode) (*os.File, error), name str
 // flagLayer checks the flags by the rules for the keys that they stand for.
 func flagLayer(f Flags) (*layer, error) {
 	l := &layer{kind: LayerFlag, values: map[string]any{}}
+	if f.Engine == modeHost {
+		l.values[keyMode], f.Engine = modeHost, ""
+	} else if f.Engine != "" {
+		l.values[keyMode] = modeContainer
+	}
 	var names []any
 	for _, name := range f.PassEnv {
 		names = append(names, name)

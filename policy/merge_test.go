@@ -12,7 +12,7 @@ import (
 
 func TestDefaults(t *testing.T) {
 	p := newSite(t).load()
-	equal(t, "execution", p.Execution, "{container native  [] /var/lib/cordon/images 4096 4 4096 30m0s false [] []}")
+	equal(t, "execution", p.Execution, "{container "+defaultEngine()+" runc     [] true /var/lib/cordon/images 4096 4 4096 30m0s false [] []}")
 	equal(t, "the rest", fmt.Sprint(p.AllowedModes, p.AllowProjectConfig, p.Network, p.MemoryAccess, p.Shield),
 		"[plan suggest auto-edit] true {unrestricted false false [] [] false  } {true false false false} {warn true}")
 	equal(t, "managed, image fixed, project", []any{p.Managed(), p.ImageFixed(), p.Project.State}, "[false false absent]")
@@ -44,8 +44,8 @@ func TestMerge(t *testing.T) {
 		{name: "flag over user", managed: files{"execution.memory_mb = 512"}, user: "execution.memory_mb = 64", flags: policy.Flags{MemoryMB: 512}, key: "execution.memory_mb", value: "512", layer: "flag"},
 		{name: "engine", managed: files{`execution.engine = "oci"`}, user: `execution.engine = "docker"`, key: "execution.engine", value: "oci", layer: "managed", note: "lowered from docker"},
 		{name: "host", user: `execution.mode = "host"`, key: "execution.mode", value: "host", layer: "user"},
-		{name: "host permitted", managed: files{`execution.mode = "host"`}, user: `execution.mode = "host"`, key: "execution.mode", value: "host", layer: "user"},
-		{name: "host under a silent file", managed: files{"", `execution.mode = "host"`}, user: `execution.mode = "host"`, key: "execution.mode", value: "container", layer: "managed", note: "0.toml"},
+		{name: "managed host", managed: files{`execution.mode = "host"`}, key: "execution.mode", value: "container", layer: "managed", note: "lowered from host"},
+		{name: "host under a silent file", managed: files{""}, user: `execution.mode = "host"`, key: "execution.mode", value: "container", layer: "managed", note: "0.toml"},
 		{name: "cgroups implied", managed: files{"execution.pids = 9"}, key: "execution.require_cgroups", value: "true", layer: "managed", note: "implied"},
 		{name: "cgroups kept", managed: files{"execution.pids = 9"}, user: "execution.require_cgroups = false", key: "execution.require_cgroups", value: "true", layer: "managed", note: "lowered"},
 		{name: "cgroups waived", managed: files{"execution.pids = 9", "execution.require_cgroups = false"}, key: "execution.require_cgroups", value: "false", layer: "managed"},
@@ -96,7 +96,7 @@ func TestFlagsRefused(t *testing.T) {
 		s.refused(want, s.path("etc/policy.d/0.toml"))
 	}
 	for want, flags := range map[string]policy.Flags{
-		"--engine: ":  {Engine: "host"},
+		"--engine: ":  {Engine: "chroot"},
 		"--image: ":   {Image: "latest"},
 		"--memory: ":  {MemoryMB: 15},
 		"--cpus: ":    {CPUs: math.NaN()},

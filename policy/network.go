@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"errors"
 	"fmt"
 	"net/url"
 	"path"
@@ -20,6 +21,10 @@ const (
 	publicGoRegistry     = "https://proxy.golang.org"
 	publicPythonRegistry = "https://pypi.org/simple"
 )
+
+// ErrNetworkRefused marks a request that the rules for connections forbid. The transport returns it;
+// it is declared here for callers that must not link the transport.
+var ErrNetworkRefused = errors.New("refused")
 
 // PublicNPMRegistry is the default of network.npm_registries, and of npm itself.
 const PublicNPMRegistry = "https://registry.npmjs.org"
@@ -89,8 +94,7 @@ func (m *merger) routes() {
 	}
 	n.Proxy = under(m, keyProxy, "", proxy, by, differs)
 
-	bundle, by := m.agreed(keyCABundle)
-	if n.CABundle = under(m, keyCABundle, "", bundle, by, differs); n.CABundle != "" {
+	if n.CABundle = m.only(keyCABundle, ""); n.CABundle != "" {
 		if _, err := checkLocation("the CA bundle of the network", n.CABundle, m.src.Workspace); err != nil {
 			m.fail("%s: %w", m.policy.Setting(keyCABundle).Source, err)
 		}

@@ -70,7 +70,7 @@ func parseLayer(kind, file string, data []byte) (*layer, error) {
 	if err := p.table(place{}, top, p.values); err != nil {
 		return nil, err
 	}
-	if err := p.checkImages(); err != nil {
+	if err := cmp.Or(p.checkImages(), p.checkEndpoint()); err != nil {
 		return nil, err
 	}
 	return p.layer, nil

@@ -41,9 +41,14 @@ type Policy struct {
 // Execution says where a step runs and what it may use.
 type Execution struct {
 	Mode           string   // "container" or "host"
-	Engine         string   // "native", "oci", "docker", "containerd" or "kube"
+	Engine         string   // "native", "oci", "docker", "containerd" or "kube"; "host" exactly when Mode is
+	Runtime        string   // for the oci engine: "runc", "runsc", or an absolute path whose base name starts with one of them
+	Socket         string   // the absolute path of the daemon's socket, or ""
+	DockerContext  string   // the name of a Docker context, or ""; never set together with Socket
+	SELinuxLabel   string   // "disable", "type:NAME", or "" for the engine's own
 	Image          string   // a digest, or "" when nothing names one yet
 	AllowedImages  []string // empty when any image may run; otherwise it holds Image
+	AllowBuild     bool     // whether an image may be built from a Dockerfile
 	SystemImages   string   // the directory of the system image store, which need not exist
 	MemoryMB       int64
 	CPUs           float64

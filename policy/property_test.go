@@ -89,7 +89,7 @@ func laws() map[string]law {
 	all := map[string]law{
 		"allowed_modes":        atMost(func(p P) []string { return p.AllowedModes }, "plan", "suggest", "auto-edit", "full-auto"),
 		"allow_project_config": permits(func(p P) bool { return p.AllowProjectConfig || p.Project.State == policy.ProjectTrusted }),
-		"execution.mode":       oneOf(func(p P, v string) bool { return v == "host" || p.Execution.Mode == "container" }, "container", "host"),
+		"execution.mode":       oneOf(func(p P, _ string) bool { return p.Execution.Mode == "container" }, "container", "host"),
 		"execution.engine":     oneOf(func(p P, v string) bool { return p.Execution.Engine == v }, "native", "oci"),
 		"execution.image": {rapid.SampledFrom([]string{imageA, imageB}).AsAny(), func(p P, v any, in file) bool {
 			return p.ImageFixed() && (in["execution.allowed_images"] != nil || p.Execution.Image == v)
@@ -145,6 +145,7 @@ func laws() map[string]law {
 		}, rules...),
 	}
 	maps.Copy(all, fleetLaws())
+	maps.Copy(all, engineLaws())
 	return all
 }
 
@@ -163,6 +164,9 @@ func drawFile(t *rapid.T, all map[string]law, keys []string) file {
 		if rapid.Bool().Draw(t, "sets "+key) {
 			f[key] = all[key].values.Draw(t, key)
 		}
+	}
+	if f["execution.socket"] != nil {
+		delete(f, "execution.docker_context")
 	}
 	if list, ok := f["execution.allowed_images"].([]string); ok && f["execution.image"] != nil {
 		f["execution.image"] = list[len(list)-1]
@@ -216,7 +220,7 @@ func TestNothingLoosensManagedPolicy(t *testing.T) {
 		tried++
 		p, err := policy.Load(s.Sources)
 		if err != nil {
-			if text := err.Error(); !strings.Contains(text, "is not allowed") && !strings.Contains(text, "contradict") && !strings.Contains(text, `"host"`) {
+			if text := err.Error(); !strings.Contains(text, "is not allowed") && !strings.Contains(text, "contradict") {
 				t.Fatalf("a configured value was refused, not lowered: %v", err)
 			}
 			return
@@ -246,9 +250,9 @@ func checkImpliedCeilings(t *rapid.T, p *policy.Policy, managed []file) {
 		origins = origins || f["network.allowed_origins"] != nil
 		bounded = bounded || allowlist || f["network.mode"] == "local-only" || f["network.private_origins"] != nil
 		proxy = proxy || f["network.proxy"] != nil
-		if f["execution.mode"] == nil && p.Execution.Mode == "host" {
-			t.Fatalf("host mode under a managed file that does not permit it")
-		}
+	}
+	if p.Execution.Mode == "host" || p.Execution.Engine == "host" {
+		t.Fatalf("host mode under a managed file")
 	}
 	if limits && !waived && !p.Execution.RequireCgroups {
 		t.Fatalf("a managed limit without require_cgroups")

@@ -43,10 +43,6 @@ func readBool(raw any) (any, error) {
 func readAgentMode(s string) (string, error) {
 	return oneOf(s, "plan", "suggest", "auto-edit", "full-auto")
 }
-func readExecutionMode(raw any) (any, error) { return oneOf(raw, modeContainer, modeHost) }
-func readEngine(raw any) (any, error) {
-	return oneOf(raw, "native", "oci", "docker", "containerd", "kube")
-}
 func readNetworkMode(raw any) (any, error) { return oneOf(raw, unrestricted, localOnly, allowlist) }
 func readShieldMode(raw any) (any, error)  { return oneOf(raw, "off", "warn", "block") }
 func readVerdict(raw any) (any, error)     { return oneOf(raw, string(Allow), string(Ask), string(Deny)) }

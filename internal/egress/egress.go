@@ -13,7 +13,6 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -34,7 +33,7 @@ const (
 )
 
 // ErrRefused means that policy forbids a request. Trying again cannot help.
-var ErrRefused = errors.New("refused")
+var ErrRefused = policy.ErrNetworkRefused
 
 func refuse(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrRefused, fmt.Errorf(format, args...))

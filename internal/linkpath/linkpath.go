@@ -52,6 +52,29 @@ func ResolveFrom(dir, path string) (resolved string, links []string, err error) 
 	return resolved, links, nil
 }
 
+// Enters returns the first place in the canonical dir at which the absolute path has a link or ends,
+// or "" if it has none. With an error nothing is known, so the caller must not trust the path.
+func Enters(dir, path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		return "", &fs.PathError{Op: "resolve", Path: path, Err: errors.New("not an absolute path")}
+	}
+	resolved, links, err := Resolve(path)
+	if err != nil {
+		return "", err
+	}
+	return FirstWithin(dir, append(links, resolved)), nil
+}
+
+// FirstWithin returns the first of the clean paths that is Within dir, or "". Nothing is within the dir "".
+func FirstWithin(dir string, paths []string) string {
+	for _, path := range paths {
+		if dir != "" && Within(dir, path) {
+			return path
+		}
+	}
+	return ""
+}
+
 // Within reports whether the clean path is dir or lies below it.
 func Within(dir, path string) bool {
 	rest, ok := strings.CutPrefix(path, dir)
