@@ -88,7 +88,7 @@ func (j *Journal) Save(ctx context.Context, r Record) error {
 			workspace_hash, args_hash, policy_digest, image, engine, limits)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 		ON CONFLICT (id) DO UPDATE SET outcome = excluded.outcome, duration_us = excluded.duration_us,
-			exit_code = excluded.exit_code, limits = excluded.limits WHERE outcome = 'running'`,
+			exit_code = excluded.exit_code, image = excluded.image, limits = excluded.limits WHERE outcome = 'running'`,
 		r.ID, r.Kind, string(r.Outcome), r.Started.UnixMicro(), duration, r.ExitCode, r.PID,
 		r.WorkspaceHash, r.ArgsHash, r.PolicyDigest, r.Image, r.Engine, limits)
 	if err == nil {

@@ -1,0 +1,76 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"cordon/internal/journal"
+	"cordon/policy"
+)
+
+// statusFailed is what a command other than a step exits with when it does not succeed.
+const statusFailed = 1
+
+// HostOperation is work that Cordon does itself, outside any box.
+type HostOperation struct {
+	Kind    string   // "pull", "deps" or "build"
+	Args    []string // only their hash is stored
+	Refusal error    // why it may not happen, if policy has decided that already
+}
+
+// Record journals op around do, which returns the digest of the image that it stored, if any. No intent, no run.
+// It returns the error of do or the Refusal, joined with any failure to record the outcome.
+func (r *Runner) Record(ctx context.Context, s *Setting, op HostOperation, do func() (image string, err error)) error {
+	now := time.Now()
+	record := journal.Record{
+		ID: journal.NewID(now), Kind: op.Kind, Outcome: journal.Running, Started: now, PID: os.Getpid(),
+		ArgsHash: journal.Hash(op.Args...), PolicyDigest: s.Policy.Digest(),
+	}
+	if s.Workspace.Root != "" {
+		record.WorkspaceHash = journal.Hash(s.Workspace.Root)
+	}
+	save := func() error {
+		ctx := context.WithoutCancel(ctx) // a cancelled operation is recorded too
+		j, err := r.openJournal(ctx)
+		if err != nil {
+			return err
+		}
+		return j.Save(ctx, record)
+	}
+	if op.Refusal != nil {
+		record.End(journal.Denied, statusFailed)
+		if err := save(); err != nil {
+			return errors.Join(op.Refusal, fmt.Errorf("this could not be recorded: %w", err))
+		}
+		return op.Refusal
+	}
+
+	owner, err := newScratch(s.Home, record.ID)
+	if err == nil {
+		defer owner.remove()
+		err = save()
+	}
+	if err != nil {
+		return fmt.Errorf("nothing was done, because it could not be recorded: %w", err)
+	}
+	if err = ctx.Err(); err == nil {
+		record.Image, err = do()
+	}
+	switch {
+	case err == nil:
+		record.End(journal.Succeeded, 0)
+	case ctx.Err() != nil:
+		record.End(journal.Cancelled, statusFailed)
+	case errors.Is(err, policy.ErrNetworkRefused):
+		record.End(journal.Denied, statusFailed)
+	default:
+		record.End(journal.Failed, statusFailed)
+	}
+	if saveErr := save(); saveErr != nil {
+		return errors.Join(err, fmt.Errorf("the operation ended as %q, but the journal will show it as unknown: %w", record.Outcome, saveErr))
+	}
+	return err
+}
