@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -63,9 +62,10 @@ func (f *fetcher) read(l lockfile) (plan, error) {
 }
 
 func (f *fetcher) readFile(path string, limit int64) ([]byte, error) {
-	resolved, links, _ := linkpath.Resolve(f.Root + "/" + path) // reading reports a failure
-	for _, place := range append(links, resolved) {
-		if slices.ContainsFunc(f.Hidden, func(hidden string) bool { return linkpath.Within(hidden, place) }) {
+	for _, hidden := range f.Hidden {
+		if inside, err := linkpath.Enters(hidden, f.Root+"/"+path); err != nil {
+			return nil, fmt.Errorf("%w; make %s an ordinary file in the workspace", err, path)
+		} else if inside != "" {
 			return nil, fmt.Errorf("%s is hidden from steps, so it is not read; name another file", path)
 		}
 	}

@@ -21,6 +21,14 @@ func Resolve(path string) (resolved string, links []string, err error) { return 
 
 // ResolveFrom is Resolve for a caller who knows that dir is canonical. It does not look at dir again.
 func ResolveFrom(dir, path string) (resolved string, links []string, err error) {
+	if resolved, links, err = walk(dir, path); err != nil {
+		return "", nil, err
+	}
+	return resolved, links, nil
+}
+
+// walk also says how far it came when it fails.
+func walk(dir, path string) (resolved string, links []string, err error) {
 	resolved, rest := "/", path
 	if Within(dir, path) {
 		resolved, rest = dir, path[len(dir):]
@@ -39,9 +47,9 @@ func ResolveFrom(dir, path string) (resolved string, links []string, err error) 
 			resolved = next
 			continue
 		case err != nil:
-			return "", nil, err
+			return resolved, links, err
 		case len(links) == maxLinks:
-			return "", nil, &fs.PathError{Op: "resolve", Path: path, Err: syscall.ELOOP}
+			return resolved, links, &fs.PathError{Op: "resolve", Path: path, Err: syscall.ELOOP}
 		}
 		links = append(links, next)
 		if filepath.IsAbs(target) {
@@ -53,16 +61,17 @@ func ResolveFrom(dir, path string) (resolved string, links []string, err error) 
 }
 
 // Enters returns the first place in the canonical dir at which the absolute path has a link or ends,
-// or "" if it has none. With an error nothing is known, so the caller must not trust the path.
+// or "" if it has none. An error means that the path could not be followed past some place outside dir,
+// so it may yet lead there.
 func Enters(dir, path string) (string, error) {
 	if !filepath.IsAbs(path) {
 		return "", &fs.PathError{Op: "resolve", Path: path, Err: errors.New("not an absolute path")}
 	}
-	resolved, links, err := Resolve(path)
-	if err != nil {
-		return "", err
+	resolved, links, err := walk("/", path)
+	if inside := FirstWithin(dir, append(links, resolved)); inside != "" {
+		return inside, nil
 	}
-	return FirstWithin(dir, append(links, resolved)), nil
+	return "", err
 }
 
 // FirstWithin returns the first of the clean paths that is Within dir, or "". Nothing is within the dir "".

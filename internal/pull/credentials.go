@@ -20,9 +20,8 @@ import (
 // so nothing that a step can write may choose it, and it starts outside the workspace.
 func credentials(ctx context.Context, repo name.Repository, workspace string) (_ authn.Authenticator, err error) {
 	unsafe := func(path string) bool {
-		resolved, links, err := linkpath.Resolve(path)
-		return err != nil || !filepath.IsAbs(path) ||
-			workspace != "" && slices.ContainsFunc(append(links, resolved), func(p string) bool { return linkpath.Within(workspace, p) })
+		inside, err := linkpath.Enters(workspace, path)
+		return inside != "" || err != nil
 	}
 	for _, file := range configurations() {
 		if _, err := os.Stat(file); err == nil && unsafe(file) {

@@ -4,6 +4,7 @@ package workspace
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -98,10 +99,17 @@ func CheckMount(dir string, h home.Home, managedDir string) error {
 	} else if !info.IsDir() && !info.Mode().IsRegular() {
 		return errors.New("it is a socket, a pipe or a device")
 	}
+	var unresolved error
 	holds := func(path string) bool {
-		resolved, links, err := linkpath.Resolve(path)
-		return err == nil && filepath.IsAbs(path) &&
-			slices.ContainsFunc(append(links, resolved), func(p string) bool { return linkpath.Within(dir, p) })
+		if !filepath.IsAbs(path) {
+			return false // an unset variable names nothing
+		}
+		inside, err := linkpath.Enters(dir, path)
+		// After su, variables name another user's directories. Such a path leads this user nowhere.
+		if err != nil && !errors.Is(err, fs.ErrPermission) {
+			unresolved = fmt.Errorf("it may hold %s, which must be repaired first: %w", path, err)
+		}
+		return inside != ""
 	}
 	if account, err := user.Current(); holds(os.Getenv("HOME")) || err == nil && holds(account.HomeDir) {
 		return errors.New("it is or holds your home directory")
@@ -117,11 +125,11 @@ func CheckMount(dir string, h home.Home, managedDir string) error {
 			return fmt.Errorf("it lies in Cordon's home, %s", own)
 		}
 	}
-	if slices.ContainsFunc(h.Links, func(link string) bool { return linkpath.Within(dir, link) }) {
+	if linkpath.FirstWithin(dir, h.Links) != "" {
 		return errors.New("it holds a link that leads to Cordon's home")
 	}
 	if holds(managedDir) {
 		return fmt.Errorf("it holds the managed policy's directory, %s", managedDir)
 	}
-	return nil
+	return unresolved
 }
