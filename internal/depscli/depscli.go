@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strconv"
 	"syscall"
 
@@ -45,19 +46,22 @@ The exit status is 1 if something failed, and 3 if a lockfile names something th
 		results, err := run(ctx, app, o)
 		if err != nil && ctx.Err() != nil {
 			return errors.New("cancelled; what was fetched is kept for the next `cordon deps`")
-		} else if err != nil {
-			return err
 		}
-		return report(app, results, *asJSON)
+		if results != nil {
+			err = errors.Join(err, report(app, results, *asJSON))
+		}
+		if err == nil && slices.ContainsFunc(results, func(r fetch.Result) bool { return len(r.Skipped) > 0 }) {
+			return cli.Exit{Status: statusReview}
+		}
+		return err
 	}
 }
 
-func run(ctx context.Context, app *cli.App, o fetch.Options) ([]fetch.Result, error) {
+// run returns results also when some of them are failures.
+func run(ctx context.Context, app *cli.App, o fetch.Options) (results []fetch.Result, err error) {
 	r := app.Runner(runner.Config{})
+	defer r.Close()
 	s, err := r.Setting()
-	if err == nil {
-		err = s.Home.Create()
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -74,12 +78,24 @@ func run(ctx context.Context, app *cli.App, o fetch.Options) ([]fetch.Result, er
 	o.Root, o.Dir, o.Registries = s.Workspace.Root, s.Workspace.Dir, s.Policy.Registries
 	o.Cache, o.Store = s.Home.Packages(), workspace.Dependencies(s.Home, o.Root)
 	o.Progress, o.Notify = app.Meter.Update, app.Notify
-	return fetch.Run(ctx, o)
+	op := runner.HostOperation{Kind: "deps"}
+	if o.Python != "" {
+		op.Args = []string{"--python", o.Python}
+	}
+	if o.EveryWheel {
+		op.Args = append(op.Args, "--every-wheel")
+	}
+	err = r.Record(ctx, s, op, func() (_ string, err error) {
+		if results, err = fetch.Run(ctx, o); err != nil {
+			return "", err
+		}
+		return "", fetch.Failure(results)
+	})
+	return results, err
 }
 
 func report(app *cli.App, results []fetch.Result, asJSON bool) error {
 	rows := [][]string{{"LOCKFILE", "FETCHED", "CACHED", "OTHER PLATFORM", "SKIPPED", "ERRORS"}}
-	status := 0
 	for _, r := range results {
 		row := []string{r.Lockfile}
 		for _, n := range []int{r.Fetched, r.Cached, r.Foreign, len(r.Skipped), len(r.Failed)} {
@@ -88,22 +104,11 @@ func report(app *cli.App, results []fetch.Result, asJSON bool) error {
 		rows = append(rows, row)
 		tell(app, r.Lockfile+": skipped ", r.Skipped)
 		tell(app, r.Lockfile+": ", r.Failed)
-		if len(r.Failed) > 0 {
-			status = 1
-		} else if len(r.Skipped) > 0 && status == 0 {
-			status = statusReview
-		}
 	}
-	var err error
 	if asJSON {
-		err = app.JSON(results)
-	} else {
-		err = app.Table(rows)
+		return app.JSON(results)
 	}
-	if err != nil {
-		return err
-	}
-	return cli.Exit{Status: status}
+	return app.Table(rows)
 }
 
 func tell(app *cli.App, prefix string, problems []string) {

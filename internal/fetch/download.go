@@ -52,7 +52,7 @@ func (b *budget) Write(p []byte) (int, error) {
 // fromAny tries the registries that the policy key lists, for as long as they lack the package.
 func fromAny(registries []string, key string, try func(registry string) error) error {
 	if len(registries) == 0 {
-		return fmt.Errorf("policy leaves no registry in %s; see `cordon policy show`", key)
+		return fmt.Errorf("%w: policy leaves no registry in %s; see `cordon policy show`", egress.ErrRefused, key)
 	}
 	for _, registry := range registries {
 		if err := try(registry); !errors.Is(err, errAbsent) {

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -45,6 +46,19 @@ type Result struct {
 	Foreign  int      `json:"other_platform"`
 	Skipped  []string `json:"skipped"` // what no registry can supply by hash, and why
 	Failed   []string `json:"failed"`
+
+	refused bool // the network policy is among the causes
+}
+
+// Failure returns nil if no result has a failure. It is egress.ErrRefused if the network policy caused one.
+func Failure(results []Result) error {
+	switch {
+	case slices.ContainsFunc(results, func(r Result) bool { return r.refused }):
+		return fmt.Errorf("%w: the rules for the network kept some packages from being fetched; see the errors above", egress.ErrRefused)
+	case slices.ContainsFunc(results, func(r Result) bool { return len(r.Failed) > 0 }):
+		return errors.New("some packages were not fetched; mend the errors above, and run `cordon deps` again")
+	}
+	return nil
 }
 
 // outcome is how a package came to be there, or why it need not be.
@@ -179,6 +193,7 @@ func (f *fetcher) complete(ctx context.Context, lockfile string, p plan) (result
 	for _, err := range failures {
 		if err != nil {
 			result.Failed = append(result.Failed, err.Error())
+			result.refused = result.refused || errors.Is(err, egress.ErrRefused)
 		}
 	}
 	return result, paths

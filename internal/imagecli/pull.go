@@ -20,6 +20,7 @@ func (c commands) pull() *cobra.Command {
 			return cli.Usage(cmd, "--use is about one workspace, so it does not go with --system")
 		}
 		r := c.Runner(runner.Config{})
+		defer r.Close()
 		setting := r.SettingAnywhere
 		if use { // fail before the download, not after it
 			setting = r.Setting
@@ -35,9 +36,16 @@ func (c commands) pull() *cobra.Command {
 			return err
 		}
 		defer transport.Close()
-		digest, err := pull.Image(in.ctx, pull.Options{
-			Reference: in.args[0], Name: name, Workspace: s.Workspace.Root,
-			Transport: transport, Store: in.store, Progress: c.Meter.Update, Notify: c.Notify,
+		var digest string
+		err = r.Record(in.ctx, s, runner.HostOperation{Kind: "pull", Args: in.args}, func() (_ string, err error) {
+			digest, err = pull.Image(in.ctx, pull.Options{
+				Reference: in.args[0], Name: name, Workspace: s.Workspace.Root,
+				Transport: transport, Store: in.store, Progress: c.Meter.Update, Notify: c.Notify,
+			})
+			if err != nil {
+				return "", err
+			}
+			return digest, nil
 		})
 		if err == nil && use {
 			err = c.pin(digest)
