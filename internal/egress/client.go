@@ -149,7 +149,7 @@ func (c *Client) send(request *http.Request, origin string) (*http.Response, err
 		release()
 		return nil, explain(origin, way, err)
 	}
-	response.Body = &body{response.Body, ctx, timer, silence, release}
+	response.Body = &body{limited(ctx, origin, response.Body), ctx, timer, silence, release}
 	return response, nil
 }
 

@@ -34,6 +34,7 @@ type lab struct {
 	files  map[string]string
 	status []int // for the next requests
 	asked  []string
+	front  http.HandlerFunc // answers in place of the registries
 }
 
 func newLab(t *testing.T) *lab {
@@ -48,6 +49,8 @@ func newLab(t *testing.T) *lab {
 		l.asked = append(l.asked, r.URL.Path)
 		content, ok := l.files[strings.TrimPrefix(r.URL.Path, "/full/")]
 		switch {
+		case l.front != nil:
+			l.front(w, r)
 		case len(l.status) > 0:
 			w.WriteHeader(l.status[0])
 			l.status = l.status[1:]

@@ -97,7 +97,7 @@ func fetch(ctx context.Context, ref name.Reference, o Options) (string, error) {
 
 // brief bounds a request for something small. The client would read an endless answer to its end.
 func brief(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(ctx, 2*time.Minute)
+	return context.WithTimeout(egress.WithLimit(ctx, images.MaxDocument), 2*time.Minute)
 }
 
 // repository is a transfer.Remote. It never follows the addresses that a manifest gives for foreign layers.

@@ -31,11 +31,11 @@ import (
 // lab is a registry on loopback with app:1, an index of two platforms, and a user who has pulled nothing.
 type lab struct {
 	*testing.T
-	dir, host    string
-	store        *images.Store
-	backend      http.Handler
-	image, index string // digests
-	layer        string
+	dir, host     string
+	store         *images.Store
+	backend       http.Handler
+	image, index  string // digests
+	layer, config string
 
 	mu       sync.Mutex
 	front    func(http.ResponseWriter, *http.Request) bool // true if it has answered
@@ -73,6 +73,7 @@ func newLab(t *testing.T) *lab {
 		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: config.Platform()}})
 		l.must(remote.Write(ok(name.ParseReference(l.host+"/app:"+architecture)), image))
 		l.image, l.layer = ok(image.Digest()).String(), ok(image.Manifest()).Layers[1].Digest.String()
+		l.config = ok(image.ConfigName()).String()
 	}
 	l.must(remote.WriteIndex(ok(name.ParseReference(l.host+"/app:1")), index))
 	l.index, l.requests = ok(index.Digest()).String(), nil
