@@ -24,7 +24,16 @@ import (
 // It makes them the user's only registries.
 func serveRegistries(ts *testscript.TestScript, _ bool, _ []string) {
 	mux := http.NewServeMux()
-	mux.Handle("/", http.FileServer(http.Dir(ts.Getenv("WORK"))))
+	files := http.FileServer(http.Dir(ts.Getenv("WORK")))
+	mux.Handle("/", files)
+	// The same files, for the user "me" with the password "hunter2".
+	mux.HandleFunc("/private/", func(w http.ResponseWriter, r *http.Request) {
+		if user, password, _ := r.BasicAuth(); user != "me" || password != "hunter2" {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		http.StripPrefix("/private", files).ServeHTTP(w, r)
+	})
 	mux.Handle("/v2/", registry.New(registry.Logger(log.New(io.Discard, "", 0))))
 	server := httptest.NewServer(mux)
 	ts.Defer(server.Close)

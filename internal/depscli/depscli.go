@@ -30,6 +30,7 @@ func Complete(app *cli.App, cmd *cobra.Command) {
 	cmd.Use, cmd.Args = "deps [flags]", cli.Arguments(0, 0)
 	cmd.Long = `Fetch the packages that go.sum, package-lock.json, uv.lock and hashed requirements files name, from the
 registries that policy names. Hashes are checked, and nothing is executed. Install them in an ordinary step.
+A registry's login comes from ~/.netrc, or the file that NETRC names.
 The exit status is 1 if something failed, and 3 if a lockfile names something that cannot be fetched by hash.`
 	cmd.Example = "  cordon deps && cordon run -- npm ci"
 	var o fetch.Options
@@ -75,7 +76,7 @@ func run(ctx context.Context, app *cli.App, o fetch.Options) (results []fetch.Re
 		return nil, err
 	}
 	defer o.Transport.Close()
-	o.Root, o.Dir, o.Registries = s.Workspace.Root, s.Workspace.Dir, s.Policy.Registries
+	o.Root, o.Dir, o.Policy = s.Workspace.Root, s.Workspace.Dir, s.Policy
 	o.Cache, o.Store = s.Home.Packages(), workspace.Dependencies(s.Home, o.Root)
 	o.Progress, o.Notify = app.Meter.Update, app.Notify
 	op := runner.HostOperation{Kind: "deps"}

@@ -23,6 +23,7 @@ type Client struct {
 	configured []string // origins that the user named: they may be on loopback
 	trusted    []string // origins that may get credentials and bodies
 	downloads  bool
+	basic      string // the Authorization that Get sends to the configured origins
 }
 
 // Service returns a Client for the origin of one address that the user configured.

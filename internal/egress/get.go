@@ -2,10 +2,12 @@ package egress
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 )
 
 // Download is the body of a successful answer. The caller closes it.
@@ -17,8 +19,9 @@ type Download struct {
 
 // StatusError is an answer other than 200.
 type StatusError struct {
-	Origin string
-	Status int
+	Origin   string
+	Status   int
+	LoggedIn bool // the request that it answers had credentials
 }
 
 func (e *StatusError) Error() string {
@@ -30,9 +33,22 @@ func (e *StatusError) Absent() bool {
 	return e.Status == http.StatusNotFound || e.Status == http.StatusGone
 }
 
+// Unauthorized reports whether the server wants a login, or another one.
+func (e *StatusError) Unauthorized() bool { return e.Status == http.StatusUnauthorized }
+
+// Forbidden reports whether the server denies access.
+func (e *StatusError) Forbidden() bool { return e.Status == http.StatusForbidden }
+
 // Passing reports whether asking again may help.
 func (e *StatusError) Passing() bool {
 	return e.Status == http.StatusTooManyRequests || e.Status >= http.StatusInternalServerError
+}
+
+// WithPassword returns a Client whose Get logs in at the configured origins, and is anonymous at any other.
+func (c *Client) WithPassword(user, password string) *Client {
+	known := *c
+	known.basic = "Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+password))
+	return &known
 }
 
 // Get downloads an address. accept is the media type to ask for, or "".
@@ -44,6 +60,9 @@ func (c *Client) Get(ctx context.Context, address, accept string) (*Download, er
 	if accept != "" {
 		request.Header.Set("Accept", accept)
 	}
+	if _, origin, err := canonical(request.URL); err == nil && c.basic != "" && slices.Contains(c.configured, origin) {
+		request.Header.Set("Authorization", c.basic)
+	}
 	response, err := c.RoundTrip(request)
 	if err != nil {
 		return nil, err
@@ -51,7 +70,7 @@ func (c *Client) Get(ctx context.Context, address, accept string) (*Download, er
 	u := response.Request.URL
 	if response.StatusCode != http.StatusOK {
 		_ = response.Body.Close()
-		return nil, &StatusError{u.Scheme + "://" + u.Host, response.StatusCode}
+		return nil, &StatusError{u.Scheme + "://" + u.Host, response.StatusCode, response.Request.Header.Get("Authorization") != ""}
 	}
 	return &Download{response.Body, u, response.ContentLength}, nil
 }

@@ -68,7 +68,7 @@ func (f *fetcher) get(ctx context.Context, registry, address, accept string, lim
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		d, err := f.Transport.Downloads(registry).Get(ctx, address, accept)
+		d, err := f.logins.client(f.Transport, registry).Get(ctx, address, accept)
 		if err == nil {
 			err = f.consumeWithin(d, limit, consume)
 		}
@@ -76,8 +76,10 @@ func (f *fetcher) get(ctx context.Context, registry, address, accept string, lim
 		switch {
 		case answered && status.Absent():
 			return errAbsent
+		case answered && (status.Unauthorized() || status.Forbidden()):
+			return f.logins.rejection(registry, status)
 		case answered && !status.Passing():
-			return failf("%w; Cordon sends no credentials to a package registry, so name one that needs none", err)
+			return failf("%w; check the address of the registry %s", err, registry)
 		case err == nil || errors.Is(err, egress.ErrRefused) || errors.Is(err, errOverTotal) || errors.As(err, new(packageError)) || errors.As(err, new(*fs.PathError)):
 			return err
 		case attempt == attempts:

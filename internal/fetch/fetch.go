@@ -26,11 +26,11 @@ const parallel = 8
 
 // Options say what to fetch and where to keep it.
 type Options struct {
-	Root, Dir  string   // the workspace, and where in it the command runs
-	Hidden     []string // absolute paths that no lockfile may have read
-	Cache      string   // Cordon's own package cache
-	Store      string   // the workspace's supplied trees
-	Registries policy.Registries
+	Root, Dir  string         // the workspace, and where in it the command runs
+	Hidden     []string       // absolute paths that no lockfile may have read
+	Cache      string         // Cordon's own package cache
+	Store      string         // the workspace's supplied trees
+	Policy     *policy.Policy // for its registries
 	Transport  *egress.Transport
 	Python     string // the version whose wheels are wanted, such as "3.12"; by default the workspace's
 	EveryWheel bool   // also take wheels for other Python versions and for musl, and source archives
@@ -94,6 +94,7 @@ type fetcher struct {
 	root    *os.Root
 	scratch string
 	budget  budget
+	logins  logins
 }
 
 // Run fetches what is not cached. One package's failure is in its lockfile's Result, and does not stop the others.
@@ -120,6 +121,9 @@ func Run(ctx context.Context, o Options) ([]Result, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the package cache: %w", durable.Explain(err))
+	}
+	if f.logins, err = readLogins(o.Policy, o.Root); err != nil {
+		o.Notify("no registry gets a login: " + err.Error())
 	}
 	var results []Result
 	paths := map[string][]string{}

@@ -27,14 +27,15 @@ import (
 // lab is a workspace, and a server on loopback with the registries /empty and /full.
 type lab struct {
 	*testing.T
-	dir, network string
-	options      Options
+	dir, host, network string
+	options            Options
 
-	mu     sync.Mutex
-	files  map[string]string
-	status []int // for the next requests
-	asked  []string
-	front  http.HandlerFunc // answers in place of the registries
+	mu       sync.Mutex
+	files    map[string]string
+	status   []int // for the next requests
+	asked    []string
+	password string           // that every request needs, if set
+	front    http.HandlerFunc // answers in place of the registries
 }
 
 func newLab(t *testing.T) *lab {
@@ -42,13 +43,17 @@ func newLab(t *testing.T) *lab {
 	l := &lab{T: t, dir: dir, files: map[string]string{}}
 	l.must(err)
 	t.Setenv("npm_config_cache", dir+"/none")
+	t.Setenv("HOME", dir)
+	t.Setenv("NETRC", "")
 	t.Setenv("GOMODCACHE", dir+"/none")
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.asked = append(l.asked, r.URL.Path)
 		content, ok := l.files[strings.TrimPrefix(r.URL.Path, "/full/")]
-		switch {
+		switch user, password, _ := r.BasicAuth(); {
+		case l.password != "" && (user != "me" || password != l.password):
+			w.WriteHeader(http.StatusUnauthorized)
 		case l.front != nil:
 			l.front(w, r)
 		case len(l.status) > 0:
@@ -63,6 +68,7 @@ func newLab(t *testing.T) *lab {
 		}
 	}))
 	t.Cleanup(server.Close)
+	l.host = server.Listener.Addr().String()
 	for _, kind := range []string{"go", "npm", "python"} {
 		l.network += fmt.Sprintf("%s_registries = ['%[2]s/empty', '%[2]s/full']\n", kind, server.URL)
 	}
@@ -81,7 +87,7 @@ func (l *lab) write(name, content string) {
 	l.must(os.WriteFile(filepath.Join(l.dir, name), []byte(content), 0o644))
 }
 
-// run fetches for one lockfile, and checks that its result, as %+v prints it, has each of the parts.
+// run fetches for one lockfile, and checks that its result, as %+v prints it with the notices, has each of the parts.
 func (l *lab) run(name, content string, parts ...string) {
 	l.Helper()
 	l.write("p/"+name, content)
@@ -96,11 +102,13 @@ func (l *lab) run(name, content string, parts ...string) {
 	}})
 	l.must(err)
 	defer o.Transport.Close()
-	o.Root, o.Dir, o.Cache, o.Store, o.Registries = l.dir+"/p", l.dir+"/p", l.dir+"/cache", l.dir+"/store", p.Registries
+	o.Root, o.Dir, o.Cache, o.Store, o.Policy = l.dir+"/p", l.dir+"/p", l.dir+"/cache", l.dir+"/store", p
 	o.Progress = func(string, int64, int64) {}
+	var notices []string
+	o.Notify = func(notice string) { notices = append(notices, notice) }
 	results, err := Run(l.Context(), o)
 	l.must(err)
-	got := fmt.Sprintf("%+v", results)
+	got := fmt.Sprintf("%+v %q", results, notices)
 	if strings.Contains(got, "hunter2") || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(got, part) }) {
 		l.Errorf("%.200q\ngave %s\nwant %q", content, got, parts)
 	}
@@ -152,7 +160,7 @@ func TestNPM(t *testing.T) {
 		l.run(name, npmLock(key, ""), want, "Fetched:0")
 	}
 	l.files[tarball], l.status = "tarball", []int{401}
-	l.run(name, npmLock(key, ""), "401", "no credentials")
+	l.run(name, npmLock(key, ""), "401", "needs a login")
 	l.status = []int{503}
 	l.run(name, "\ufeff"+npmLock("node_modules/b/node_modules/alias", `, "name": "a"`), "Fetched:1", "Failed:[]")
 	l.run(name, npmLock(key, ""), "Cached:1")

@@ -46,7 +46,7 @@ func (f *fetcher) planGo(_ string, data []byte) (p plan, err error) {
 			p.items = append(p.items, settled(name, cached, g.path))
 		default:
 			p.items = append(p.items, item{name, func(ctx context.Context) (outcome, []string, error) {
-				if err := fromFitting(f.Registries.Go, private(g.Path), "network.go_registries", func(registry string) error { return f.getGo(ctx, registry, g) }); err != nil {
+				if err := fromFitting(f.Policy.Registries.Go, private(g.Path), "network.go_registries", func(registry string) error { return f.getGo(ctx, registry, g) }); err != nil {
 					return fetched, nil, err
 				}
 				return fetched, []string{g.path}, nil

@@ -105,7 +105,7 @@ func npmPath(sum []byte) string {
 }
 
 func (f *fetcher) getNPM(ctx context.Context, e npmEntry, want []byte) (outcome, []string, error) {
-	err := fromFitting(f.Registries.NPM, elsewhere(e.Resolved), "network.npm_registries", func(registry string) error {
+	err := fromFitting(f.Policy.Registries.NPM, elsewhere(e.Resolved), "network.npm_registries", func(registry string) error {
 		h := sha512.New()
 		return f.download(ctx, registry, fmt.Sprintf("%s/%s/-/%s-%s.tgz", registry, e.Name, path.Base(e.Name), e.Version), maxFile, h, func(file string) error {
 			if got := h.Sum(nil); !bytes.Equal(got, want) {

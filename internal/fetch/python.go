@@ -76,7 +76,7 @@ func (f *fetcher) getRelease(ctx context.Context, r release, target pythonTarget
 	if len(target.choose(held)) > 0 && len(held) == len(r.hashes) || target.satisfied(held) {
 		return cached, nil
 	}
-	err = fromFitting(f.Registries.Python, elsewhere(r.source), "network.python_registries", func(registry string) error {
+	err = fromFitting(f.Policy.Registries.Python, elsewhere(r.source), "network.python_registries", func(registry string) error {
 		listed, err := f.index(ctx, registry, r)
 		if err != nil {
 			return err
