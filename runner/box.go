@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"cordon/images"
 	"cordon/internal/deps"
 	"cordon/internal/durable"
 	"cordon/internal/gitrepo"
@@ -25,9 +24,8 @@ import (
 // Each command is still decided and recorded by itself.
 type Box struct {
 	*Setting
+	venue
 	runner   *Runner
-	engine   sandbox.Engine
-	image    *images.Image
 	readOnly bool
 	access   gitstep.Access
 	command  gitstep.Command
@@ -36,6 +34,8 @@ type Box struct {
 	plan   *protect.Plan
 	git    *gitstep.Step // nil for an ordinary step
 	supply *deps.Supply
+
+	hostHome *scratch
 }
 
 // Open opens a box for many commands. The caller closes it.
@@ -65,6 +65,9 @@ func (b *Box) Run(ctx context.Context, step Step) (Receipt, error) {
 // Close ends every process in the box, and sets aside what they left in protected places.
 func (b *Box) Close() error {
 	closeErr := b.close()
+	if b.onHost() {
+		return closeErr
+	}
 	guard := b.plan.Guard
 	var matchErr error
 	guard.Areas, matchErr = b.plan.Areas()
@@ -75,9 +78,14 @@ func (b *Box) Close() error {
 // newBox checks that policy can be enforced, and takes the image. It opens nothing yet.
 func (r *Runner) newBox(ctx context.Context, s *Setting, step Step) (*Box, error) {
 	b := &Box{Setting: s, runner: r, readOnly: readOnly(step), access: access(step), command: gitstep.ParseCommand(step.Args)}
-	var err error
-	if b.engine, err = r.enforceable(s.Policy, step); err != nil {
+	err := enforceable(s.Policy, step)
+	if err != nil {
 		return nil, refusal{fmt.Errorf("refused: %w", err)}
+	}
+	if b.venue, err = r.venue(ctx, s); err != nil {
+		return nil, err
+	} else if s.onHost() {
+		return b, nil
 	}
 	if b.image, err = r.acquireImage(ctx, s); err != nil {
 		return nil, err
@@ -87,6 +95,9 @@ func (r *Runner) newBox(ctx context.Context, s *Setting, step Step) (*Box, error
 
 // open builds the Spec and opens the box. A Git step keeps its private directories in scratch.
 func (b *Box) open(ctx context.Context, engine sandbox.Engine, scratch string) error {
+	if b.onHost() {
+		return b.openOnHost(ctx)
+	}
 	notify := b.runner.config.Notify
 	layout, err := gitrepo.Discover(b.Workspace.Root, b.Home.WorkspaceCache(b.Workspace.Root))
 	if err != nil {
@@ -112,21 +123,8 @@ func (b *Box) open(ctx context.Context, engine sandbox.Engine, scratch string) e
 	if len(hidden) > 0 {
 		notify("hidden from the step, and read as empty: " + termtext.List(hidden))
 	}
-	b.box, err = b.runner.openSandbox(ctx, b.Setting, engine, b.image.RootFS, append(mounts, protected...), b.plan.Guard)
+	b.box, err = b.runner.openSandbox(ctx, b.Setting, venue{b.Offer, engine, b.image}, append(mounts, protected...), b.plan.Guard)
 	return err
-}
-
-func (r *Runner) openSandbox(ctx context.Context, s *Setting, engine sandbox.Engine, rootFS string, mounts []sandbox.Mount, guard sandbox.Guard) (sandbox.Box, error) {
-	box, err := engine.Open(ctx, sandbox.Spec{RootFS: rootFS, User: stepUser(), Mounts: mounts, Limits: s.limits(), Guard: guard})
-	if err != nil {
-		return nil, fmt.Errorf("open the sandbox: %w", err)
-	}
-	if by := box.Enforcement(); s.Policy.Execution.RequireCgroups && !by.ByCgroups() {
-		return nil, errors.Join(refusal{fmt.Errorf("refused: policy requires cgroups, and this user can have only memory by %s, CPUs by %s and processes by %s; "+
-			"log in through systemd with cgroup v2, or have execution.require_cgroups set to false in %s",
-			by.Memory, by.CPU, by.Pids, s.Policy.Setting("execution.require_cgroups").Source)}, box.Close())
-	}
-	return box, nil
 }
 
 // ownMounts is everything but the workspace: scratch space, accounts, caches and the policy's read-only mounts.
@@ -143,7 +141,7 @@ func (b *Box) ownMounts(layout *gitrepo.Layout) ([]sandbox.Mount, error) {
 	if err != nil {
 		return nil, err
 	}
-	mounts := slices.Concat(baseMounts(b.image.RootFS, b.limits().MemoryBytes, layout),
+	mounts := slices.Concat(baseMounts(b.image.RootFS, b.User, b.limits().MemoryBytes, layout),
 		[]sandbox.Mount{{Kind: sandbox.Bind, Source: build, Target: cacheDir}}, b.supply.Mounts)
 
 	for _, dir := range slices.Sorted(slices.Values(b.Policy.Execution.ReadOnlyMounts)) {
@@ -163,10 +161,10 @@ func (b *Box) workspaceMounts(layout *gitrepo.Layout, scratch string) (_ []sandb
 	config, root := b.runner.config, b.Workspace.Root
 	options := protect.Options{
 		Policy: b.Policy, Git: layout, Own: append([]string{config.Init}, config.Programs...),
-		CacheDir: b.Home.WorkspaceCache(root), ReadOnly: b.readOnly,
+		CacheDir: b.Home.WorkspaceCache(root), ReadOnly: b.readOnly, MountsOnLinks: b.MountsOnLinks,
 	}
 	if b.access != gitstep.NotGit && len(layout.Repos) > 0 {
-		if b.git, err = gitstep.Begin(scratch, layout, b.access, stepUser()); err != nil {
+		if b.git, err = gitstep.Begin(scratch, layout, b.access, b.User); err != nil {
 			return nil, err
 		}
 		if options.PrivateGit = true; b.access == gitstep.Checkout && !b.readOnly {
@@ -199,7 +197,12 @@ func (b *Box) close() error {
 	if b.supply != nil {
 		b.supply.Close()
 	}
-	_ = b.image.Close() // it only holds a lock
+	if b.hostHome != nil {
+		b.hostHome.remove()
+	}
+	if b.image != nil {
+		_ = b.image.Close() // it only holds a lock
+	}
 	return err
 }
 

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -43,12 +42,6 @@ var fixed = []string{
 	"CARGO_NET_OFFLINE=true",
 }
 
-// stepUser is the caller, so that files look the same inside, unless the caller is root.
-func stepUser() sandbox.User {
-	const standIn = 1000
-	return sandbox.User{UID: cmp.Or(os.Geteuid(), standIn), GID: cmp.Or(os.Getegid(), standIn)}
-}
-
 type variables map[string]string
 
 func (v variables) set(pairs []string) {
@@ -64,11 +57,13 @@ func imageEnvironment(image *images.Image) variables {
 	return v
 }
 
-func (b *Box) environment(step Step) []string {
+func (b *Box) baseEnvironment() variables {
+	if b.onHost() {
+		return b.hostEnvironment()
+	}
 	v := imageEnvironment(b.image)
 	v.set(fixed)
 	v.set(b.supply.Env)
-	v["PWD"] = b.Workspace.Dir
 	if b.supply.UV != "" && b.imageHas("uv") {
 		v["PATH"] = b.supply.UV + ":" + v["PATH"]
 	}
@@ -79,6 +74,12 @@ func (b *Box) environment(step Step) []string {
 			v["PATH"] = dir + ":" + v["PATH"]
 		}
 	}
+	return v
+}
+
+func (b *Box) environment(step Step) []string {
+	v := b.baseEnvironment()
+	v["PWD"] = b.Workspace.Dir
 	if dir, ok := b.inWorkspace(os.Getenv("VIRTUAL_ENV")); ok {
 		v["VIRTUAL_ENV"] = dir
 	}
@@ -114,6 +115,9 @@ func withoutPrompts(env []string) []string {
 }
 
 func (b *Box) imageHas(program string) bool {
+	if b.onHost() {
+		return onHost(program)
+	}
 	return slices.ContainsFunc(filepath.SplitList(imageEnvironment(b.image)["PATH"]), func(dir string) bool {
 		path, err := securejoin.SecureJoin(b.image.RootFS, filepath.Join(dir, program))
 		if err == nil {
@@ -124,8 +128,7 @@ func (b *Box) imageHas(program string) bool {
 }
 
 // baseMounts is a step's scratch space, account and host names.
-func baseMounts(rootFS string, memory int64, git *gitrepo.Layout) []sandbox.Mount {
-	user := stepUser()
+func baseMounts(rootFS string, user sandbox.User, memory int64, git *gitrepo.Layout) []sandbox.Mount {
 	content := func(target, data string) sandbox.Mount {
 		return sandbox.Mount{Kind: sandbox.Content, Target: target, Data: []byte(data), ReadOnly: true}
 	}

@@ -41,8 +41,7 @@ func catalog(h home.Home, p *policy.Policy, root string) (images.Catalog, error)
 
 // CheckPolicy says why p would refuse every step that may write, or returns nil.
 func (r *Runner) CheckPolicy(p *policy.Policy) error {
-	_, err := r.enforceable(p, Step{Args: []string{"true"}})
-	return err
+	return enforceable(p, Step{Args: []string{"true"}})
 }
 
 // prune deletes a batch of expired records while the step's command runs.

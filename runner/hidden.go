@@ -13,7 +13,7 @@ func (s *Setting) Hidden() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan, err := protect.New(protect.Options{Policy: s.Policy, Git: layout, CacheDir: cache, ReadOnly: true})
+	plan, err := protect.New(protect.Options{Policy: s.Policy, Git: layout, CacheDir: cache, ReadOnly: true, MountsOnLinks: true})
 	if err != nil {
 		return nil, err
 	}

@@ -10,8 +10,8 @@ import (
 	"cordon/policy"
 )
 
-// ErrNeedsBuilder means that an image must be made or unpacked first. Nothing was run or recorded.
-var ErrNeedsBuilder = errors.New("the image has to be prepared first")
+// ErrNotLinked means that the Config lacks a Builder or Daemons that this step needs. Nothing was run or recorded.
+var ErrNotLinked = errors.New("this program cannot prepare the image or reach the engine")
 
 // Builder does the image work that an ordinary step does not need, and so need not link.
 type Builder interface {
@@ -37,7 +37,7 @@ func (r *Runner) acquireImage(ctx context.Context, s *Setting) (*images.Image, e
 			return err
 		}
 		if r.config.Builder == nil {
-			return ErrNeedsBuilder
+			return ErrNotLinked
 		}
 		if state.AutoImage, err = r.config.Builder.Snapshot(ctx, s.Images.Own, s.Workspace.Root, s.Workspace.Dir); err != nil {
 			return fmt.Errorf("make an image for this workspace: %w", err)
@@ -61,7 +61,7 @@ func (r *Runner) unpacked(ctx context.Context, s *Setting, digest string) (*imag
 		return image, err
 	}
 	if r.config.Builder == nil {
-		return nil, ErrNeedsBuilder
+		return nil, ErrNotLinked
 	}
 	if err := r.config.Builder.Unpack(ctx, s.Images.Own, digest); err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,16 +9,18 @@ import (
 	"path/filepath"
 	"time"
 
+	"cordon/images"
+	"cordon/internal/durable"
 	"cordon/internal/journal"
 	"cordon/internal/wire"
 	"cordon/sandbox"
 )
 
-// Probe opens a real box under the setting's policy, with an empty image,
-// and executes one of Cordon's own programs in it. It returns what enforces each limit.
+// Probe opens a real box under the setting's policy, with an image that holds only
+// one of Cordon's own programs, and executes that. It returns what enforces each limit.
 func (r *Runner) Probe(ctx context.Context, s *Setting) (_ sandbox.Enforcement, err error) {
 	var none sandbox.Enforcement
-	engine, err := r.engine(s.Policy)
+	v, err := r.venue(ctx, s)
 	if err != nil {
 		return none, err
 	}
@@ -26,21 +29,29 @@ func (r *Runner) Probe(ctx context.Context, s *Setting) (_ sandbox.Enforcement, 
 		return none, err
 	}
 	defer empty.remove()
-	program, err := filepath.EvalSymlinks(r.config.Init)
-	if errors.Is(err, os.ErrNotExist) {
-		program = r.config.Init // the engine says how to install it
+	v.image = &images.Image{RootFS: empty.dir}
+	program, err := os.ReadFile(cmp.Or(r.config.GuestInit, r.config.Init))
+	if err != nil {
+		return none, fmt.Errorf("find cordon-init: %w; install all of Cordon's programs in one directory (go build -o DIR ./cmd/...)", err)
 	}
-	mounts := []sandbox.Mount{{Kind: sandbox.Bind, Source: program, Target: "/probe", ReadOnly: true}}
+	probe := filepath.Join(empty.dir, "probe")
+	if err := errors.Join(os.WriteFile(probe, program, 0o700), os.Chmod(probe, 0o755)); err != nil {
+		return none, fmt.Errorf("make an image to probe with: %w", durable.Explain(err))
+	}
+	if !s.onHost() {
+		probe = "/probe"
+	}
+	var mounts []sandbox.Mount
 	if root := s.Workspace.Root; root != "" {
 		// Mounting it shows whether its file system will do. The probe does not look inside.
 		mounts = append(mounts, sandbox.Mount{Kind: sandbox.Bind, Source: root, Target: "/workspace"})
 	}
-	box, err := r.openSandbox(ctx, s, engine, empty.dir, mounts, sandbox.Guard{})
+	box, err := r.openSandbox(ctx, s, v, mounts, sandbox.Guard{})
 	if err != nil {
 		return none, err
 	}
 	defer func() { err = errors.Join(err, box.Close()) }()
-	process, err := box.Start(sandbox.Command{Args: []string{"/probe", wire.RoleWait, wire.Version}, Dir: "/", Timeout: time.Minute})
+	process, err := box.Start(sandbox.Command{Args: []string{probe, wire.RoleWait, wire.Version}, Dir: "/", Timeout: time.Minute})
 	if err != nil {
 		return none, err
 	}

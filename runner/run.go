@@ -25,7 +25,7 @@ type refusal struct{ error }
 func (r refusal) Unwrap() error { return r.error }
 
 // Run runs step in a box of its own. The receipt has an outcome and an exit code, except with
-// ErrNeedsBuilder. An error says why they are Cordon's and not the command's.
+// ErrNotLinked. An error says why they are Cordon's and not the command's.
 func (r *Runner) Run(ctx context.Context, step Step) (Receipt, error) { return r.run(ctx, step, nil) }
 
 // run uses shared, if it is not nil, and otherwise opens and closes a box.
@@ -33,7 +33,7 @@ func (r *Runner) run(ctx context.Context, step Step, shared *Box) (Receipt, erro
 	op := r.newOperation(ctx, step)
 	defer op.release()
 	box, err := op.start(shared)
-	if errors.Is(err, ErrNeedsBuilder) {
+	if errors.Is(err, ErrNotLinked) {
 		return Receipt{}, err
 	}
 	if err == nil {
@@ -42,7 +42,7 @@ func (r *Runner) run(ctx context.Context, step Step, shared *Box) (Receipt, erro
 	if err != nil {
 		op.fail(err)
 	}
-	// The step's processes are gone. Taking the box apart only waits for the kernel, so nobody waits for it.
+	// The step's processes are gone. Taking the box apart only waits for the kernel or the engine, so nobody waits for it.
 	if box != nil && shared == nil {
 		r.closing.Go(func() {
 			if err := box.close(); err != nil {
@@ -110,7 +110,9 @@ func (op *operation) start(shared *Box) (*Box, error) {
 			return nil, err
 		}
 	}
-	record.Image = box.image.Digest
+	if box.image != nil {
+		record.Image = box.image.Digest
+	}
 	if decision.Verdict == policy.Ask && !op.config.Confirm(decision.Reason+". Run it?") {
 		return box, refusal{fmt.Errorf("refused: %s; that needs your word, at a terminal or with --yes", decision.Reason)}
 	}
@@ -123,14 +125,14 @@ func (op *operation) start(shared *Box) (*Box, error) {
 	engine := box.engine
 	if warmer, ok := engine.(sandbox.Warmer); ok && shared == nil {
 		var release func()
-		engine, release = warmer.Warm(stepUser(), s.limits())
+		engine, release = warmer.Warm(box.User, s.limits())
 		defer release()
 	}
 	saved, intent := make(chan error, 1), *record
 	go func() { saved <- op.save(intent) }()
 	op.intent = sync.OnceValue(func() error { return <-saved })
 	if shared == nil {
-		op.sweep(op.control.ctx, s)
+		op.sweep(op.control.ctx, s, box.venue)
 		err = box.open(op.control.ctx, engine, op.scratch.dir)
 	}
 	if intentErr := op.intent(); intentErr != nil {
@@ -190,6 +192,8 @@ func (op *operation) judge(box *Box, cmd sandbox.Command, result sandbox.Result,
 	case result.Cause == sandbox.OutOfMemory:
 		outcome = journal.OutOfMemory
 		notice = fmt.Sprintf("the step ran out of memory at its limit of %d MB; --memory sets another", box.Policy.Execution.MemoryMB)
+	case result.Cause == sandbox.NotFound && box.onHost():
+		notice = result.Detail + " is not on this machine, or not on your PATH"
 	case result.Cause == sandbox.NotFound:
 		notice = box.missingProgram(result.Detail)
 	case result.Cause == sandbox.NotExecutable:
@@ -197,8 +201,10 @@ func (op *operation) judge(box *Box, cmd sandbox.Command, result sandbox.Result,
 	case cancelled:
 		outcome = journal.Cancelled
 	case status == 0:
-		outcome, notice = journal.Succeeded, box.gitHint(output)
-	default:
+		if outcome = journal.Succeeded; !box.onHost() {
+			notice = box.gitHint(output)
+		}
+	case !box.onHost():
 		notice = box.hint(output)
 	}
 	if op.receipt.End(outcome, status); notice != "" {

@@ -10,7 +10,6 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +24,6 @@ import (
 	"cordon/internal/workspace"
 	"cordon/policy"
 	"cordon/sandbox"
-	"cordon/sandbox/native"
 )
 
 // ManagedDir holds the administrator's policy. Nothing that a user sets can move it.
@@ -34,6 +32,7 @@ const ManagedDir = "/etc/cordon"
 // Config is what all of a Runner's steps have in common. Only Init is required.
 type Config struct {
 	Init      string   // the path of cordon-init
+	GuestInit string   // that of one for Linux, if Init is not
 	Programs  []string // Cordon's other programs, which no step may replace
 	Home      string   // instead of CORDON_HOME and the XDG directories
 	Dir       string   // instead of the current directory
@@ -41,8 +40,10 @@ type Config struct {
 	// Flags are the user's choices. Flags.Image may also be a name in the store.
 	Flags policy.Flags
 
-	// Builder makes and unpacks images. Without one, a step that needs that fails with ErrNeedsBuilder.
+	// Builder makes and unpacks images. Without one, a step that needs that fails with ErrNotLinked.
 	Builder Builder
+	// Daemons is needed for the docker and containerd engines, likewise.
+	Daemons Daemons
 	// Notify gets each thing that the user should know, as it happens. The text may hold any bytes.
 	Notify func(notice string)
 	// Confirm asks the user. Without it, the answer is no.
@@ -184,20 +185,6 @@ func (s *Setting) ProjectNotice() string {
 		return "the rules in .cordon/ that you trusted are gone; restore them, or run `cordon trust revoke`"
 	}
 	return ""
-}
-
-// engine returns the engine that policy names, and never another one.
-func (r *Runner) engine(p *policy.Policy) (sandbox.Engine, error) {
-	engine := native.Engine{Init: r.config.Init}
-	if p.Execution.Mode != "container" {
-		return nil, fmt.Errorf(`this version of Cordon runs steps only in a container; set execution.mode = "container" in %s`,
-			p.Setting("execution.mode").Source)
-	}
-	if p.Execution.Engine != engine.Name() {
-		return nil, fmt.Errorf(`this version of Cordon has no engine %q; choose "native" in %s`,
-			p.Execution.Engine, cmp.Or(p.Setting("execution.engine").Source, "--engine"))
-	}
-	return engine, nil
 }
 
 func (r *Runner) openJournal(ctx context.Context) (*journal.Journal, error) {

@@ -134,7 +134,7 @@ func TestWithoutABuilderNothingIsRecorded(t *testing.T) {
 	r := runner.New(config)
 	defer r.Close()
 	_, err := r.Run(t.Context(), runner.Step{Args: []string{"true"}})
-	if records, _ := r.Operations(t.Context(), 1); !errors.Is(err, runner.ErrNeedsBuilder) || len(records) > 0 {
+	if records, _ := r.Operations(t.Context(), 1); !errors.Is(err, runner.ErrNotLinked) || len(records) > 0 {
 		t.Errorf("got %v and %d records", err, len(records))
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"cordon/internal/gitstep"
 	"cordon/internal/home"
 	"cordon/internal/journal"
+	"cordon/sandbox"
 )
 
 // scratch is a step's directory in Cordon's home. Its lock ends with the owner, which is
@@ -54,7 +55,12 @@ func (s *scratch) keep(h home.Home) string {
 }
 
 // sweep clears up after dead owners. A failure leaves the work to the next step.
-func (r *Runner) sweep(ctx context.Context, s *Setting) {
+func (r *Runner) sweep(ctx context.Context, s *Setting, v venue) {
+	if keeper, ok := v.engine.(sandbox.Keeper); ok && keeper.Littered() {
+		if err := keeper.Sweep(ctx); err != nil {
+			r.config.Notify(err.Error() + "; `cordon doctor` lists them")
+		}
+	}
 	entries, _ := os.ReadDir(s.Home.Steps())
 	for _, entry := range entries {
 		id := entry.Name()
@@ -68,8 +74,11 @@ func (r *Runner) sweep(ctx context.Context, s *Setting) {
 			return
 		}
 		abandoned, err := gitstep.FindAbandoned(left.dir)
-		if abandoned != nil {
-			err = r.rescue(s, id, abandoned)
+		if abandoned != nil && s.onHost() { // its work may be checked only in a container
+			_ = left.lock.Close()
+			continue
+		} else if abandoned != nil {
+			err = r.rescue(s, v, id, abandoned)
 		}
 		if err != nil {
 			r.config.Notify(fmt.Sprintf("an earlier Git step was cut off: %v; %s", err, left.keep(s.Home)))

@@ -9,7 +9,6 @@ import (
 	"os"
 	"slices"
 
-	"cordon/images"
 	"cordon/internal/gitstep"
 	"cordon/internal/hold"
 	"cordon/internal/termtext"
@@ -19,7 +18,7 @@ import (
 // settle deals with what the command left: protected files and, after a Git step, the private directories.
 // It runs however the command ended, since a commit made before a timeout is still a commit.
 func (op *operation) settle(box *Box, shared bool) (err error) {
-	if box.readOnly {
+	if box.readOnly || box.onHost() {
 		return nil
 	}
 	root, err := hold.Open(box.Workspace.Root)
@@ -56,7 +55,7 @@ func (op *operation) publish(box *Box, git *gitstep.Step, areas []sandbox.Area, 
 	guarded.Agree = func(paths []string) bool {
 		return op.config.Confirm(fmt.Sprintf("The step made its own version of %s, which your tools would execute. Keep it?", termtext.List(paths)))
 	}
-	report, err := git.Publish(op.gitHost(box.Setting, box.engine, box.image, op.receipt.ID), guarded, changes)
+	report, err := git.Publish(op.gitHost(box.Setting, box.venue, op.receipt.ID), guarded, changes)
 	op.receipt.Dropped, op.receipt.Rescued = report.Dropped, report.Rescued
 	if len(report.Dropped) > 0 {
 		op.config.Notify("a Git step publishes only data, so this was dropped: " + termtext.List(report.Dropped) + "; make such changes outside Cordon")
@@ -77,7 +76,7 @@ func (op *operation) adopt(box *Box, root *os.Root, areas []sandbox.Area, change
 	if changes = slices.Delete(changes, made, made+1); len(held) == 0 {
 		return changes, err
 	}
-	git, err := gitstep.Adopt(op.scratch.dir, box.Workspace.Root, held[0].As, box.plan.Hidden, stepUser())
+	git, err := gitstep.Adopt(op.scratch.dir, box.Workspace.Root, held[0].As, box.plan.Hidden, box.User)
 	if err != nil {
 		op.receipt.Held = held
 		op.config.Notify(fmt.Sprintf("the step's new repository cannot be taken over: %v", err))
@@ -108,27 +107,22 @@ func keptIn(refs []string) string {
 }
 
 // gitHost lets a Git step's work be checked, in boxes that see no workspace. A cancelled step is still published.
-func (r *Runner) gitHost(s *Setting, engine sandbox.Engine, image *images.Image, id string) gitstep.Host {
+func (r *Runner) gitHost(s *Setting, v venue, id string) gitstep.Host {
 	return gitstep.Host{
-		Init: r.config.Init, ID: id, Env: []string{"PATH=" + imageEnvironment(image)["PATH"]},
+		Init: r.config.Init, ID: id, Env: []string{"PATH=" + imageEnvironment(v.image)["PATH"]},
 		Open: func(mounts []sandbox.Mount) (sandbox.Box, error) {
-			return r.openSandbox(context.Background(), s, engine, image.RootFS, mounts, sandbox.Guard{})
+			return r.openSandbox(context.Background(), s, v, mounts, sandbox.Guard{})
 		},
 	}
 }
 
 // rescue keeps the commits of a Git step whose owner died.
-func (r *Runner) rescue(s *Setting, id string, abandoned *gitstep.Abandoned) error {
-	engine, err := r.engine(s.Policy)
-	if err != nil {
+func (r *Runner) rescue(s *Setting, v venue, id string, abandoned *gitstep.Abandoned) (err error) {
+	if v.image, err = s.Images.Acquire(abandoned.Image); err != nil {
 		return err
 	}
-	image, err := s.Images.Acquire(abandoned.Image)
-	if err != nil {
-		return err
-	}
-	defer image.Close()
-	refs, err := abandoned.Rescue(r.gitHost(s, engine, image, id))
+	defer v.image.Close()
+	refs, err := abandoned.Rescue(r.gitHost(s, v, id))
 	for _, workTree := range slices.Sorted(maps.Keys(refs)) {
 		r.config.Notify(fmt.Sprintf("a Git step in %s was cut off; %s", workTree, keptIn(refs[workTree])))
 	}

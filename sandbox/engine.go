@@ -37,7 +37,9 @@ func StandIn() User {
 type Keeper interface {
 	// Abandoned names the containers of this Cordon home whose owners have died.
 	Abandoned(ctx context.Context) ([]string, error)
-	// Sweep removes those, and no others. Open does it too, when it sees a sign of one.
+	// Littered reports whether there may be any, without asking the daemon.
+	Littered() bool
+	// Sweep removes them, and no others.
 	Sweep(ctx context.Context) error
 }
 

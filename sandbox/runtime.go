@@ -7,6 +7,7 @@ import (
 	"path"
 	"runtime"
 	"slices"
+	"unicode/utf8"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
@@ -48,6 +49,8 @@ func (s Spec) Runtime(h Hosting) (*specs.Spec, error) {
 			return nil, fmt.Errorf("mount %s: %w", m.Target, err)
 		} else if source == "" {
 			continue
+		} else if !utf8.ValidString(source + m.Target) {
+			return nil, fmt.Errorf("mount %s: a runtime spec holds only names in UTF-8; rename it, or use the native engine", m.Target)
 		} else {
 			mount.Type, mount.Source, mount.Options = "bind", source, append(mount.Options, "rbind", "rprivate")
 		}

@@ -6,10 +6,13 @@ import (
 	"os"
 
 	"cordon/internal/cli"
+	"cordon/internal/enginecli"
 	"cordon/internal/imagecli"
 )
 
 func main() {
-	app := cli.App{Args: os.Args[1:], Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Extra: imagecli.Extra()}
+	extra := imagecli.Extra()
+	extra.Daemons = enginecli.Daemons
+	app := cli.App{Args: os.Args[1:], Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Extra: extra}
 	os.Exit(app.Main())
 }

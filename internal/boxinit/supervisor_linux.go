@@ -108,10 +108,12 @@ func (s *supervisor) run() error {
 
 // finish ends every process. An owner that died cannot look at what they left, so that happens here.
 func (s *supervisor) finish(orphaned bool) error {
-	s.endAll()
 	if !orphaned {
+		s.endAll()
 		return nil
 	}
+	clear(s.commands) // an owner who has only hung up must not take this for how they ended
+	s.endAll()
 	_, err := hold.Undo(s.setup.Spec.Guard)
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"syscall"
 
@@ -34,6 +35,7 @@ type Extra struct {
 	Image   func(app *App, parent *cobra.Command) // adds the subcommands of `image`
 	Deps    func(app *App, cmd *cobra.Command)    // completes `deps`
 	Builder func(app *App) runner.Builder
+	Daemons func(app *App) runner.Daemons
 }
 
 // App is one invocation.
@@ -181,12 +183,23 @@ func program(name string) string {
 	return filepath.Join(filepath.Dir(self), name)
 }
 
+// GuestInit is the path of the cordon-init that runs in boxes.
+func GuestInit() string {
+	if runtime.GOOS != "linux" {
+		return program(initProgram + "-linux")
+	}
+	return program(initProgram)
+}
+
 // Runner returns a runner for this invocation, after filling in the rest of config.
 func (a *App) Runner(config runner.Config) *runner.Runner {
 	config.Init, config.Programs = program(initProgram), []string{program(mainProgram), program(extraProgram)}
+	if config.GuestInit = GuestInit(); config.GuestInit != config.Init {
+		config.Programs = append(config.Programs, config.GuestInit)
+	}
 	config.Workspace, config.Notify = a.workspace, a.Notify
 	if a.Extra != nil {
-		config.Builder = a.Extra.Builder(a)
+		config.Builder, config.Daemons = a.Extra.Builder(a), a.Extra.Daemons(a)
 	}
 	return runner.New(config)
 }

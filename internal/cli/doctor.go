@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,9 +15,11 @@ import (
 	"cordon/internal/apparmor"
 	"cordon/internal/journal"
 	"cordon/internal/release"
+	"cordon/internal/termtext"
 	"cordon/policy"
 	"cordon/runner"
 	"cordon/sandbox"
+	"cordon/sandbox/host"
 )
 
 // finding is the result of one probe. A note is a limit worth knowing; a failure keeps steps from running.
@@ -47,10 +50,13 @@ func (a *App) doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "doctor", Short: "Open a real sandbox, check the installation, and say what to fix", Args: Arguments(0, 0)}
 	cmd.AddCommand(a.supportCommand())
 	asJSON := JSONFlag(cmd)
+	clean := cmd.Flags().Bool("clean", false, "remove the containers that this home's dead steps left with the engine")
+	var flags policy.Flags
+	cmd.Flags().StringVar(&flags.Engine, "engine", "", "check `ENGINE`, not the configured one")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		r := a.Runner(runner.Config{})
+		r := a.Runner(runner.Config{Flags: flags})
 		defer r.Close()
-		found := examine(cmd.Context(), r)
+		found := a.examine(cmd.Context(), r, *clean)
 		healthy := !slices.ContainsFunc(found, func(f finding) bool { return f.Status == "fail" })
 		var profile string
 		if slices.ContainsFunc(found, func(f finding) bool { return f.Status == "fail" && strings.Contains(f.Detail, "AppArmor") }) {
@@ -76,7 +82,8 @@ func (a *App) doctorCommand() *cobra.Command {
 	return cmd
 }
 
-func examine(ctx context.Context, r *runner.Runner) (f findings) {
+// examine hands the whole command over if the engine is cordon-extra's.
+func (a *App) examine(ctx context.Context, r *runner.Runner, clean bool) (f findings) {
 	_, err := os.Stat(program(extraProgram))
 	if err != nil {
 		err = fmt.Errorf("%w; install all of Cordon's programs in one directory (go build -o DIR ./cmd/...)", err)
@@ -109,10 +116,24 @@ func examine(ctx context.Context, r *runner.Runner) (f findings) {
 	if shared, err := s.Images.System.List(); err != nil || len(shared) > 0 {
 		f.add("system_images", err, "%d in %s", len(shared), s.Images.System.Dir())
 	}
-	examineImage(s, &f)
+	engine := s.Policy.Execution.Engine
+	if engine != host.Name {
+		examineImage(s, &f)
+	}
 
+	abandoned, listErr := r.Abandoned(ctx, s, clean)
+	if errors.Is(listErr, runner.ErrNotLinked) {
+		f.add("sandbox", a.handOver(), "")
+		return f
+	} else if len(abandoned) > 0 && !clean {
+		f.note("containers", "dead steps left %s; the next step removes them, and so does `cordon doctor --clean`", termtext.List(abandoned))
+	} else if len(abandoned) > 0 {
+		f.add("containers", listErr, "removed %s", termtext.List(abandoned))
+	}
 	by, err := r.Probe(ctx, s)
-	if !f.add("sandbox", err, "engine %s opened a box and ran a program in it", s.Policy.Execution.Engine) {
+	if err == nil && by.Sandbox == sandbox.NoSandbox {
+		f.note("sandbox", "there is none: in host mode a step has your files, your network and your rights")
+	} else if !f.add("sandbox", cmp.Or(err, listErr), "engine %s opened a box and ran a program in it", engine) {
 		return f
 	}
 	limits := fmt.Sprintf("memory by %s, CPUs by %s, processes by %s, time by %s", by.Memory, by.CPU, by.Pids, by.Time)
@@ -121,7 +142,9 @@ func examine(ctx context.Context, r *runner.Runner) (f findings) {
 	} else {
 		f.note("limits", "%s; cgroups are exact, and need a systemd login with cgroup v2", limits)
 	}
-	if sandbox.BlocksHostSockets() {
+	if by.Sandbox == sandbox.NoSandbox {
+		return f
+	} else if sandbox.BlocksHostSockets() || by.Sandbox == sandbox.GVisor {
 		f.add("sockets", nil, "steps cannot connect to a host program's socket file in the workspace")
 	} else {
 		f.note("sockets", "a step can connect to a socket file that a host program puts in the workspace; a kernel with Landlock ABI 9 prevents that")

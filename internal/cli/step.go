@@ -41,14 +41,14 @@ func (a *App) addStepFlags(cmd *cobra.Command, o *stepOptions) {
 	f.Int64Var(&o.flags.MemoryMB, "memory", 0, "limit memory to a whole number of `MB`")
 	f.Float64Var(&o.flags.CPUs, "cpus", 0, "limit the step to `N` CPUs")
 	f.Int64Var(&o.flags.Pids, "pids", 0, "limit the step to `N` processes and threads")
-	f.StringVar(&o.flags.Engine, "engine", "", "use `ENGINE` (native)")
+	f.StringVar(&o.flags.Engine, "engine", "", "use `ENGINE`: native, oci, docker, containerd, or host for no sandbox")
 	f.StringVar(&o.flags.Image, "image", "", "use the image with this `NAME` or digest")
 	f.BoolVar(&o.step.ReadOnly, "read-only", false, "mount the workspace read-only")
 	f.BoolVar(&o.step.Git, "git", false, "let the command change the Git repository")
 	f.StringArrayVarP(&o.env, "env", "e", nil, "set a variable as `NAME=VALUE`, or pass on NAME from here")
 	f.BoolVarP(&o.yes, "yes", "y", false, "answer yes to an \"ask\" rule, and to a Git step's own version of a protected file")
 	_ = cmd.RegisterFlagCompletionFunc("image", a.CompleteImages)
-	_ = cmd.RegisterFlagCompletionFunc("engine", cobra.FixedCompletions([]string{"native"}, cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("engine", cobra.FixedCompletions([]string{"native", "oci", "docker", "containerd", "host"}, cobra.ShellCompDirectiveNoFileComp))
 }
 
 // check finishes parsing. Zero means "unset" to policy, so it must not pass for "no limit".
@@ -191,7 +191,7 @@ func (a *App) runStep(cmd *cobra.Command, o *stepOptions, args []string) error {
 	}})
 	defer r.Wait()
 	receipt, err := r.Run(cmd.Context(), step)
-	if errors.Is(err, runner.ErrNeedsBuilder) {
+	if errors.Is(err, runner.ErrNotLinked) {
 		return Exit{runner.StatusRefused, a.handOver()}
 	}
 	if o.json {

@@ -41,7 +41,7 @@ policy pattern, and no error message. The exit status is 0 whatever the checks f
 		defer r.Close()
 		report := supportReport{"cordon.version": release.Version, "cordon.go": runtime.Version()}
 		report.addHost()
-		report.addChecks(examine(cmd.Context(), r))
+		report.addChecks(a.examine(cmd.Context(), r, false))
 		report.addPolicy(r)
 		report.addImages(r)
 		report.addJournal(cmd.Context(), r)

@@ -23,6 +23,7 @@ type Client struct {
 	configured []string // origins that the user named: they may be on loopback
 	trusted    []string // origins that may get credentials and bodies
 	downloads  bool
+	basic      string // the Authorization that Get sends to the configured origins
 }
 
 // Service returns a Client for the origin of one address that the user configured.
@@ -149,7 +150,7 @@ func (c *Client) send(request *http.Request, origin string) (*http.Response, err
 		release()
 		return nil, explain(origin, way, err)
 	}
-	response.Body = &body{response.Body, ctx, timer, silence, release}
+	response.Body = &body{limited(ctx, origin, response.Body), ctx, timer, silence, release}
 	return response, nil
 }
 

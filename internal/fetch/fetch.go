@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -25,11 +26,11 @@ const parallel = 8
 
 // Options say what to fetch and where to keep it.
 type Options struct {
-	Root, Dir  string   // the workspace, and where in it the command runs
-	Hidden     []string // absolute paths that no lockfile may have read
-	Cache      string   // Cordon's own package cache
-	Store      string   // the workspace's supplied trees
-	Registries policy.Registries
+	Root, Dir  string         // the workspace, and where in it the command runs
+	Hidden     []string       // absolute paths that no lockfile may have read
+	Cache      string         // Cordon's own package cache
+	Store      string         // the workspace's supplied trees
+	Policy     *policy.Policy // for its registries
 	Transport  *egress.Transport
 	Python     string // the version whose wheels are wanted, such as "3.12"; by default the workspace's
 	EveryWheel bool   // also take wheels for other Python versions and for musl, and source archives
@@ -45,6 +46,19 @@ type Result struct {
 	Foreign  int      `json:"other_platform"`
 	Skipped  []string `json:"skipped"` // what no registry can supply by hash, and why
 	Failed   []string `json:"failed"`
+
+	refused bool // the network policy is among the causes
+}
+
+// Failure returns nil if no result has a failure. It is egress.ErrRefused if the network policy caused one.
+func Failure(results []Result) error {
+	switch {
+	case slices.ContainsFunc(results, func(r Result) bool { return r.refused }):
+		return fmt.Errorf("%w: the rules for the network kept some packages from being fetched; see the errors above", egress.ErrRefused)
+	case slices.ContainsFunc(results, func(r Result) bool { return len(r.Failed) > 0 }):
+		return errors.New("some packages were not fetched; mend the errors above, and run `cordon deps` again")
+	}
+	return nil
 }
 
 // outcome is how a package came to be there, or why it need not be.
@@ -80,6 +94,7 @@ type fetcher struct {
 	root    *os.Root
 	scratch string
 	budget  budget
+	logins  logins
 }
 
 // Run fetches what is not cached. One package's failure is in its lockfile's Result, and does not stop the others.
@@ -106,6 +121,9 @@ func Run(ctx context.Context, o Options) ([]Result, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the package cache: %w", durable.Explain(err))
+	}
+	if f.logins, err = readLogins(o.Policy, o.Root); err != nil {
+		o.Notify("no registry gets a login: " + err.Error())
 	}
 	var results []Result
 	paths := map[string][]string{}
@@ -179,6 +197,7 @@ func (f *fetcher) complete(ctx context.Context, lockfile string, p plan) (result
 	for _, err := range failures {
 		if err != nil {
 			result.Failed = append(result.Failed, err.Error())
+			result.refused = result.refused || errors.Is(err, egress.ErrRefused)
 		}
 	}
 	return result, paths

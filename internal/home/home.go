@@ -109,6 +109,9 @@ func (h Home) Journal() string { return filepath.Join(h.Data, "journal.sqlite") 
 // Steps holds one scratch directory for each step in progress.
 func (h Home) Steps() string { return filepath.Join(h.Data, "steps") }
 
+// Boxes holds a directory for each box that a daemon runs.
+func (h Home) Boxes() string { return filepath.Join(h.Data, "boxes") }
+
 // Kept holds the work of Git steps that could not be published or rescued.
 func (h Home) Kept() string { return filepath.Join(h.Data, "kept") }
 

@@ -4,6 +4,7 @@ package protect
 
 import (
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -25,6 +26,8 @@ type Options struct {
 	Own      []string        // Cordon's programs and configuration, which may lie in the workspace
 	CacheDir string          // for the listing of a large directory
 	ReadOnly bool            // the whole workspace is mounted read-only
+	// MountsOnLinks is as the engine offers. Without it a protected link is an area, and is put back if it changes.
+	MountsOnLinks bool
 	// PrivateGit means that the caller mounts Git directories of its own over the real ones.
 	PrivateGit bool
 	// Tracked, if set, reports whether Git tracks a path or something below it.
@@ -134,8 +137,10 @@ func (p *Plan) follow(path string) ([]string, error) {
 
 // seal makes place read-only if it exists, and an area otherwise.
 func (p *Plan) seal(place string, kind sandbox.AreaKind) error {
-	_, err := os.Lstat(place)
+	info, err := os.Lstat(place)
 	switch {
+	case err == nil && info.Mode()&fs.ModeSymlink != 0 && !p.MountsOnLinks:
+		return p.watchLink(place)
 	case err == nil:
 		p.put(sandbox.Mount{Kind: sandbox.Pin, Target: place, ReadOnly: true})
 	case rootfile.Absent(err):
@@ -144,6 +149,15 @@ func (p *Plan) seal(place string, kind sandbox.AreaKind) error {
 		return err
 	}
 	return nil
+}
+
+func (p *Plan) watchLink(place string) error {
+	target, err := os.Readlink(place)
+	if name := p.relative(place); err == nil {
+		p.watch(sandbox.Area{Path: name, Kind: sandbox.Whole, Files: map[string]sandbox.File{name: {Mode: fs.ModeSymlink, Data: []byte(target)}}})
+		p.pinParents(place)
+	}
+	return err
 }
 
 // watch adds an area. Of two that overlap the outer one stays, and then every file in it matters.
@@ -157,6 +171,10 @@ func (p *Plan) watch(area sandbox.Area) {
 		if linkpath.Within(other.Path, area.Path) {
 			area, other = other, area
 		}
+		if area.Files == nil {
+			area.Files = map[string]sandbox.File{}
+		}
+		maps.Copy(area.Files, other.Files)
 		if area.Kind == sandbox.ToolFile && other.Kind != sandbox.ToolFile {
 			area.Kind = sandbox.AnyFile
 		}

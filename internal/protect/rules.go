@@ -142,6 +142,11 @@ func (p *Plan) hide(path string) error {
 			continue
 		case err != nil:
 			return err
+		case info.Mode()&fs.ModeSymlink != 0 && !p.MountsOnLinks: // a target outside the workspace is not in the box
+			if err := p.watchLink(place); err != nil {
+				return err
+			}
+			continue
 		case info.Mode()&fs.ModeSymlink != 0 && (place != path || p.inside(resolved)):
 			p.put(sandbox.Mount{Kind: sandbox.Pin, Target: place, ReadOnly: true}) // its target is what gets hidden
 			continue

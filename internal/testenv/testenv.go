@@ -17,7 +17,8 @@ import (
 
 const (
 	binVariable = "CORDON_TEST_BIN"
-	ordinaryID  = 54321 // in no passwd file, which Cordon must not mind
+	// OrdinaryID is in no passwd file, which Cordon must not mind.
+	OrdinaryID = 54321
 )
 
 // Bin is the directory of the programs that Main built.
@@ -65,7 +66,8 @@ func TempDir(t testing.TB) string {
 
 // RepeatAsOrdinaryUser runs the package's other tests again without root, whose boxes are built differently.
 // It passes at once for a caller who is an ordinary user already.
-func RepeatAsOrdinaryUser(t *testing.T) {
+// That run also gets the variables in env.
+func RepeatAsOrdinaryUser(t *testing.T, env ...string) {
 	if os.Geteuid() != 0 {
 		return
 	}
@@ -76,7 +78,7 @@ func RepeatAsOrdinaryUser(t *testing.T) {
 	}
 	script := `cp -R "$1" bin && cp "$2" test && { [ ! -d "$3" ] || cp -R "$3" .; } && chown -R "$4:$4" .`
 	data, _ := filepath.Abs("testdata")
-	prepare := exec.Command("sh", "-c", script, "sh", Bin(), self, data, strconv.Itoa(ordinaryID))
+	prepare := exec.Command("sh", "-c", script, "sh", Bin(), self, data, strconv.Itoa(OrdinaryID))
 	prepare.Dir = dir
 	if out, err := prepare.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
@@ -89,11 +91,11 @@ func RepeatAsOrdinaryUser(t *testing.T) {
 	}
 	cmd := exec.Command(filepath.Join(dir, "test"), "-test.v", "-test.skip", "^"+t.Name()+"$")
 	cmd.Dir = dir
-	cmd.Env = []string{"HOME=" + dir, "PATH=" + strings.Join(search, ":"), binVariable + "=" + dir + "/bin"}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: ordinaryID, Gid: ordinaryID}}
+	cmd.Env = append(env, "HOME="+dir, "PATH="+strings.Join(search, ":"), binVariable+"="+dir+"/bin")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: OrdinaryID, Gid: OrdinaryID}}
 	out, err := cmd.CombinedOutput()
 	if err != nil || !strings.Contains(string(out), "--- PASS") {
-		t.Fatalf("as uid %d: %v\n%s", ordinaryID, err, out)
+		t.Fatalf("as uid %d: %v\n%s", OrdinaryID, err, out)
 	}
 	for line := range strings.Lines(string(out)) {
 		if strings.Contains(line, "--- SKIP") {
@@ -102,6 +104,9 @@ func RepeatAsOrdinaryUser(t *testing.T) {
 		}
 	}
 }
+
+// Repeating reports whether this is RepeatAsOrdinaryUser's run, which may leave out what only root can test.
+func Repeating() bool { return os.Geteuid() == OrdinaryID }
 
 // public reports whether everyone can enter dir.
 func public(dir string) bool {

@@ -2,6 +2,7 @@ package sandboxtest
 
 import (
 	"crypto/rand"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -93,6 +94,24 @@ func testProtection(f *fixture) {
 	}
 }
 
+// testNames mounts paths that would add options if they were taken for more than text. An engine may refuse the worst.
+func testNames(f *fixture) {
+	base := f.spec.Mounts[:1:1]
+	for name, mayRefuse := range map[string]bool{`né, "x",ro=false`: false, "a:rw,target=b": true, "\xff": true} {
+		dir := filepath.Join(f.outside, name)
+		check(f, errors.Join(os.Mkdir(dir, 0o755), os.WriteFile(dir+"/file", []byte("mine "), 0o644)))
+		f.spec.Mounts, f.workspace = append(base, sandbox.Mount{Kind: sandbox.Bind, Source: dir, Target: dir, ReadOnly: true}), dir
+		var err error
+		if f.box, err = f.engine.Open(f.Context(), f.spec); err == nil {
+			f.expect("mine ok", "read", "file")
+			f.expect("EROFS", "write", "file")
+			check(f, f.box.Close())
+		} else if !mayRefuse || !strings.Contains(err.Error(), "rename it") {
+			f.Errorf("%q: %v", name, err)
+		}
+	}
+}
+
 // testLink holds an engine to its offer: it pins a link, or refuses to, and never pins the link's target.
 func testLink(f *fixture) {
 	f.write("file", "content ")
@@ -121,7 +140,7 @@ func testNoPlaceholder(f *fixture) {
 	for _, m := range []sandbox.Mount{
 		{Kind: sandbox.Content, Target: f.path("absent")},
 		{Kind: sandbox.EmptyDir, Target: f.path("link/through")},
-		{Kind: sandbox.Bind, Source: f.path("link/a:b, c"), Target: "/elsewhere"},
+		{Kind: sandbox.Bind, Source: f.path("link/a:b c"), Target: "/elsewhere"},
 	} {
 		f.spec.Mounts = append(base[:len(base):len(base)], m)
 		f.refuses(f.spec)

@@ -39,7 +39,7 @@ func Run(t *testing.T, engine sandbox.Engine, boundary sandbox.Boundary, probe s
 		maps.Copy(tests, map[string]func(*fixture){
 			"Network": testNetwork, "HostSockets": testHostSockets,
 			"Identity": testIdentity, "Filter": testFilter, "SetID": testSetID, "FirstProcess": testFirstProcess,
-			"Image": testImage, "Scratch": testScratch, "Workspace": testWorkspace, "Protection": testProtection, "Link": testLink,
+			"Image": testImage, "Scratch": testScratch, "Workspace": testWorkspace, "Protection": testProtection, "Link": testLink, "Names": testNames,
 			"NoPlaceholder": testNoPlaceholder, "ReplacedByHost": testReplacedByHost, "NewCredential": testNewCredential,
 			"BoxDies": testBoxDies, "Memory": testMemory, "Processes": testProcesses, "CPU": testCPU, "BadSpec": testBadSpec,
 		})
@@ -71,7 +71,7 @@ func newFixture(t *testing.T, s subject, image string) *fixture {
 	if s.boundary == sandbox.NoSandbox {
 		f.search = image + "/bin"
 	}
-	f.workspace = filepath.Join(f.outside, "a:b, c") // characters that break a mount option
+	f.workspace = filepath.Join(f.outside, "a:b c") // it breaks a mount option
 	check(t, os.Mkdir(f.workspace, 0o700))
 	f.spec = sandbox.Spec{
 		RootFS: image,

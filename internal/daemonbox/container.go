@@ -1,0 +1,146 @@
+package daemonbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"cordon/internal/durable"
+	"cordon/internal/initclient"
+)
+
+// container is an initclient.Container that a daemon runs.
+type container struct {
+	daemon  Daemon
+	name    string
+	dir     *os.File // locked
+	asked   bool     // the daemon may hold it
+	running Running
+
+	ended chan struct{}
+	exit  Exit
+	lost  error
+
+	mu         sync.Mutex
+	connection hangUp
+}
+
+// hangUp is a handle on the connection to the guest.
+type hangUp interface {
+	io.Closer
+	// CloseWrite makes the guest take its owner for dead, and end every process.
+	CloseWrite() error
+	CloseRead() error
+}
+
+// closer is a connection whose directions end together.
+type closer struct{ io.Closer }
+
+func (c closer) CloseWrite() error { return c.Close() }
+func (c closer) CloseRead() error  { return c.Close() }
+
+func (c *container) watch() {
+	c.exit, c.lost = c.running.Wait()
+	close(c.ended)
+	if c.lost != nil { // a container outlives its daemon, and nothing could then end or measure it
+		c.hangUp()
+	}
+}
+
+func (c *container) connected(connection hangUp) {
+	c.mu.Lock()
+	c.connection = connection
+	c.mu.Unlock()
+	select {
+	case <-c.ended:
+		c.hangUp()
+	default:
+	}
+}
+
+// hangUp needs no daemon. It gives the guest a while to answer by closing its own end.
+func (c *container) hangUp() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if connection := c.connection; connection != nil {
+		_ = connection.CloseWrite()
+		time.AfterFunc(patience, func() { _ = connection.CloseRead() })
+	}
+}
+
+func (c *container) admit(ctx context.Context, entrance *door) (initclient.Link, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("the container started, but cordon-init did not connect from it; see `cordon doctor`"))
+	defer cancel()
+	go func() {
+		select {
+		case <-c.ended:
+		case <-ctx.Done():
+		}
+		_ = entrance.Close()
+	}()
+	link, connection, err := entrance.admit()
+	if err == nil {
+		c.connected(connection)
+		return link, nil
+	}
+	select {
+	case <-c.ended:
+		return nil, fmt.Errorf("the container ended as it started: %w", cmp.Or(c.Wait(), err))
+	default:
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+}
+
+func (c *container) Kill() {
+	c.hangUp()
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	_ = c.running.Kill(ctx) // it may have ended, and Release reports a daemon that is lost
+}
+
+func (c *container) Wait() error {
+	select {
+	case <-c.ended:
+		return cmp.Or(c.lost, initclient.LastWords(c.exit.Stderr, c.exit.Status))
+	case <-time.After(patience):
+		return errors.New("the engine does not say how the container ended; see whether it still answers")
+	}
+}
+
+func (c *container) OOMKills() int {
+	select {
+	case <-c.ended:
+		if c.exit.OutOfMemory {
+			return 1
+		}
+	default:
+	}
+	return 0
+}
+
+// Release leaves the directory if the container stays, as the sign for a later sweep.
+func (c *container) Release() (err error) {
+	defer c.daemon.Close()
+	defer c.dir.Close()
+	if c.connection != nil {
+		defer c.connection.Close()
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	if c.running != nil {
+		err = c.running.Remove(ctx)
+	} else if c.asked {
+		err = c.daemon.Discard(ctx, c.name)
+	}
+	if err != nil {
+		return fmt.Errorf("the container %s is left for a later step to remove: %w", c.name, err)
+	} else if c.dir != nil {
+		return durable.RemoveAll(c.dir.Name())
+	}
+	return nil
+}

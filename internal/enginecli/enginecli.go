@@ -1,0 +1,54 @@
+// Package enginecli gives the command line the engines that have a daemon. Only cordon-extra links it.
+package enginecli
+
+import (
+	"context"
+	"io"
+
+	"cordon/internal/cli"
+	"cordon/internal/daemonbox"
+	"cordon/internal/dockerapi"
+	"cordon/internal/engineimage"
+	"cordon/runner"
+	"cordon/sandbox"
+	"cordon/sandbox/containerd"
+	"cordon/sandbox/docker"
+)
+
+// Daemons is for cli.Extra.
+func Daemons(app *cli.App) runner.Daemons { return daemons{app} }
+
+type daemons struct{ *cli.App }
+
+func (daemons) Engine(s *runner.Setting) sandbox.Engine {
+	site, execution := daemonbox.Site{Init: cli.GuestInit(), Dir: s.Home.Boxes()}, s.Policy.Execution
+	if engine := (containerd.Engine{Site: site, Socket: execution.Socket}); execution.Engine == engine.Name() {
+		return engine
+	}
+	return docker.Engine{
+		Site: site, SELinuxLabel: execution.SELinuxLabel,
+		Endpoint: dockerapi.Endpoint{Socket: execution.Socket, Context: execution.DockerContext, Workspace: s.Workspace.Root},
+	}
+}
+
+func (d daemons) Image(s *runner.Setting, digest string) (sandbox.Image, error) {
+	store, _, err := s.Images.Find(digest)
+	if err != nil {
+		return nil, err
+	}
+	progress := func(_ string, done, total int64) {
+		d.Meter.Update("loading the image into "+s.Policy.Execution.Engine, done, total)
+	}
+	return metered{engineimage.Stored(store, digest, progress), d.App}, nil
+}
+
+// metered takes the progress line away before the step's own output comes.
+type metered struct {
+	sandbox.Image
+	app *cli.App
+}
+
+func (m metered) Export(ctx context.Context, name string, w io.Writer) error {
+	defer m.app.Meter.Clear()
+	return m.Image.Export(ctx, name, w)
+}

@@ -1,0 +1,119 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"cordon/images"
+	"cordon/policy"
+	"cordon/sandbox"
+	"cordon/sandbox/host"
+	"cordon/sandbox/native"
+	"cordon/sandbox/oci"
+)
+
+// Daemons supplies the engines that have a daemon, whose libraries an ordinary step does not link.
+type Daemons interface {
+	// Engine returns the docker or containerd engine, as the setting's policy says.
+	Engine(s *Setting) sandbox.Engine
+	// Image returns what they load the image with this digest from.
+	Image(s *Setting, digest string) (sandbox.Image, error)
+}
+
+func (s *Setting) onHost() bool { return s.Policy.Execution.Engine == host.Name }
+
+// checkEngine refuses an engine that no host could give this step.
+func checkEngine(p *policy.Policy, step Step) error {
+	switch engine := p.Execution.Engine; engine {
+	case "kube":
+		return fmt.Errorf(`this version of Cordon has no engine %q; choose another in %s`, engine, cmp.Or(p.Setting("execution.engine").Source, "--engine"))
+	case host.Name:
+		return checkHost(p, step)
+	}
+	return nil
+}
+
+// engine returns the engine that policy names, and never another one.
+func (r *Runner) engine(s *Setting) (sandbox.Engine, error) {
+	switch execution := s.Policy.Execution; execution.Engine {
+	case "native":
+		return native.Engine{Init: r.config.Init}, nil
+	case "oci":
+		return oci.Engine{Init: r.config.Init, Runtime: execution.Runtime}, nil
+	case host.Name:
+		return host.Engine{Init: r.config.Init}, nil
+	case "docker", "containerd":
+		if r.config.Daemons == nil {
+			return nil, ErrNotLinked
+		}
+		return r.config.Daemons.Engine(s), nil
+	}
+	return nil, checkEngine(s.Policy, Step{})
+}
+
+// venue is an engine that has made its offer, and the image for its boxes.
+type venue struct {
+	sandbox.Offer
+	engine sandbox.Engine
+	image  *images.Image // nil on the host
+}
+
+func (r *Runner) venue(ctx context.Context, s *Setting) (v venue, err error) {
+	if v.engine, err = r.engine(s); err != nil {
+		return v, err
+	}
+	if v.Offer, err = v.engine.Offer(ctx); err != nil {
+		return v, fmt.Errorf("use the %s engine: %w", v.engine.Name(), err)
+	}
+	return v, nil
+}
+
+func (r *Runner) openSandbox(ctx context.Context, s *Setting, v venue, mounts []sandbox.Mount, guard sandbox.Guard) (_ sandbox.Box, err error) {
+	spec := sandbox.Spec{User: v.User, Mounts: mounts, Limits: s.limits(), Guard: guard}
+	if v.image != nil {
+		spec.RootFS = v.image.RootFS
+		if _, keepsImages := v.engine.(sandbox.Keeper); keepsImages && v.image.Digest != "" {
+			if spec.Image, err = r.config.Daemons.Image(s, v.image.Digest); err != nil {
+				return nil, err
+			}
+		}
+	}
+	box, err := v.engine.Open(ctx, spec)
+	if err != nil {
+		return nil, fmt.Errorf("open the sandbox: %w", err)
+	}
+	if err := checkLimits(s.Policy, box.Enforcement()); err != nil {
+		return nil, errors.Join(refusal{fmt.Errorf("refused: %w", err)}, box.Close())
+	}
+	return box, nil
+}
+
+func checkLimits(p *policy.Policy, by sandbox.Enforcement) error {
+	if p.Execution.RequireCgroups && !by.ByCgroups() {
+		return fmt.Errorf("policy requires cgroups, and this user can have only memory by %s, CPUs by %s and processes by %s; "+
+			"log in through systemd with cgroup v2, or have execution.require_cgroups set to false in %s",
+			by.Memory, by.CPU, by.Pids, p.Setting("execution.require_cgroups").Source)
+	}
+	for key, mechanism := range map[string]sandbox.Mechanism{"execution.memory_mb": by.Memory, "execution.cpus": by.CPU, "execution.pids": by.Pids} {
+		if mechanism == sandbox.Nothing && p.Setting(key).Layer != policy.LayerDefault {
+			return fmt.Errorf("on the host only a cgroup can enforce %s, and this user has none; leave that limit out, or use a container", key)
+		}
+	}
+	return nil
+}
+
+// Abandoned names the containers that dead owners left with the setting's engine. With remove, it also removes them.
+func (r *Runner) Abandoned(ctx context.Context, s *Setting, remove bool) ([]string, error) {
+	engine, err := r.engine(s)
+	keeper, keeps := engine.(sandbox.Keeper)
+	if !keeps {
+		return nil, err
+	}
+	names, err := keeper.Abandoned(ctx)
+	if err == nil && remove {
+		err = keeper.Sweep(ctx)
+	}
+	return names, err
+}

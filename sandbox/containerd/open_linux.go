@@ -1,0 +1,69 @@
+package containerd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"cordon/internal/containerdapi"
+	"cordon/internal/daemonbox"
+	"cordon/sandbox"
+	"cordon/sandbox/packed"
+)
+
+// Offer fails unless the daemon answers.
+func (e Engine) Offer(ctx context.Context) (sandbox.Offer, error) {
+	d, err := e.connect(ctx)
+	if err != nil {
+		return sandbox.Offer{}, err
+	}
+	defer d.Close()
+	return daemonbox.Offer(d.Socket)
+}
+
+func (e Engine) connect(ctx context.Context) (*daemon, error) {
+	client, err := containerdapi.Connect(ctx, e.Socket)
+	return &daemon{Client: client}, err
+}
+
+// Open imports the image unless the daemon holds it, and starts a container.
+func (e Engine) Open(ctx context.Context, spec sandbox.Spec) (sandbox.Box, error) {
+	d, err := e.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if spec.Image == nil {
+		spec.Image = packed.Dir(spec.RootFS)
+	}
+	offer, err := daemonbox.Offer(d.Socket)
+	if err = cmp.Or(err, spec.Validate(offer)); err == nil {
+		d.snapshot, err = d.Hold(ctx, spec.Image)
+	}
+	if err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return e.Site.Open(ctx, d, daemonbox.Request{Spec: spec})
+}
+
+// Abandoned names the containers of this Cordon home whose owners have died.
+func (e Engine) Abandoned(ctx context.Context) ([]string, error) {
+	d, err := e.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer d.Close()
+	return e.Site.Abandoned(ctx, d)
+}
+
+// Littered reports whether there may be any.
+func (e Engine) Littered() bool { return e.Site.Littered() }
+
+// Sweep removes them.
+func (e Engine) Sweep(ctx context.Context) error {
+	d, err := e.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	return e.Site.Sweep(ctx, d)
+}

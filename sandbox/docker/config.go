@@ -1,0 +1,73 @@
+package docker
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/docker/docker/api/types"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
+	specs "github.com/opencontainers/runtime-spec/specs-go"
+
+	"cordon/internal/daemonbox"
+)
+
+// config says in Docker's terms what the runtime spec says. It names every setting that an image or a daemon has a default for.
+func (d *daemon) config(ctx context.Context, plan daemonbox.Plan) (*container.Config, *container.HostConfig, error) {
+	process, resources := plan.Runtime.Process, plan.Runtime.Linux.Resources
+	host := &container.HostConfig{
+		NetworkMode: "none", IpcMode: "private", CgroupnsMode: "private", UsernsMode: "host",
+		ReadonlyRootfs: true, CapDrop: []string{"ALL"}, SecurityOpt: []string{"no-new-privileges"},
+		Init: new(false), LogConfig: container.LogConfig{Type: "none"}, Tmpfs: map[string]string{},
+		Resources: container.Resources{Memory: *resources.Memory.Limit, MemorySwap: *resources.Memory.Swap, PidsLimit: resources.Pids.Limit},
+	}
+	if cpu := resources.CPU; cpu != nil {
+		host.CPUPeriod, host.CPUQuota = int64(*cpu.Period), *cpu.Quota
+	}
+	if d.label != "" {
+		host.SecurityOpt = append(host.SecurityOpt, "label="+d.label)
+	}
+	for _, m := range plan.Runtime.Mounts {
+		if !addMount(host, m) && !d.isDocker(ctx) {
+			return nil, nil, fmt.Errorf("this daemon cannot be told to mount %s, whose path has a colon together with one of %q; rename it, or use another engine", m.Destination, breaksMount)
+		}
+	}
+	return &container.Config{
+		Image: d.image, Entrypoint: process.Args[:1], Cmd: process.Args[1:], Env: process.Env, WorkingDir: process.Cwd,
+		User: fmt.Sprint(process.User.UID, ":", process.User.GID), Hostname: plan.Runtime.Hostname, Labels: plan.Labels,
+		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
+		AttachStdin: d.stdio, OpenStdin: d.stdio, StdinOnce: d.stdio, AttachStdout: true, AttachStderr: true,
+	}, host, nil
+}
+
+// Podman joins the fields of a mount into a line, and splits that again. A name could so add an option of its own.
+const (
+	breaksMount = ",\"=\r\n"
+	breaksBind  = ":"
+)
+
+// addMount leaves /proc and /dev to the daemon. It reports false if Podman would misread the mount.
+func addMount(host *container.HostConfig, m specs.Mount) bool {
+	paths, readOnly := m.Source+m.Destination, slices.Contains(m.Options, "ro")
+	switch {
+	case m.Type == "tmpfs" && m.Destination != "/dev":
+		host.Tmpfs[m.Destination] = strings.Join(m.Options, ",")
+		return !strings.ContainsAny(paths, breaksBind)
+	case m.Type != "bind":
+	case strings.ContainsAny(paths, breaksMount) && !strings.ContainsAny(paths, breaksBind):
+		host.Binds = append(host.Binds, m.Source+":"+m.Destination+map[bool]string{true: ":ro", false: ":rw"}[readOnly])
+	default: // this form does not make a missing source
+		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Destination, ReadOnly: readOnly})
+		return !strings.ContainsAny(paths, breaksMount)
+	}
+	return true
+}
+
+// isDocker is false in doubt.
+func (d *daemon) isDocker(ctx context.Context) bool {
+	version, err := d.ServerVersion(ctx)
+	return err == nil && slices.ContainsFunc(version.Components, func(c types.ComponentVersion) bool { return c.Name == "Engine" })
+}

@@ -1,0 +1,121 @@
+// Package docker is the engine for a local Docker daemon, or for Podman's compatible socket.
+//
+// The daemon is trusted: whoever can use its socket can enter a box, and usually become root.
+package docker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+
+	"cordon/internal/daemonbox"
+	"cordon/internal/dockerapi"
+	"cordon/sandbox"
+	"cordon/sandbox/packed"
+)
+
+// Engine opens boxes as containers of the daemon at Endpoint.
+type Engine struct {
+	Site     daemonbox.Site
+	Endpoint dockerapi.Endpoint
+	// SELinuxLabel is the value of Docker's label option, or "" for the daemon's own label.
+	SELinuxLabel string
+	// Virtual means that the daemon runs under another kernel. Outside Linux that goes without saying.
+	Virtual bool
+}
+
+// Name returns "docker".
+func (Engine) Name() string { return "docker" }
+
+// Offer fails unless the daemon answers.
+func (e Engine) Offer(ctx context.Context) (sandbox.Offer, error) {
+	d, err := e.connect(ctx)
+	if err != nil {
+		return sandbox.Offer{}, err
+	}
+	defer d.Close()
+	return daemonbox.Offer(d.Socket)
+}
+
+func (e Engine) connect(ctx context.Context) (*daemon, error) {
+	client, err := dockerapi.Connect(ctx, e.Endpoint)
+	return &daemon{Client: client, label: e.SELinuxLabel, stdio: e.Virtual || runtime.GOOS != "linux"}, err
+}
+
+// Open loads the image unless the daemon holds it, and starts a container.
+func (e Engine) Open(ctx context.Context, spec sandbox.Spec) (sandbox.Box, error) {
+	d, err := e.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	request, err := d.prepare(ctx, spec)
+	if err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	box, err := e.Site.Open(ctx, d, request)
+	if err != nil {
+		return nil, e.explain(ctx, err)
+	}
+	return box, nil
+}
+
+func (d *daemon) prepare(ctx context.Context, spec sandbox.Spec) (request daemonbox.Request, err error) {
+	offer, err := daemonbox.Offer(d.Socket)
+	if err = cmp.Or(err, spec.Validate(offer)); err != nil {
+		return request, err
+	}
+	if spec.Image == nil {
+		spec.Image = packed.Dir(spec.RootFS)
+	}
+	facts, err := spec.Image.Describe()
+	if err == nil {
+		d.image, err = d.Hold(ctx, spec.Image)
+	}
+	// The daemon would put the host's name servers and domains there.
+	spec.Mounts = slices.Concat([]sandbox.Mount{{Kind: sandbox.Content, Target: "/etc/resolv.conf", ReadOnly: true}}, spec.Mounts)
+	return daemonbox.Request{Spec: spec, Volumes: facts.Volumes, Stdio: d.stdio}, err
+}
+
+// explain names SELinux if it may be why a box was denied something.
+func (e Engine) explain(ctx context.Context, cause error) error {
+	if e.SELinuxLabel == "disable" || !strings.Contains(strings.ToLower(cause.Error()), "permission denied") {
+		return cause
+	}
+	d, err := e.connect(ctx)
+	if err != nil {
+		return cause
+	}
+	defer d.Close()
+	if info, err := d.Info(ctx); err != nil || !slices.Contains(info.SecurityOptions, "name=selinux") {
+		return cause
+	}
+	return fmt.Errorf("%w; the engine labels containers for SELinux, which keeps them from your files, and Cordon relabels none; "+
+		`set execution.selinux_label to "type:NAME" for a type that may use them, or to "disable"`, cause)
+}
+
+// Abandoned names the containers of this Cordon home whose owners have died.
+func (e Engine) Abandoned(ctx context.Context) ([]string, error) {
+	d, err := e.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer d.Close()
+	return e.Site.Abandoned(ctx, d)
+}
+
+// Littered reports whether there may be any.
+func (e Engine) Littered() bool { return e.Site.Littered() }
+
+// Sweep removes them.
+func (e Engine) Sweep(ctx context.Context) error {
+	d, err := e.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	return e.Site.Sweep(ctx, d)
+}
