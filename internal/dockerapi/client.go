@@ -24,7 +24,7 @@ type Client struct {
 
 // Connect finds the engine and agrees on an API version with it. It connects to nothing but a local Unix socket.
 func Connect(ctx context.Context, endpoint Endpoint) (*Client, error) {
-	socket, source, err := endpoint.locate()
+	socket, source, err := endpoint.Locate()
 	if err != nil {
 		return nil, err
 	}

@@ -26,8 +26,8 @@ type Endpoint struct {
 // address is an engine's address as it was written, and where.
 type address struct{ host, source string }
 
-// locate finds the socket without connecting to anything.
-func (e Endpoint) locate() (socket, source string, err error) {
+// Locate finds the socket, and says what chose it, without connecting to anything.
+func (e Endpoint) Locate() (socket, source string, err error) {
 	a, err := e.address()
 	if err != nil {
 		return "", "", err

@@ -35,7 +35,7 @@ func TestPrecedence(t *testing.T) {
 	t.Setenv("DOCKER_CONTEXT", "variable")
 	expect := func(e Endpoint, want string) {
 		t.Helper()
-		if got, _, err := e.locate(); got != want {
+		if got, _, err := e.Locate(); got != want {
 			t.Errorf("got %q (%v), want %s", got, err, want)
 		}
 	}
@@ -90,13 +90,13 @@ func TestRemoteEnginesAreRefusedWithoutAConnection(t *testing.T) {
 
 func TestBadConfiguration(t *testing.T) {
 	dir := configure(t, "gone", nil)
-	_, _, err := Endpoint{}.locate()
+	_, _, err := Endpoint{}.Locate()
 	fixture.Fails(t, err, `"gone"`, "does not exist")
 	fixture.Must(t, os.WriteFile(dir+"/config.json", []byte("{"), 0o600))
-	_, _, err = Endpoint{}.locate()
+	_, _, err = Endpoint{}.Locate()
 	fixture.Fails(t, err, dir+"/config.json", "repair it")
 	t.Setenv("DOCKER_CONFIG", "relative")
-	_, _, err = Endpoint{}.locate()
+	_, _, err = Endpoint{}.Locate()
 	fixture.Fails(t, err, "absolute path")
 }
 
@@ -104,15 +104,15 @@ func TestTheWorkspaceCannotChooseTheEngine(t *testing.T) {
 	workspace, outside := testenv.TempDir(t), configure(t, "inner", nil)
 	fixture.Must(t, errors.Join(os.Symlink(outside, workspace+"/out"), os.Symlink(workspace, outside+"/in"), os.Symlink(workspace, outside+"/contexts")))
 	for _, dir := range []string{workspace, workspace + "/out", outside + "/in"} {
-		_, _, err := Endpoint{Socket: dir + "/api.sock", Workspace: workspace}.locate()
+		_, _, err := Endpoint{Socket: dir + "/api.sock", Workspace: workspace}.Locate()
 		fixture.Fails(t, err, "through the workspace")
 	}
 	for _, dir := range []string{workspace, workspace + "/out", outside + "/in", outside} {
 		t.Setenv("DOCKER_CONFIG", dir)
-		_, _, err := Endpoint{Workspace: workspace}.locate()
+		_, _, err := Endpoint{Workspace: workspace}.Locate()
 		fixture.Fails(t, err, "through the workspace")
 	}
-	_, _, err := Endpoint{Socket: outside + "/api.sock", Workspace: workspace}.locate()
+	_, _, err := Endpoint{Socket: outside + "/api.sock", Workspace: workspace}.Locate()
 	fixture.Must(t, err)
 }
 
@@ -122,7 +122,7 @@ func TestARootlessSocketIsOnlyMentioned(t *testing.T) {
 	listener, err := net.Listen("unix", dir+"/docker.sock")
 	fixture.Must(t, err)
 	defer listener.Close()
-	if chosen, _, _ := (Endpoint{}).locate(); chosen != defaultSocket || otherSocket() != dir+"/docker.sock" {
+	if chosen, _, _ := (Endpoint{}).Locate(); chosen != defaultSocket || otherSocket() != dir+"/docker.sock" {
 		t.Errorf("chose %q and would mention %q", chosen, otherSocket())
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"time"
 
@@ -30,11 +29,11 @@ func CheckOutside(workspace, path string) error {
 	if workspace == "" {
 		return nil
 	}
-	resolved, links, err := linkpath.Resolve(path)
+	inside, err := linkpath.Enters(workspace, path)
 	if err != nil {
 		return fmt.Errorf("%w; check the path and the permissions of its directories", err)
 	}
-	if slices.ContainsFunc(append(links, resolved), func(p string) bool { return linkpath.Within(workspace, p) }) {
+	if inside != "" {
 		return fmt.Errorf("%s is reached through the workspace, where a step could replace it; keep it outside %s", path, workspace)
 	}
 	return nil
@@ -43,12 +42,7 @@ func CheckOutside(workspace, path string) error {
 // Diagnose gives the cause and the fix after a call on the socket failed with failure.
 // It dials again, because the client libraries drop the system's error.
 func Diagnose(path string, failure error) error {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	conn, err := Dial(ctx, path)
-	if err == nil {
-		_ = conn.Close()
-	}
+	err := probe(path)
 	info, statErr := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -58,7 +52,7 @@ func Diagnose(path string, failure error) error {
 			fs.ErrPermission, os.Geteuid(), filepath.Dir(path))
 	case statErr == nil && info.Mode().Type() != fs.ModeSocket:
 		return errors.New("it is not a socket; set execution.socket to the engine's socket")
-	case errors.Is(err, syscall.ECONNREFUSED):
+	case errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, syscall.ECONNRESET):
 		return errors.New("nothing listens on the socket, so the engine has stopped or died; start it again")
 	case err != nil:
 		return fmt.Errorf("%w; check the socket's path, and that the engine is running", err)
@@ -66,4 +60,20 @@ func Diagnose(path string, failure error) error {
 		return fmt.Errorf("the engine gave no answer in %v; restart it, or try again when it is less busy", Patience)
 	}
 	return fmt.Errorf("%w; check that the socket is this engine's, and look in the engine's log", failure)
+}
+
+// probe lingers, because a dying engine still takes connections for a moment, and then resets them.
+func probe(path string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	conn, err := Dial(ctx, path)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	_ = conn.SetReadDeadline(time.Now().Add(time.Second))
+	if _, err := conn.Read(make([]byte, 1)); errors.Is(err, syscall.ECONNRESET) {
+		return err
+	}
+	return nil
 }

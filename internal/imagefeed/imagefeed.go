@@ -1,4 +1,4 @@
-// Package imagefeed streams an image to an engine that keeps a store of its own.
+// Package imagefeed streams an image, or the files to build one from, to an engine.
 package imagefeed
 
 import (
@@ -15,14 +15,19 @@ func Name(facts sandbox.ImageFacts) string {
 	return "localhost/cordon:" + strings.TrimPrefix(facts.Manifest, "sha256:")
 }
 
-// Stream gives load the image's archive. A failure of the image comes before load's, which it causes.
+// Stream gives load the image's archive.
 func Stream(ctx context.Context, image sandbox.Image, name string, load func(archive io.Reader) error) error {
+	return Pipe(func(w io.Writer) error { return image.Export(ctx, name, w) }, load)
+}
+
+// Pipe gives load what write writes, and waits for both. A failure of write comes before load's, which it causes.
+func Pipe(write func(io.Writer) error, load func(archive io.Reader) error) error {
 	r, w := io.Pipe()
-	exported := make(chan error, 1)
+	written := make(chan error, 1)
 	go func() {
-		err := image.Export(ctx, name, w)
+		err := write(w)
 		w.CloseWithError(err)
-		exported <- err
+		written <- err
 	}()
 	// Only this function may close the pipe, or an HTTP client would.
 	loadErr := load(struct{ io.Reader }{r})
@@ -31,7 +36,7 @@ func Stream(ctx context.Context, image sandbox.Image, name string, load func(arc
 		_, _ = io.Copy(io.Discard, r)
 	}
 	_ = r.Close()
-	if err := <-exported; err != nil && !errors.Is(err, io.ErrClosedPipe) {
+	if err := <-written; err != nil && !errors.Is(err, io.ErrClosedPipe) {
 		return err
 	}
 	return loadErr

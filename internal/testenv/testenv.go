@@ -74,7 +74,7 @@ func RepeatAsOrdinaryUser(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	script := `cp -R "$1" bin && cp "$2" test && { [ ! -d "$3" ] || cp -R "$3" .; } && chown -R "$4:$4" .`
+	script := `cp -R "$1" bin && cp "$2" test && { [ ! -d "$3" ] || cp -RL "$3" .; } && chown -R "$4:$4" .`
 	data, _ := filepath.Abs("testdata")
 	prepare := exec.Command("sh", "-c", script, "sh", Bin(), self, data, strconv.Itoa(ordinaryID))
 	prepare.Dir = dir

@@ -61,7 +61,8 @@ func assemble(layer []byte) *blobs {
 	b := &blobs{layer: newBlob("layer.v1.tar", layer)}
 	b.config = newBlob("config.v1+json", encode(object{
 		"os": "linux", "architecture": runtime.GOARCH, "config": object{},
-		"rootfs": object{"type": "layers", "diff_ids": []string{b.layer.Digest}},
+		"rootfs":  object{"type": "layers", "diff_ids": []string{b.layer.Digest}},
+		"history": []object{{"created_by": "cordon"}}, // Podman builds on no layer that has none
 	}))
 	b.manifest = newBlob("manifest.v1+json", encode(object{
 		"schemaVersion": 2, "mediaType": "application/vnd.oci.image.manifest.v1+json", "config": b.config, "layers": []blob{b.layer},

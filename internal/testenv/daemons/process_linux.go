@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -114,7 +115,7 @@ func (p *process) stop() error {
 	return nil
 }
 
-// relatives lists the live processes in p's network namespace.
+// relatives lists the live processes in p's network namespace, and their descendants in others.
 func (p *process) relatives() (pids []int) {
 	own, err := p.network.Stat()
 	if err != nil {
@@ -125,6 +126,17 @@ func (p *process) relatives() (pids []int) {
 		if other, err := os.Stat(name); err == nil && os.SameFile(own, other) {
 			pid, _ := strconv.Atoi(strings.Split(name, "/")[2])
 			pids = append(pids, pid)
+		}
+	}
+	for i := 0; i < len(pids); i++ {
+		lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pids[i]))
+		for _, list := range lists {
+			children, _ := os.ReadFile(list)
+			for child := range strings.FieldsSeq(string(children)) {
+				if pid, _ := strconv.Atoi(child); !slices.Contains(pids, pid) {
+					pids = append(pids, pid)
+				}
+			}
 		}
 	}
 	return pids
