@@ -27,7 +27,7 @@ func Extra() *cli.Extra {
 		Deps:    depscli.Complete,
 		Image: func(app *cli.App, parent *cobra.Command) {
 			c := commands{app}
-			parent.AddCommand(c.snapshot(), c.importArchive(), c.pull(), c.export(), c.use(), c.list(), c.inspect(), c.verify(), c.remove(), c.collect())
+			parent.AddCommand(c.snapshot(), c.importArchive(), c.pull(), c.build(), c.export(), c.use(), c.list(), c.inspect(), c.verify(), c.remove(), c.collect())
 		},
 	}
 }
