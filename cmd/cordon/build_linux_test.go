@@ -179,6 +179,9 @@ COPY absent /
 		t.Errorf("temporary images remain: %v, %v", left, err)
 	}
 
+	if !stopsCommands {
+		return // a killed Podman leaves a build's cgroups behind
+	}
 	r = begin()
 	daemon.Kill()
 	finish()

@@ -76,6 +76,14 @@ func TestHold(t *testing.T) {
 			t.Errorf("%d loads", image.Exports.Load())
 		}
 	})
+	t.Run("a registry's format", func(t *testing.T) {
+		image := &fixture.Watched{Image: fixture.Pulled(t)}
+		for range 2 {
+			if _, err := c.Hold(t.Context(), image); err != nil || image.Exports.Load() != 1 {
+				t.Fatalf("%v after %d loads", err, image.Exports.Load())
+			}
+		}
+	})
 	t.Run("a moved name and a removed snapshot are repaired", func(t *testing.T) {
 		image := fixture.Text(t, "pinned")
 		facts := fixture.Facts(t, image)

@@ -68,6 +68,14 @@ func testEngine(t *testing.T, daemon *daemons.Daemon) {
 		_, err := c.Hold(t.Context(), packed.Dir(t.TempDir()))
 		fixture.Must(t, err)
 	})
+	t.Run("a registry's format", func(t *testing.T) {
+		image := &fixture.Watched{Image: fixture.Pulled(t)}
+		for range 2 {
+			if _, err := c.Hold(t.Context(), image); err != nil || image.Exports.Load() != 1 {
+				t.Fatalf("%v after %d loads", err, image.Exports.Load())
+			}
+		}
+	})
 	t.Run("a moved tag is not used", func(t *testing.T) {
 		image := fixture.Text(t, "pinned")
 		expect(t, image, "pinned")

@@ -12,7 +12,7 @@ import (
 // StartContainerd starts containerd, which takes root. The caller stops it.
 func StartContainerd() (*Daemon, error) {
 	return start("containerd", true, []string{"containerd", "ctr", "runc"}, func(d *Daemon) (err error) {
-		d.empty = d.emptyContainerd
+		d.empty = func() error { return d.emptyContainerd(d.Socket) }
 		d.args, err = d.containerd(d.Socket)
 		return err
 	})
@@ -29,10 +29,10 @@ address = "`+socket+`"
 `)
 }
 
-func (d *Daemon) emptyContainerd() error {
-	namespaces, err := d.list("ctr", "--address", d.Socket, "namespaces", "list", "--quiet")
+func (d *Daemon) emptyContainerd(socket string) error {
+	namespaces, err := d.list("ctr", "--address", socket, "namespaces", "list", "--quiet")
 	for _, namespace := range namespaces {
-		ctr := []string{"ctr", "--address", d.Socket, "--namespace", namespace}
+		ctr := []string{"ctr", "--address", socket, "--namespace", namespace}
 		err = errors.Join(err, d.removeAll(ctr, "tasks list --quiet", "tasks delete --force"))
 	}
 	return err
@@ -51,7 +51,8 @@ func StartDocker() (*Daemon, error) {
 			"--data-root", d.path("data"), "--exec-root", d.path("exec"), "--pidfile", d.path("pid"),
 			"--iptables=false", "--ip-forward=false", "--bridge=none"}
 		d.empty = func() error {
-			return d.removeAll([]string{"docker", "--host", "unix://" + d.Socket}, "ps --all --quiet", "rm --force")
+			err := d.removeAll([]string{"docker", "--host", "unix://" + d.Socket}, "ps --all --quiet", "rm --force")
+			return errors.Join(err, d.emptyContainerd(socket)) // a killed dockerd forgets a container that was starting
 		}
 		return errors.Join(err, d.write("daemon.json", `{"deprecated-key-path": "DIR/key.json"}`))
 	})
