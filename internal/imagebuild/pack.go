@@ -89,7 +89,7 @@ func (p *packer) directory(dir *os.Root, prefix string) error {
 // entry archives one name in dir. It returns a directory that must be entered.
 func (p *packer) entry(dir *os.Root, name string, isDir bool) (*os.Root, error) {
 	ignored, err := p.ignore.MatchesOrParentMatches(name)
-	if err != nil || ignored && !(isDir && p.mayBeExcepted(name)) {
+	if err != nil || ignored && (!isDir || !p.mayBeExcepted(name)) {
 		return nil, err
 	}
 	base := path.Base(name)
