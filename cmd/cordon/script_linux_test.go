@@ -43,6 +43,10 @@ func environment(t testing.TB, dir string) []string {
 	return []string{"PATH=" + strings.Join(path, ":"), "HOME=" + dir + "/user", "CORDON_HOME=" + dir + "/home", "GIT_CONFIG_NOSYSTEM=1", "LANG=C.UTF-8"}
 }
 
+func configure(t testing.TB, dir, config string) {
+	must(t, errors.Join(os.MkdirAll(dir+"/home", 0o700), os.WriteFile(dir+"/home/config.toml", []byte(config), 0o600)))
+}
+
 func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -52,9 +56,17 @@ func must(t testing.TB, err error) {
 
 func TestScripts(t *testing.T) {
 	testenv.NeedNamespaces(t)
+	runScripts(t, testscript.Params{Dir: "testdata"}, "")
+}
+
+// runScripts gives each script a user of its own, with this configuration.
+func runScripts(t *testing.T, scripts testscript.Params, config string) {
 	testscript.Run(t, testscript.Params{
-		Dir: "testdata",
+		Dir: scripts.Dir, Files: scripts.Files,
 		Setup: func(env *testscript.Env) error {
+			if config != "" {
+				configure(t, env.WorkDir, config)
+			}
 			env.Vars = append(env.Vars, environment(t, env.WorkDir)...)
 			env.Cd = filepath.Join(env.WorkDir, "p")
 			return nil

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"cordon/internal/linkpath"
 	"cordon/internal/wire"
@@ -35,7 +36,8 @@ type placed struct {
 func covers(spec sandbox.Spec, volumes []string) (mounts []sandbox.Mount) {
 	for _, volume := range slices.Sorted(slices.Values(volumes)) {
 		volume = path.Join("/", volume)
-		holdsMount := slices.ContainsFunc(spec.Mounts, func(m sandbox.Mount) bool { return linkpath.Within(volume, m.Target) })
+		holdsMount := slices.ContainsFunc(spec.Mounts, func(m sandbox.Mount) bool { return linkpath.Within(volume, m.Target) }) ||
+			slices.ContainsFunc(volumes, func(other string) bool { return strings.HasPrefix(path.Join("/", other), volume+"/") })
 		if id, err := identify(spec.RootFS + volume); err == nil && id.isDir && !holdsMount {
 			mounts = append(mounts, sandbox.Mount{Kind: sandbox.Bind, Source: spec.RootFS + volume, Target: volume, ReadOnly: true})
 		} else if volume != "/" {

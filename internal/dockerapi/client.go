@@ -4,12 +4,16 @@
 package dockerapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"net"
+	"net/http"
+
+	"github.com/docker/docker/api/types"
 
 	"github.com/docker/docker/client"
 
@@ -20,6 +24,7 @@ import (
 type Client struct {
 	*client.Client
 	Socket string
+	Podman bool // it accepts other mount options than Docker
 }
 
 // Connect finds the engine and agrees on an API version with it. It connects to nothing but a local Unix socket.
@@ -31,8 +36,9 @@ func Connect(ctx context.Context, endpoint Endpoint) (*Client, error) {
 	api, err := client.NewClientWithOpts(client.WithHost("unix://"+socket), client.WithAPIVersionNegotiation(),
 		client.WithDialContext(func(ctx context.Context, _, _ string) (net.Conn, error) { return enginesocket.Dial(ctx, socket) }))
 	if err == nil {
-		if err = greet(ctx, api, socket); err == nil {
-			return &Client{api, socket}, nil
+		c := &Client{Client: api, Socket: socket}
+		if err = c.greet(ctx); err == nil {
+			return c, nil
 		}
 		_ = api.Close()
 	}
@@ -44,20 +50,26 @@ func Connect(ctx context.Context, endpoint Endpoint) (*Client, error) {
 	return nil, fmt.Errorf("connect to Docker at %s, from %s: %w", socket, source, err)
 }
 
-func greet(ctx context.Context, api *client.Client, socket string) error {
+// greet pings without the library, which drops the one header that names Podman. Asking for its version takes long.
+func (c *Client) greet(ctx context.Context) error {
 	bounded, cancel := context.WithTimeout(ctx, enginesocket.Patience)
 	defer cancel()
-	ping, err := api.Ping(bounded)
-	switch {
-	case err == nil && ping.APIVersion == "":
-		return errors.New("what answers there is not Docker or Podman; set execution.socket to the engine's socket")
-	case err == nil:
-		api.NegotiateAPIVersionPing(ping)
-		return nil
-	case ctx.Err() != nil:
-		return ctx.Err()
+	request, err := http.NewRequestWithContext(bounded, http.MethodGet, "http://"+client.DummyHost+"/_ping", nil)
+	if err != nil {
+		return err
 	}
-	return enginesocket.Diagnose(socket, err)
+	reply, err := c.HTTPClient().Do(request)
+	if err != nil {
+		return cmp.Or(ctx.Err(), enginesocket.Diagnose(c.Socket, err))
+	}
+	defer reply.Body.Close()
+	version := reply.Header.Get("Api-Version")
+	if version == "" {
+		return errors.New("what answers there is not Docker or Podman; set execution.socket to the engine's socket")
+	}
+	c.Podman = reply.Header.Get("Libpod-Api-Version") != ""
+	c.NegotiateAPIVersionPing(types.Ping{APIVersion: version})
+	return nil
 }
 
 // Explain gives the cause and the fix if err says that the connection was lost. It returns any other error as it is.

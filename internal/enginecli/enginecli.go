@@ -22,7 +22,7 @@ type daemons struct{ *cli.App }
 
 func (daemons) Engine(s *runner.Setting) sandbox.Engine {
 	site, execution := daemonbox.Site{Init: cli.GuestInit(), Dir: s.Home.Boxes()}, s.Policy.Execution
-	if engine := (containerd.Engine{Site: site, Socket: execution.Socket}); execution.Engine == engine.Name() {
+	if engine := (containerd.Engine{Site: site, Socket: execution.Socket, Workspace: s.Workspace.Root}); execution.Engine == engine.Name() {
 		return engine
 	}
 	return docker.Engine{

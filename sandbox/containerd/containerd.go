@@ -9,6 +9,8 @@ import "cordon/internal/daemonbox"
 type Engine struct {
 	Site   daemonbox.Site
 	Socket string // "" for containerd's usual one
+	// Workspace is canonical. A socket in it is refused, since a step could put its own there.
+	Workspace string
 }
 
 // Name returns "containerd".

@@ -7,6 +7,7 @@ import (
 
 	"cordon/internal/containerdapi"
 	"cordon/internal/daemonbox"
+	"cordon/internal/enginesocket"
 	"cordon/sandbox"
 	"cordon/sandbox/packed"
 )
@@ -22,6 +23,9 @@ func (e Engine) Offer(ctx context.Context) (sandbox.Offer, error) {
 }
 
 func (e Engine) connect(ctx context.Context) (*daemon, error) {
+	if err := enginesocket.CheckOutside(e.Workspace, cmp.Or(e.Socket, containerdapi.DefaultSocket)); err != nil {
+		return nil, err
+	}
 	client, err := containerdapi.Connect(ctx, e.Socket)
 	return &daemon{Client: client}, err
 }

@@ -1,12 +1,9 @@
 package docker
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/docker/docker/api/types"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
@@ -16,7 +13,7 @@ import (
 )
 
 // config says in Docker's terms what the runtime spec says. It names every setting that an image or a daemon has a default for.
-func (d *daemon) config(ctx context.Context, plan daemonbox.Plan) (*container.Config, *container.HostConfig, error) {
+func (d *daemon) config(plan daemonbox.Plan) (*container.Config, *container.HostConfig, error) {
 	process, resources := plan.Runtime.Process, plan.Runtime.Linux.Resources
 	host := &container.HostConfig{
 		NetworkMode: "none", IpcMode: "private", CgroupnsMode: "private", UsernsMode: "host",
@@ -31,8 +28,11 @@ func (d *daemon) config(ctx context.Context, plan daemonbox.Plan) (*container.Co
 		host.SecurityOpt = append(host.SecurityOpt, "label="+d.label)
 	}
 	for _, m := range plan.Runtime.Mounts {
-		if !addMount(host, m) && !d.isDocker(ctx) {
-			return nil, nil, fmt.Errorf("this daemon cannot be told to mount %s, whose path has a colon together with one of %q; rename it, or use another engine", m.Destination, breaksMount)
+		if d.Podman && m.Type == "tmpfs" {
+			m.Options = podmanOptions(m.Options)
+		}
+		if !addMount(host, m) && d.Podman {
+			return nil, nil, fmt.Errorf("the path %s is one that Podman would misread: it has a colon together with one of %q; rename it, or use another engine", m.Destination, breaksMount)
 		}
 	}
 	return &container.Config{
@@ -66,8 +66,10 @@ func addMount(host *container.HostConfig, m specs.Mount) bool {
 	return true
 }
 
-// isDocker is false in doubt.
-func (d *daemon) isDocker(ctx context.Context) bool {
-	version, err := d.ServerVersion(ctx)
-	return err == nil && slices.ContainsFunc(version.Components, func(c types.ComponentVersion) bool { return c.Name == "Engine" })
+// podmanOptions gives scratch space to its user in Podman's way, and leaves out what Podman refuses.
+func podmanOptions(options []string) []string {
+	return append(slices.DeleteFunc(slices.Clone(options), func(option string) bool {
+		key, _, _ := strings.Cut(option, "=")
+		return key == "uid" || key == "gid" || key == "nr_inodes"
+	}), "U", "notmpcopyup")
 }

@@ -28,7 +28,7 @@ type daemon struct {
 }
 
 func (d *daemon) Start(ctx context.Context, plan daemonbox.Plan) (daemonbox.Running, error) {
-	config, host, err := d.config(ctx, plan)
+	config, host, err := d.config(plan)
 	if err != nil {
 		return nil, err
 	}

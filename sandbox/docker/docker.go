@@ -77,6 +77,9 @@ func (d *daemon) prepare(ctx context.Context, spec sandbox.Spec) (request daemon
 	}
 	// The daemon would put the host's name servers and domains there.
 	spec.Mounts = slices.Concat([]sandbox.Mount{{Kind: sandbox.Content, Target: "/etc/resolv.conf", ReadOnly: true}}, spec.Mounts)
+	if d.Podman { // it would add writable memory there, and the host's subscription keys
+		facts.Volumes = slices.Concat(facts.Volumes, []string{"/run", "/run/secrets", "/tmp", "/var/tmp"})
+	}
 	return daemonbox.Request{Spec: spec, Volumes: facts.Volumes, Stdio: d.stdio}, err
 }
 

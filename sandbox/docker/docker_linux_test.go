@@ -36,7 +36,7 @@ func conform(t *testing.T, e Engine) {
 func TestConformance(t *testing.T) {
 	t.Run("docker", func(t *testing.T) { conform(t, engine(t, daemons.Borrow(t, lent, daemons.Docker))) })
 	t.Run("podman", func(t *testing.T) { conform(t, engine(t, daemons.Podman(t).Socket)) })
-	if os.Getenv(lent) == "" { // once is enough
+	if !testenv.Repeating() { // once is enough
 		t.Run("virtual", func(t *testing.T) {
 			e := engine(t, daemons.Docker(t).Socket)
 			e.Virtual = true
