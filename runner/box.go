@@ -141,7 +141,7 @@ func (b *Box) ownMounts(layout *gitrepo.Layout) ([]sandbox.Mount, error) {
 	if err != nil {
 		return nil, err
 	}
-	mounts := slices.Concat(baseMounts(b.image.RootFS, b.User, b.limits().MemoryBytes, layout),
+	mounts := slices.Concat(baseMounts(b.image.RootFS, b.Offer, b.limits().MemoryBytes, layout),
 		[]sandbox.Mount{{Kind: sandbox.Bind, Source: build, Target: cacheDir}}, b.supply.Mounts)
 
 	for _, dir := range slices.Sorted(slices.Values(b.Policy.Execution.ReadOnlyMounts)) {

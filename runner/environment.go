@@ -128,7 +128,11 @@ func (b *Box) imageHas(program string) bool {
 }
 
 // baseMounts is a step's scratch space, account and host names.
-func baseMounts(rootFS string, user sandbox.User, memory int64, git *gitrepo.Layout) []sandbox.Mount {
+func baseMounts(rootFS string, offer sandbox.Offer, memory int64, git *gitrepo.Layout) []sandbox.Mount {
+	user, gitConfig := offer.User, git.Identity
+	if offer.OwnInodes { // Git would take every file for changed since the host last looked
+		gitConfig = append(slices.Clip(gitConfig), gitconfig.Entry{Section: "core", Name: "checkstat", Value: "minimal"})
+	}
 	content := func(target, data string) sandbox.Mount {
 		return sandbox.Mount{Kind: sandbox.Content, Target: target, Data: []byte(data), ReadOnly: true}
 	}
@@ -136,7 +140,7 @@ func baseMounts(rootFS string, user sandbox.User, memory int64, git *gitrepo.Lay
 		{Kind: sandbox.Scratch, Target: "/tmp", Size: memory / 2},
 		{Kind: sandbox.Scratch, Target: "/dev/shm", Size: memory / 2},
 		{Kind: sandbox.Scratch, Target: homeDir, Size: memory / 4, Files: map[string][]byte{
-			".gitconfig":         gitconfig.Encode(git.Identity),
+			".gitconfig":         gitconfig.Encode(gitConfig),
 			".config/git/ignore": git.Ignore,
 			// With a new home each time, the go command would start a telemetry process in every step.
 			".config/go/telemetry/mode": []byte("off"),

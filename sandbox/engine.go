@@ -24,6 +24,8 @@ type Offer struct {
 	User User // who commands run as, so that the caller owns the files that they make
 	// MountsOnLinks means that a mount's Target may be a link.
 	MountsOnLinks bool
+	// OwnInodes means that the box sees the host's files under other inode numbers.
+	OwnInodes bool
 }
 
 // StandIn is the caller, so that files look the same inside, unless the caller is root.

@@ -38,7 +38,9 @@ func (e Engine) Offer(ctx context.Context) (sandbox.Offer, error) {
 		return sandbox.Offer{}, err
 	}
 	defer d.Close()
-	return daemonbox.Offer(d.Socket)
+	offer, err := daemonbox.Offer(d.Socket)
+	offer.OwnInodes = d.stdio
+	return offer, err
 }
 
 func (e Engine) connect(ctx context.Context) (*daemon, error) {

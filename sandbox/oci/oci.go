@@ -29,8 +29,10 @@ func (Engine) Name() string { return "oci" }
 // Offer fails if the runtime is missing.
 func (e Engine) Offer(context.Context) (sandbox.Offer, error) {
 	_, err := e.program()
-	return sandbox.Offer{User: sandbox.StandIn(), MountsOnLinks: true}, err
+	return sandbox.Offer{User: sandbox.StandIn(), MountsOnLinks: true, OwnInodes: e.isGVisor()}, err
 }
+
+func (e Engine) isGVisor() bool { return strings.HasPrefix(filepath.Base(e.Runtime), "runsc") }
 
 // systemDirs stand in for PATH, which may lead into a workspace.
 var systemDirs = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -32,7 +31,7 @@ func (e Engine) Open(ctx context.Context, spec sandbox.Spec) (sandbox.Box, error
 	}
 	spec.Mounts = slices.Concat(spec.Mounts, []sandbox.Mount{{Kind: sandbox.Bind, Source: init, Target: wire.InitPath, ReadOnly: true}})
 	r := runc
-	if strings.HasPrefix(filepath.Base(program), "runsc") {
+	if e.isGVisor() {
 		r = runsc
 	}
 	config, err := r.config(spec)
