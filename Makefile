@@ -7,6 +7,7 @@ PREFIX ?= $(HOME)/.local
 
 build:
 	go build -trimpath -o bin/ ./cmd/...
+	[ "$$(go env GOOS)" = linux ] || GOOS=linux go build -trimpath -o bin/cordon-init-linux ./cmd/cordon-init
 
 # A step has no network, so the tests' dependencies are fetched first.
 demo: build
@@ -15,7 +16,7 @@ demo: build
 
 install: build
 	install -d "$(DESTDIR)$(PREFIX)/bin"
-	install -m 755 bin/cordon bin/cordon-init bin/cordon-extra "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 bin/cordon bin/cordon-init* bin/cordon-extra "$(DESTDIR)$(PREFIX)/bin"
 
 test:
 	go run ./internal/testenv/report -count=1 -timeout=20m ./...

@@ -30,8 +30,13 @@ func (e edition) compile(system, arch string) (tree, error) {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	_, err = goCommand(system, arch, "build", "-trimpath", "-buildvcs=false",
-		"-ldflags=-s -w -X cordon/internal/release.Version="+e.version, "-o", dir+"/", "./cmd/...")
+	build := func(system, output, pattern string) error {
+		_, err := goCommand(system, arch, "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w -X cordon/internal/release.Version="+e.version, "-o", output, pattern)
+		return err
+	}
+	if err = build(system, dir+"/", "./cmd/..."); err == nil && system != "linux" { // a box has Linux
+		err = build("linux", dir+"/cordon-init-linux", "./cmd/cordon-init")
+	}
 	if err != nil {
 		return nil, err
 	}

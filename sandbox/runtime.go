@@ -18,7 +18,7 @@ import (
 type Hosting struct {
 	Args    []string // start cordon-init
 	Threads int64    // cordon-init's own, which the limit on processes must leave room for
-	// Source returns the host path that holds what m shows, or "" if the mount above m brings it along.
+	// Source returns the host path that holds what m shows.
 	// It is called in order, for every mount but a Scratch.
 	Source func(m Mount) (string, error)
 }
@@ -47,8 +47,6 @@ func (s Spec) Runtime(h Hosting) (*specs.Spec, error) {
 				fmt.Sprint("size=", m.Size), fmt.Sprint("nr_inodes=", m.Inodes()))
 		} else if source, err := h.Source(m); err != nil {
 			return nil, fmt.Errorf("mount %s: %w", m.Target, err)
-		} else if source == "" {
-			continue
 		} else if !utf8.ValidString(source + m.Target) {
 			return nil, fmt.Errorf("mount %s: a runtime spec holds only names in UTF-8; rename it, or use the native engine", m.Target)
 		} else {

@@ -21,6 +21,11 @@ func keep(s *supervisor, fds []int) error {
 	if err != nil {
 		return err
 	}
+	for _, m := range setup.Spec.Mounts {
+		if setup.Runtime.FollowsLinks && isLink(wire.BundleRoot+m.Target) {
+			return fmt.Errorf("mount %s: it is a link, which this runtime cannot mount", m.Target)
+		}
+	}
 	if err := os.WriteFile(wire.BundleDir+"/config.json", setup.Runtime.Config, 0o600); err != nil {
 		return fmt.Errorf("write the bundle: %w", err)
 	}

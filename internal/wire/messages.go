@@ -77,6 +77,8 @@ type Runtime struct {
 	Args   []string
 	Config []byte
 	Way    string
+	// FollowsLinks means that it mounts everything again, and would miss a mount that is on a link.
+	FollowsLinks bool
 }
 
 // Where a keeper puts the bundle, in its own mount namespace.

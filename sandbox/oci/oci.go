@@ -29,7 +29,7 @@ func (Engine) Name() string { return "oci" }
 // Offer fails if the runtime is missing.
 func (e Engine) Offer(context.Context) (sandbox.Offer, error) {
 	_, err := e.program()
-	return sandbox.Offer{User: sandbox.StandIn(), MountsOnLinks: true, OwnInodes: e.isGVisor()}, err
+	return sandbox.Offer{User: sandbox.StandIn(), MountsOnLinks: !e.isGVisor(), OwnInodes: e.isGVisor()}, err
 }
 
 func (e Engine) isGVisor() bool { return strings.HasPrefix(filepath.Base(e.Runtime), "runsc") }

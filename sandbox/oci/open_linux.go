@@ -59,6 +59,7 @@ func (e Engine) Open(ctx context.Context, spec sandbox.Spec) (sandbox.Box, error
 	link := r.link(pair[0])
 	container, err := launch.Hand(ctx, process, wire.Setup{Spec: spec, Enforcement: keeper, Runtime: &wire.Runtime{
 		Args: slices.Concat([]string{program, "--root", wire.BundleDir + "/state"}, r.args, []string{"box"}), Config: config, Way: r.way,
+		FollowsLinks: !offer.MountsOnLinks,
 	}}, initclient.Keep, pair[1])
 	if _ = unix.Close(pair[1]); err != nil {
 		return nil, errors.Join(err, link.Close())

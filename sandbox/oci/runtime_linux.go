@@ -45,16 +45,9 @@ func (r runtime) config(spec sandbox.Spec) ([]byte, error) {
 	user := spec.User
 	spec.User = sandbox.User{} // until the first process has nested
 	spec.Mounts = r.remade(spec.Mounts)
-	var bound []string
 	config, err := spec.Runtime(sandbox.Hosting{
-		Args: []string{wire.InitPath, wire.RoleNest, wire.Version, r.way, strconv.Itoa(user.UID), strconv.Itoa(user.GID)},
-		Source: func(m sandbox.Mount) (string, error) {
-			if slices.ContainsFunc(bound, func(above string) bool { return linkpath.Within(above, m.Target) }) {
-				return "", nil
-			}
-			bound = append(bound, m.Target)
-			return wire.BundleRoot + m.Target, nil
-		},
+		Args:   []string{wire.InitPath, wire.RoleNest, wire.Version, r.way, strconv.Itoa(user.UID), strconv.Itoa(user.GID)},
+		Source: func(m sandbox.Mount) (string, error) { return wire.BundleRoot + m.Target, nil },
 	})
 	if err != nil {
 		return nil, err
@@ -67,7 +60,8 @@ func (r runtime) config(spec sandbox.Spec) ([]byte, error) {
 }
 
 // remade returns the mounts that the runtime must make, though the keeper has put them all in the bundle's root.
-// runc covers only /dev. gVisor would take the root's files for unchanging, and has scratch space of its own.
+// runc covers only /dev. gVisor must know every one: it may work on files from another
+// mount namespace, where the host's kernel lets a mount point be renamed.
 func (r runtime) remade(mounts []sandbox.Mount) []sandbox.Mount {
 	return slices.DeleteFunc(slices.Clone(mounts), func(m sandbox.Mount) bool {
 		return r.boundary != sandbox.GVisor && !linkpath.Within("/dev", m.Target)

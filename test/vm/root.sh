@@ -22,15 +22,17 @@ if [[ ! -d $root ]]; then
 	# shellcheck disable=SC2016 # mmdebstrap passes the root to each hook as $1
 	INITRD=No mmdebstrap --quiet --variant=essential --architectures=amd64 --format=ext2 \
 		--include=linux-image-cloud-amd64,systemd-sysv,udev,libpam-systemd,dbus,dbus-user-session,mount,procps,git,jq \
+		--include=runc,runsc,docker.io,containerd,podman,uidmap,fuse-overlayfs,apparmor \
 		--dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
 		--customize-hook="upload '$here/cordon-test.service' /etc/systemd/system/cordon-test.service" \
 		--customize-hook='chroot "$1" systemctl --quiet enable cordon-test.service' \
+		--customize-hook='chroot "$1" systemctl --quiet disable docker.service docker.socket containerd.service podman.service podman.socket' \
 		--customize-hook='chroot "$1" useradd --uid 1000 --create-home --shell /bin/bash tester' \
 		--customize-hook='mv "$1"/boot/vmlinuz-* "$1/kernel"' \
 		--customize-hook="download /kernel '$new/kernel'" \
 		"$release" "$new/disk" /etc/apt/sources.lis[t] /etc/apt/sources.list.d/*.{list,sources} >&2
 	# The image has no room to spare as it comes.
-	resize2fs "$new/disk" 2G >"$new/resize.log" 2>&1 || { cat "$new/resize.log" >&2 && exit 1; }
+	resize2fs "$new/disk" 4G >"$new/resize.log" 2>&1 || { cat "$new/resize.log" >&2 && exit 1; }
 	mv -T "$new" "$root"
 fi
 echo "$root"

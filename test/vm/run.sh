@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
-# Tests the native engine on Debian's kernel with systemd and cgroup v2, in an emulated machine with no network.
+# Tests the engines on Debian's kernel with systemd and cgroup v2, in an emulated machine with no network.
 #
 # Usage: run.sh [CALLER...]    The callers are in guest/main.sh, and all run by default.
-# CHECKS=REGEXP runs only the matching checks of guest/checks.sh.
+# CHECKS=REGEXP runs only the matching checks of guest/checks.sh and guest/engines.sh.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 PATH=$PATH:/usr/sbin:/sbin
-readonly patience=30m
+readonly patience=50m
 
 missing=()
 for need in qemu-system-x86_64:qemu-system-x86 mmdebstrap:mmdebstrap genext2fs:genext2fs mke2fs:e2fsprogs; do
@@ -29,7 +29,7 @@ trap finish EXIT
 
 export CGO_ENABLED=0 GOOS=linux GOARCH=amd64
 go build -buildvcs=false -o "$work/files/bin/" ./cmd/... ./sandbox/sandboxtest/probe
-go test -c -o "$work/files/bin/native.test" ./sandbox/native
+go test -c -o "$work/files/bin/" ./sandbox/{native,oci,docker,containerd}
 cp -R test/vm/guest "$work/files/"
 echo "$*" >"$work/files/callers"
 echo "${CHECKS:-.}" >"$work/files/checks"

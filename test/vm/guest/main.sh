@@ -28,6 +28,14 @@ as_daemon() {
 	systemd-run --quiet --wait --pipe --uid service $checks daemon
 }
 
+# A login that may use the daemons.
+as_engines() {
+	usermod --append --groups docker tester
+	systemctl start docker.service
+	chgrp docker /run/containerd/containerd.sock
+	runuser --login tester --command /opt/guest/engines.sh
+}
+
 echo "Linux $(uname -r), $(systemctl --version | sed -n 1p)"
 # With swap, a memory limit holds only if swap is limited too.
 fallocate --length 512M /opt/swap
@@ -36,7 +44,7 @@ mkswap --quiet /opt/swap
 swapon /opt/swap
 
 read -ra callers </opt/callers
-((${#callers[@]})) || callers=(session desktop root daemon undelegated)
+((${#callers[@]})) || callers=(session desktop root engines daemon undelegated)
 verdict=pass
 for caller in "${callers[@]}"; do
 	"as_$caller" 2>&1 | cat || verdict=fail
