@@ -18,10 +18,11 @@ const ordinaryID = 54321
 
 // lab is a scratch directory that an ordinary user owns, with Cordon and a base image in it.
 type lab struct {
-	dir, image string
-	user       *syscall.Credential // nil if the caller is an ordinary user
-	docker     []string            // the command's first words; nil if there is no engine
-	undo       []func() error
+	dir, image   string
+	user         *syscall.Credential // nil if the caller is an ordinary user
+	docker       []string            // the command's first words; nil if there is no engine
+	dockerSocket string
+	undo         []func() error
 }
 
 func newLab(bin string) (l *lab, err error) {

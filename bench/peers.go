@@ -11,9 +11,11 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
+
+	specs "github.com/opencontainers/runtime-spec/specs-go"
 
 	"cordon/images"
+	"cordon/internal/testenv/daemons"
 )
 
 const peerImage = "localhost/cordon-bench:base"
@@ -77,29 +79,51 @@ func (l *lab) archive() (string, error) {
 }
 
 func (l *lab) runc() (func() *exec.Cmd, error) {
-	image, err := images.Open(l.path("home/images")).Acquire(l.image)
-	if err != nil {
-		return nil, err
-	}
-	defer image.Close()
-	if err := l.prepare(`mkdir "$1" && cp -a "$2" "$1/rootfs"`, l.path("bundle"), image.RootFS); err != nil {
-		return nil, err
-	}
-	if _, err := output(l.command("bundle", "home", "runc", "spec", "--rootless")); err != nil {
-		return nil, err
-	}
-	var spec map[string]any
-	data, err := os.ReadFile(l.path("bundle/config.json"))
-	if err := errors.Join(err, json.Unmarshal(data, &spec)); err != nil {
-		return nil, err
-	}
-	process, linux := spec["process"].(map[string]any), spec["linux"].(map[string]any)
-	process["terminal"], process["args"] = false, []string{"true"}
-	linux["namespaces"] = append(linux["namespaces"].([]any), map[string]string{"type": "network"})
-	data, err = json.Marshal(spec)
 	return func() *exec.Cmd {
 		return l.command("bundle", "home", "runc", "--root", l.path("user/runc"), "run", "bench")
-	}, errors.Join(err, os.WriteFile(l.path("bundle/config.json"), data, 0o644))
+	}, l.bundle()
+}
+
+func (l *lab) runsc() (func() *exec.Cmd, error) {
+	return func() *exec.Cmd {
+		return l.command("bundle", "home", "runsc", "--root", l.path("user/runsc"), "--rootless", "--ignore-cgroups", "--network=none", "run", "--bundle", "gvisor", "bench")
+	}, l.bundle()
+}
+
+// bundle makes runc's rootless example, with no network and with the workspace, and the same for runsc, which maps the user itself.
+func (l *lab) bundle() error {
+	if _, err := os.Stat(l.path("bundle")); err == nil {
+		return nil
+	}
+	image, err := images.Open(l.path("home/images")).Acquire(l.image)
+	if err != nil {
+		return err
+	}
+	defer image.Close()
+	if err := l.prepare(`mkdir -p "$1/gvisor" && cp -a "$2" "$1/rootfs"`, l.path("bundle"), image.RootFS); err != nil {
+		return err
+	}
+	if _, err := output(l.command("bundle", "home", "runc", "spec", "--rootless")); err != nil {
+		return err
+	}
+	var spec specs.Spec
+	data, err := os.ReadFile(l.path("bundle/config.json"))
+	if err := errors.Join(err, json.Unmarshal(data, &spec)); err != nil {
+		return err
+	}
+	spec.Root.Path, spec.Process.Terminal, spec.Process.Args = l.path("bundle/rootfs"), false, []string{"true"}
+	spec.Linux.Namespaces = append(spec.Linux.Namespaces, specs.LinuxNamespace{Type: specs.NetworkNamespace})
+	spec.Mounts = append(spec.Mounts, specs.Mount{Destination: "/tmp", Type: "tmpfs", Source: "tmpfs"},
+		specs.Mount{Destination: l.path("small"), Type: "bind", Source: l.path("small"), Options: []string{"rbind"}})
+	write := func(name string) error {
+		data, err := json.Marshal(spec)
+		return errors.Join(err, os.WriteFile(l.path(name), data, 0o644))
+	}
+	err = write("bundle/config.json")
+	spec.Linux.UIDMappings, spec.Linux.GIDMappings = nil, nil
+	spec.Linux.Namespaces = slices.DeleteFunc(spec.Linux.Namespaces, func(n specs.LinuxNamespace) bool { return n.Type == specs.UserNamespace })
+	spec.Mounts = slices.DeleteFunc(spec.Mounts, func(m specs.Mount) bool { return strings.HasPrefix(m.Destination, "/sys") })
+	return errors.Join(err, write("bundle/gvisor/config.json"))
 }
 
 func (l *lab) podman() (func() *exec.Cmd, error) {
@@ -120,38 +144,36 @@ func (l *lab) dockerRun() (func() *exec.Cmd, error) {
 	return func() *exec.Cmd { return host(l.docker, l.hardened(), []string{peerImage, "true"}) }, l.startDocker()
 }
 
-// startDocker starts a daemon of the lab's own, which takes root, and loads the image.
+// daemon starts one of the lab's own, and returns its socket, which the ordinary user may use.
+func (l *lab) daemon(start func() (*daemons.Daemon, error)) (string, error) {
+	if l.user == nil {
+		return "", errors.New("starting a private daemon takes root; run `sudo make bench`")
+	}
+	d, err := start()
+	if err != nil {
+		return "", err
+	}
+	l.undo = append(l.undo, d.Stop)
+	d.Grant(ordinaryID)
+	return d.Socket, nil
+}
+
+// startDocker starts a daemon, and loads the image.
 func (l *lab) startDocker() error {
 	if l.docker != nil {
 		return nil
-	} else if l.user == nil {
-		return errors.New("starting a private daemon takes root; run `sudo make bench`")
 	}
-	dir := l.path("peers/docker")
-	if err := errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(dir+"/daemon.json", []byte("{}"), 0o644)); err != nil {
+	socket, err := l.daemon(daemons.StartDocker)
+	if err != nil {
 		return err
 	}
-	socket := "unix://" + dir + "/docker.sock"
-	// In network and mount namespaces of its own, so that it changes nothing on this machine.
-	daemon := exec.Command("dockerd", "--iptables=false", "--ip-forward=false", "--bridge=none", "-H", socket, "--config-file", dir+"/daemon.json",
-		"--data-root", dir+"/data", "--exec-root", dir+"/exec", "--pidfile", dir+"/pid")
-	daemon.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWNET}
-	if err := daemon.Start(); err != nil {
-		return err
-	}
-	l.undo = append(l.undo, func() error { return errors.Join(daemon.Process.Signal(syscall.SIGTERM), daemon.Wait()) })
-	docker := []string{"docker", "-H", socket}
-	for deadline := time.Now().Add(time.Minute); host(docker, []string{"version"}).Run() != nil; time.Sleep(200 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			return errors.New("dockerd did not start")
-		}
-	}
+	docker := []string{"docker", "-H", "unix://" + socket}
 	archive, err := l.archive()
 	if err == nil {
 		_, err = output(host(docker, []string{"load", "-i", archive}))
 	}
 	if err == nil {
-		l.docker = docker
+		l.docker, l.dockerSocket = docker, socket
 	}
 	return err
 }

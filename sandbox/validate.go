@@ -11,8 +11,8 @@ func (s Spec) Validate(offer Offer) error {
 	if s.User != offer.User {
 		return fmt.Errorf("this engine runs a box as %d:%d, not as %d:%d", offer.User.UID, offer.User.GID, s.User.UID, s.User.GID)
 	}
-	if s.Limits.MemoryBytes <= 0 || !(s.Limits.CPUs > 0) || s.Limits.Pids <= 0 {
-		return errors.New("a box needs limits on memory, CPUs and processes")
+	if err := s.Limits.Validate(); err != nil {
+		return err
 	}
 	for _, m := range s.Binds() {
 		if !cleanPath(m.Source) {
@@ -26,6 +26,14 @@ func (s Spec) Validate(offer Offer) error {
 		if m.Kind == Scratch && m.Size <= 0 {
 			return fmt.Errorf("scratch directory %s needs a size", m.Target)
 		}
+	}
+	return nil
+}
+
+// Validate refuses limits that leave something unbounded.
+func (l Limits) Validate() error {
+	if l.MemoryBytes <= 0 || !(l.CPUs > 0) || l.Pids <= 0 {
+		return errors.New("a box needs limits on memory, CPUs and processes")
 	}
 	return nil
 }

@@ -1,12 +1,18 @@
 package main
 
 import (
+	"crypto/rand"
 	"fmt"
+	"os"
 	"os/exec"
+	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"cordon/internal/testenv"
 	"cordon/internal/testenv/daemons"
 )
 
@@ -30,10 +36,94 @@ func daemonConfig(engine string, d *daemons.Daemon) string {
 	return fmt.Sprintf("[execution]\nengine = %q\nsocket = %q\n", engine, d.Socket)
 }
 
-func TestExplore(t *testing.T) {
+// TestEngines runs a user's day on each engine. The conformance suite has the details.
+func TestEngines(t *testing.T) {
+	testenv.NeedNamespaces(t)
 	for name, config := range engineConfigs {
+		if testenv.Repeating() && (name == "docker" || name == "containerd") {
+			continue // only root can start their daemons
+		}
 		t.Run(name, func(t *testing.T) {
-			runScripts(t, testscript.Params{Files: []string{"testdata/run.txtar", "testdata/git.txtar", "testdata/git_guards.txtar", "testdata/git_layouts.txtar", "testdata/protected.txtar", "testdata/workspace.txtar", "testdata/project_go.txtar"}}, config(t))
+			config := config(t)
+			t.Run("scripts", func(t *testing.T) {
+				runScripts(t, testscript.Params{Files: []string{"testdata/engines/step.txtar"}}, config)
+			})
+			t.Run("killed", func(t *testing.T) { testKilledOwner(newUserOf(t, config)) })
+			t.Run("stopped", func(t *testing.T) { testStoppedOwner(newUserOf(t, config)) })
 		})
 	}
+}
+
+func newUserOf(t *testing.T, config string) *user {
+	u := newUser(t)
+	configure(t, u.dir, config)
+	return u
+}
+
+func testKilledOwner(u *user) {
+	live := u.start("run", "sh", "-c", "touch ready; until [ -e finish ]; do sleep 0.1; done")
+	r := u.start("run", "sh", "-c", "echo planted > .envrc; touch ready; sleep 600")
+	must(u, r.Process.Kill())
+	u.ends(r, -1, "unknown")
+	testenv.Eventually(u, "the planted file is set aside", func() bool { return u.exists(".envrc.cordon-held") })
+	u.expect(`cordon run true; ls "$CORDON_HOME/steps" | wc -l; cordon doctor | grep -c containers || true; touch finish`, "1\n0\n")
+	if err := live.Wait(); err != nil {
+		u.Errorf("the live step ended with %v\n%s", err, &live.said)
+	}
+	u.expect(`find "$CORDON_HOME" -path '*/boxes/*'`, "")
+}
+
+// testStoppedOwner watches a file, since the host cannot see every engine's processes.
+func testStoppedOwner(u *user) {
+	r := u.start("run", "--timeout", "3s", "sh", "-c", "touch ready; while :; do echo >> beat; sleep 0.1; done")
+	must(u, r.Process.Signal(syscall.SIGSTOP))
+	testenv.Eventually(u, "the step has ended", func() bool {
+		info, err := os.Stat(u.project + "/beat")
+		return err == nil && time.Since(info.ModTime()) > 2*time.Second
+	})
+	must(u, r.Process.Signal(syscall.SIGCONT))
+	u.ends(r, 124, "timed_out")
+}
+
+func TestDaemons(t *testing.T) {
+	if testenv.Repeating() {
+		return // only root can start them
+	}
+	for engine, start := range map[string]func(testing.TB) *daemons.Daemon{"docker": daemons.Docker, "containerd": daemons.Containerd} {
+		t.Run(engine, func(t *testing.T) {
+			u, d := newUser(t), start(t)
+			configure(t, u.dir, daemonConfig(engine, d))
+			testAbandoned(u, daemonConfig(engine, d))
+			testDyingDaemon(u, d)
+		})
+	}
+}
+
+func testAbandoned(u *user, config string) {
+	other := &user{u.T, u.dir + "/other", u.dir + "/other/p", environment(u, u.dir+"/other")}
+	configure(u, other.dir, config)
+	for _, owner := range []*user{u, other} {
+		r := owner.start("run", "sh", "-c", "touch ready; sleep 600")
+		must(u, r.Process.Kill())
+		owner.ends(r, -1, "unknown")
+	}
+	const listed = `cordon doctor %s | grep -Ec '^%s +containers +%s cordon-[a-z2-7]+($|;)' || true`
+	left, removed := fmt.Sprintf(listed, "", "note", "dead steps left"), fmt.Sprintf(listed, "--clean", "ok", "removed")
+	u.expect(left+";"+left+";"+removed+";"+left, "1\n1\n1\n0\n")
+	other.expect(left+"; cordon run true;"+left, "1\n0\n")
+}
+
+func testDyingDaemon(u *user, d *daemons.Daemon) {
+	marker := rand.Text()
+	r := u.start("run", "sh", "-c", `echo planted > .envrc; touch ready; sleep 600; : "$0"`, marker)
+	d.Kill()
+	if u.ends(r, 125, "sandbox_error"); !strings.Contains(r.said.String(), d.Socket) || !u.exists(".envrc.cordon-held") {
+		u.Errorf("with its daemon dead, the step said %q", &r.said)
+	}
+	if pids := testenv.Processes(marker); len(pids) > 0 {
+		u.Errorf("processes %v outlived the step", pids)
+	}
+	u.expect(`cordon run touch ran 2>said || echo $?; grep -c 'nothing listens' said; test ! -e ran`, "125\n1\n")
+	must(u, d.Restart())
+	u.expect(`cordon run true; cordon doctor | grep -c containers || true`, "0\n")
 }

@@ -1,6 +1,6 @@
 // Package host is the engine that is no sandbox. A command runs as the caller, with the caller's files and network.
 //
-// It ignores a Spec's image and mounts. What remains is the environment that a command is given, its
+// It ignores a Spec's image, user and mounts. What remains is the environment that a command is given, its
 // deadline and, where the caller can have a cgroup, its limits. A command that wants to can escape all three.
 package host
 
@@ -24,8 +24,6 @@ const Name = "host"
 func (Engine) Name() string { return Name }
 
 // Offer is the caller, even if that is root.
-func (Engine) Offer(context.Context) (sandbox.Offer, error) { return offer(), nil }
-
-func offer() sandbox.Offer {
-	return sandbox.Offer{User: sandbox.User{UID: os.Geteuid(), GID: os.Getegid()}}
+func (Engine) Offer(context.Context) (sandbox.Offer, error) {
+	return sandbox.Offer{User: sandbox.User{UID: os.Geteuid(), GID: os.Getegid()}}, nil
 }

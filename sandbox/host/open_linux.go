@@ -12,7 +12,7 @@ import (
 
 // Open starts cordon-init with no namespaces. A limit that no cgroup takes is sandbox.Nothing, for the caller to judge.
 func (e Engine) Open(ctx context.Context, spec sandbox.Spec) (sandbox.Box, error) {
-	if err := spec.Validate(offer()); err != nil {
+	if err := spec.Limits.Validate(); err != nil {
 		return nil, err
 	}
 	process, err := launch.Start(launch.Options{Init: e.Init, Limits: spec.Limits, OnHost: true})
