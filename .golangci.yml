@@ -28,10 +28,10 @@ linters:
       - linters: [forbidigo] # not part of the product
         path: (_test\.go$|^bench/|^packaging/|^test/|^internal/testenv/|^sandbox/sandboxtest/)
       - linters: [forbidigo] # they start cordon-init or cordon-extra, by absolute path
-        path: ^(sandbox/native/(container|idmap)_linux|internal/gitstep/transaction|internal/cli/app)\.go$
+        path: ^(internal/launch/container_linux|internal/idmap/idmap_linux|internal/gitstep/transaction|internal/cli/app)\.go$
         text: processes start
-      - linters: [forbidigo] # it runs inside the box
-        path: ^internal/boxinit/execute_linux\.go$
+      - linters: [forbidigo] # they start what runs inside the box, or the runtime that policy names
+        path: ^internal/boxinit/(execute|nest|keeper)_linux\.go$
         text: processes start
       - linters: [forbidigo] # the user's own helper, which no workspace can choose
         path: ^internal/pull/credentials\.go$
@@ -46,7 +46,10 @@ linters:
         path: ^internal/cgroup/systemd_linux\.go$
         text: network connection
       - linters: [forbidigo] # an engine's local Unix socket
-        path: ^internal/enginesocket/
+        path: ^internal/(enginesocket/|dockerapi/client\.go$)
+        text: network connection
+      - linters: [forbidigo] # the Unix socket between a box and its owner
+        path: ^internal/(daemonbox/host|boxinit/guest)_linux\.go$
         text: network connection
 
 formatters:

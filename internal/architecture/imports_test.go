@@ -13,7 +13,7 @@ func TestImportsPointOneWay(t *testing.T) {
 	for pattern, forbidden := range map[string]string{
 		"cordon/policy":      above + " cordon/sandbox cordon/images os/exec net/http",
 		"cordon/images/...":  above + " cordon/sandbox cordon/policy net/http",
-		"cordon/sandbox/...": above + " cordon/policy cordon/images net/http",
+		"cordon/sandbox/...": above + " cordon/policy cordon/images",
 		"cordon/runner":      "cordon/internal/cli net/http",
 		// With cgo, which these bring, a process cannot drop the capabilities of all its threads.
 		"cordon/cmd/cordon-init": above + " cordon/policy net os/user runtime/cgo",

@@ -15,8 +15,11 @@ func TestOnlyEgressCanConnect(t *testing.T) {
 		"cordon/internal/egress": {"net/http", "crypto/tls"},
 		"cordon/internal/pull":   {"github.com/google/go-containerregistry/pkg/"},
 		// These give their library a dialer that reaches only the engine's local socket.
-		"cordon/internal/dockerapi":     {"github.com/docker/docker/"},
+		"cordon/internal/dockerapi":     {"github.com/docker/docker/", "net/http"},
 		"cordon/internal/containerdapi": {"github.com/containerd/", "google.golang.org/grpc"},
+		// These use the clients that those make.
+		"cordon/sandbox/docker":     {"github.com/docker/docker/"},
+		"cordon/sandbox/containerd": {"github.com/containerd/"},
 	}
 	for _, system := range []string{"linux", "darwin"} {
 		cmd := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "cordon/cmd/...")

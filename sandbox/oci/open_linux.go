@@ -59,22 +59,12 @@ func (e Engine) Open(ctx context.Context, spec sandbox.Spec) (sandbox.Box, error
 	link := r.link(pair[0])
 	container, err := launch.Hand(ctx, process, wire.Setup{Spec: spec, Enforcement: keeper, Runtime: &wire.Runtime{
 		Args: slices.Concat([]string{program, "--root", wire.BundleDir + "/state"}, r.args, []string{"box"}), Config: config, Way: r.way,
-		FollowsLinks: !offer.MountsOnLinks,
+		FollowsLinks: r.remounts,
 	}}, initclient.Keep, pair[1])
 	if _ = unix.Close(pair[1]); err != nil {
 		return nil, errors.Join(err, link.Close())
 	}
-	// The guard is left to the keeper, which alone sees the host's files as they are.
-	inside := sandbox.Spec{User: spec.User, Limits: spec.Limits}
-	for _, m := range spec.Mounts {
-		if m.Kind == sandbox.Scratch {
-			if len(r.remade([]sandbox.Mount{m})) == 0 {
-				m.Files = nil // they are there
-			}
-			inside.Mounts = append(inside.Mounts, m)
-		}
-	}
-	box, err := initclient.Open(ctx, link, container, wire.Setup{Spec: inside, Enforcement: guest, Threads: r.threads, Umask: wire.Umask()}, nil)
+	box, err := initclient.Open(ctx, link, container, wire.Setup{Spec: r.inside(spec), Enforcement: guest, Threads: r.threads, Umask: wire.Umask()}, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -3,14 +3,12 @@ package oci
 import (
 	"encoding/json"
 	"os"
-	"slices"
 	"strconv"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
 	"cordon/internal/initclient"
-	"cordon/internal/linkpath"
 	"cordon/internal/wire"
 	"cordon/sandbox"
 )
@@ -22,6 +20,9 @@ type runtime struct {
 	way      string
 	threads  int64
 	nesting  string // the capability with which the first process gives the guest its user
+	// remounts means that it must make every mount again, though the keeper has put them all in the bundle's root.
+	// gVisor may work on files from another mount namespace, where the host's kernel lets a mount point be renamed.
+	remounts bool
 	// hostTasks bounds what the host's kernel runs for a box of so many processes.
 	hostTasks func(pids int64) int64
 }
@@ -35,7 +36,7 @@ var (
 	// No descriptor can leave gVisor.
 	runsc = runtime{
 		boundary: sandbox.GVisor, args: []string{"--rootless", "--ignore-cgroups", "--network=none", "run"},
-		way: wire.WayStdio, threads: wire.TunnelThreads, nesting: "CAP_SETUID",
+		way: wire.WayStdio, threads: wire.TunnelThreads, nesting: "CAP_SETUID", remounts: true,
 		hostTasks: func(pids int64) int64 { return min(4*pids+256, 1<<22-wire.InitThreads) },
 	}
 )
@@ -44,13 +45,18 @@ var (
 func (r runtime) config(spec sandbox.Spec) ([]byte, error) {
 	user := spec.User
 	spec.User = sandbox.User{} // until the first process has nested
-	spec.Mounts = r.remade(spec.Mounts)
+	if !r.remounts {
+		spec.Mounts = nil
+	}
 	config, err := spec.Runtime(sandbox.Hosting{
 		Args:   []string{wire.InitPath, wire.RoleNest, wire.Version, r.way, strconv.Itoa(user.UID), strconv.Itoa(user.GID)},
 		Source: func(m sandbox.Mount) (string, error) { return wire.BundleRoot + m.Target, nil },
 	})
 	if err != nil {
 		return nil, err
+	}
+	if !r.remounts { // unless /dev is a bind mount, runc fills it
+		config.Mounts = append(config.Mounts[:1], specs.Mount{Destination: "/dev", Type: "bind", Source: wire.BundleRoot + "/dev", Options: []string{"rbind"}})
 	}
 	only := []string{r.nesting}
 	config.Process.Capabilities = &specs.LinuxCapabilities{Bounding: only, Permitted: only, Effective: only}
@@ -59,13 +65,18 @@ func (r runtime) config(spec sandbox.Spec) ([]byte, error) {
 	return json.Marshal(config)
 }
 
-// remade returns the mounts that the runtime must make, though the keeper has put them all in the bundle's root.
-// runc covers only /dev. gVisor must know every one: it may work on files from another
-// mount namespace, where the host's kernel lets a mount point be renamed.
-func (r runtime) remade(mounts []sandbox.Mount) []sandbox.Mount {
-	return slices.DeleteFunc(slices.Clone(mounts), func(m sandbox.Mount) bool {
-		return r.boundary != sandbox.GVisor && !linkpath.Within("/dev", m.Target)
-	})
+// inside is the guest's part of the Spec. The guard is left to the keeper, which alone sees the host's files as they are.
+func (r runtime) inside(spec sandbox.Spec) sandbox.Spec {
+	part := sandbox.Spec{User: spec.User, Limits: spec.Limits}
+	for _, m := range spec.Mounts {
+		if m.Kind == sandbox.Scratch {
+			if !r.remounts {
+				m.Files = nil // the keeper has made them
+			}
+			part.Mounts = append(part.Mounts, m)
+		}
+	}
+	return part
 }
 
 // divide returns what enforces each limit, and the parts that the keeper and the guest take on.

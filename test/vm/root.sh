@@ -22,7 +22,7 @@ if [[ ! -d $root ]]; then
 	# shellcheck disable=SC2016 # mmdebstrap passes the root to each hook as $1
 	INITRD=No mmdebstrap --quiet --variant=essential --architectures=amd64 --format=ext2 \
 		--include=linux-image-cloud-amd64,systemd-sysv,udev,libpam-systemd,dbus,dbus-user-session,mount,procps,git,jq \
-		--include=runc,runsc,docker.io,containerd,podman,uidmap,fuse-overlayfs,apparmor \
+		--include=runc,runsc,docker.io,containerd,podman,uidmap,fuse-overlayfs,apparmor,rootlesskit,slirp4netns \
 		--dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
 		--customize-hook="upload '$here/cordon-test.service' /etc/systemd/system/cordon-test.service" \
 		--customize-hook='chroot "$1" systemctl --quiet enable cordon-test.service' \
