@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,6 +42,10 @@ func (d *daemon) Start(ctx context.Context, plan daemonbox.Plan) (daemonbox.Runn
 	}
 	attached, err := d.ContainerAttach(uncancelled, created.ID, container.AttachOptions{Stream: true, Stdin: d.stdio, Stdout: true, Stderr: true})
 	if err != nil {
+		// Podman creates the process here, and the library drops the reason why that failed. Starting gives it again.
+		if d.Podman {
+			err = cmp.Or(d.ContainerStart(uncancelled, created.ID, container.StartOptions{}), err)
+		}
 		return nil, fmt.Errorf("attach to the container: %w", d.Explain(err))
 	}
 	if err = context.Cause(ctx); err == nil {

@@ -34,7 +34,7 @@ cp -R test/vm/guest "$work/files/"
 echo "$*" >"$work/files/callers"
 echo "${CHECKS:-.}" >"$work/files/checks"
 chmod -R a+rX "$work/files"
-mke2fs -q -t ext4 -d "$work/files" "$work/files.disk" 2G >/dev/null
+mke2fs -q -t ext4 -d "$work/files" "$work/files.disk" 4G >/dev/null
 
 # Two CPUs, because a limit of one must be a limit.
 touch "$work/results"

@@ -31,6 +31,12 @@ as_daemon() {
 # A login that may use the daemons.
 as_engines() {
 	usermod --append --groups docker tester
+	# The root disk is too plain a file system for an overlay.
+	for store in /var/lib/docker /var/lib/containerd /home/tester/.local; do
+		mkdir -p "$store" "/opt/stores$store"
+		mount --bind "/opt/stores$store" "$store"
+	done
+	chown tester: /home/tester/.local
 	systemctl start docker.service
 	chgrp docker /run/containerd/containerd.sock
 	runuser --login tester --command /opt/guest/engines.sh
