@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 
 	"cordon/internal/testenv/daemons"
 )
@@ -73,7 +74,7 @@ func (l *lab) containerd() (string, func() *exec.Cmd, error) {
 	ctr := []string{"ctr", "--address", socket}
 	archive, err := l.archive()
 	if err == nil {
-		_, err = output(host(ctr, []string{"images", "import", "--index-name", peerImage, archive}))
+		_, err = output(host(ctr, []string{"images", "import", "--base-name", strings.TrimSuffix(peerImage, ":base"), archive}))
 	}
 	workspace := l.path("small")
 	return daemonConfig("containerd", socket), func() *exec.Cmd {

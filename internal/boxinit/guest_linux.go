@@ -104,7 +104,7 @@ func checkOwner() error {
 	}
 	if int(st.Uid) != os.Geteuid() {
 		return errors.New("the engine maps the box's user to someone other than you, who would own the step's files; " +
-			"use a daemon that runs as root or as you, and own its socket if it runs as you")
+			"use a daemon that runs as root or as you, with no proxy in between")
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package daemonbox
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,12 +13,32 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cordon/internal/enginesocket"
 	"cordon/internal/idmap"
 	"cordon/internal/initclient"
 	"cordon/internal/mounttree"
 	"cordon/internal/wire"
 	"cordon/sandbox"
 )
+
+// serverUID asks the kernel, since the socket's file is often given to whoever may use it.
+func serverUID(ctx context.Context, socket string) (int, error) {
+	conn, err := enginesocket.Dial(ctx, socket)
+	if err != nil {
+		return 0, err
+	}
+	defer conn.Close()
+	raw, err := conn.(*net.UnixConn).SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	server := &unix.Ucred{}
+	controlErr := raw.Control(func(fd uintptr) { server, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+	if err = cmp.Or(controlErr, err); err != nil {
+		return 0, err
+	}
+	return int(server.Uid), nil
+}
 
 // identify follows no link, not even one that is swapped in meanwhile.
 func identify(name string) (identity, error) {

@@ -3,6 +3,7 @@
 package daemonbox
 
 import (
+	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -12,6 +13,9 @@ import (
 	"cordon/internal/initclient"
 	"cordon/sandbox"
 )
+
+// serverUID is that of the daemon in its virtual machine, which shows a box the caller's files as its own.
+func serverUID(context.Context, string) (int, error) { return 0, nil }
 
 // identify gives no identity, since the box's kernel would see another.
 func identify(name string) (identity, error) {

@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"syscall"
 
@@ -46,16 +45,16 @@ func (s Site) Owner() (string, error) {
 	return fmt.Sprintf("%x", sum[:16]), nil
 }
 
-// Offer returns what the daemon behind socket offers. Whoever owns a socket runs its daemon.
-func Offer(socket string) (sandbox.Offer, error) {
-	var st syscall.Stat_t
-	if err := syscall.Stat(socket, &st); err != nil {
-		return sandbox.Offer{}, fmt.Errorf("look at %s: %w", socket, err)
+// Offer returns what the daemon behind socket offers.
+func Offer(ctx context.Context, socket string) (sandbox.Offer, error) {
+	server, err := serverUID(ctx, socket)
+	if err != nil {
+		return sandbox.Offer{}, fmt.Errorf("find out who serves %s: %w", socket, err)
 	}
-	uid, rootless := os.Geteuid(), st.Uid != 0 && runtime.GOOS == "linux"
+	uid, rootless := os.Geteuid(), server != 0
 	switch {
-	case rootless && int(st.Uid) != uid:
-		return sandbox.Offer{}, fmt.Errorf("%s belongs to user %d, who would own the step's files; use a daemon that runs as root or as you", socket, st.Uid)
+	case rootless && server != uid:
+		return sandbox.Offer{}, fmt.Errorf("user %d serves %s, and would own the step's files; use a daemon that runs as root or as you", server, socket)
 	case rootless: // it has only the name 0 for the caller
 		return sandbox.Offer{}, nil
 	case uid == 0:

@@ -19,7 +19,7 @@ func (e Engine) Offer(ctx context.Context) (sandbox.Offer, error) {
 		return sandbox.Offer{}, err
 	}
 	defer d.Close()
-	return daemonbox.Offer(d.Socket)
+	return daemonbox.Offer(ctx, d.Socket)
 }
 
 func (e Engine) connect(ctx context.Context) (*daemon, error) {
@@ -39,7 +39,7 @@ func (e Engine) Open(ctx context.Context, spec sandbox.Spec) (sandbox.Box, error
 	if spec.Image == nil {
 		spec.Image = packed.Dir(spec.RootFS)
 	}
-	offer, err := daemonbox.Offer(d.Socket)
+	offer, err := daemonbox.Offer(ctx, d.Socket)
 	if err = cmp.Or(err, spec.Validate(offer)); err == nil {
 		d.snapshot, err = d.Hold(ctx, spec.Image)
 	}

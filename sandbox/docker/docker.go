@@ -38,7 +38,7 @@ func (e Engine) Offer(ctx context.Context) (sandbox.Offer, error) {
 		return sandbox.Offer{}, err
 	}
 	defer d.Close()
-	offer, err := daemonbox.Offer(d.Socket)
+	offer, err := daemonbox.Offer(ctx, d.Socket)
 	offer.OwnInodes = d.stdio
 	return offer, err
 }
@@ -66,7 +66,7 @@ func (e Engine) Open(ctx context.Context, spec sandbox.Spec) (sandbox.Box, error
 }
 
 func (d *daemon) prepare(ctx context.Context, spec sandbox.Spec) (request daemonbox.Request, err error) {
-	offer, err := daemonbox.Offer(d.Socket)
+	offer, err := daemonbox.Offer(ctx, d.Socket)
 	if err = cmp.Or(err, spec.Validate(offer)); err != nil {
 		return request, err
 	}

@@ -84,13 +84,13 @@ func (i withVolumes) Describe() (sandbox.ImageFacts, error) {
 
 func TestDaemonIsChecked(t *testing.T) {
 	if testenv.Repeating() {
-		return // a socket of this user's would be taken for a rootless daemon's
+		return // a server of this user's would be taken for a rootless daemon
 	}
 	genuine, dir := daemons.Docker(t).Socket, testenv.TempDir(t)
 	probe, err := os.ReadFile(filepath.Join(testenv.Bin(), "probe"))
 	must(t, errors.Join(err, os.MkdirAll(dir+"/root/data", 0o755), os.WriteFile(dir+"/root/data/probe", probe, 0o755),
 		os.MkdirAll(dir+"/workspace/locked", 0o755), os.Mkdir(dir+"/private", 0o755)))
-	offer, err := daemonbox.Offer(genuine)
+	offer, err := daemonbox.Offer(t.Context(), genuine)
 	must(t, err)
 	spec := sandbox.Spec{
 		RootFS: dir + "/root", Image: withVolumes{packed.Dir(dir + "/root")}, User: offer.User, Limits: sandbox.Limits{MemoryBytes: 256 << 20, CPUs: 1024, Pids: 64},

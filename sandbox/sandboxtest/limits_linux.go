@@ -32,9 +32,13 @@ func testMemory(f *fixture) {
 }
 
 func testProcesses(f *fixture) {
-	f.spec.Limits.Pids = 64
-	f.expect("ok", "fork", "50")
-	if _, result := f.run(f.command("fork", "64")); result.Status != int(syscall.EAGAIN) {
+	f.spec.Limits.Pids = 256
+	room := "242" // the probe has threads
+	if f.open().Enforcement().Pids == sandbox.Rlimit && f.offer.User.UID == 0 {
+		room = "128" // a rootless daemon's own tasks count too
+	}
+	f.expect("ok", "fork", room)
+	if _, result := f.run(f.command("fork", "256")); result.Status != int(syscall.EAGAIN) {
 		f.Errorf("got %+v, want status EAGAIN", result)
 	}
 	f.expect("ok", "nothing")
