@@ -88,8 +88,10 @@ func settleIn(s *supervisor, _ []int) error {
 	}
 	// Only a session's leader can take a terminal. Most engines have seen to it.
 	_, _ = unix.Setsid()
-	s.needThreads()
 	s.crowded, s.pidfds = true, false
+	if announceChildren(s.wake); setup.Spec.Limits.Pids < roomyPids {
+		s.needThreads()
+	}
 	if err := limit(setup, nil); err != nil {
 		return err
 	}

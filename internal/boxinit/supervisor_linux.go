@@ -65,7 +65,10 @@ func newSupervisor(c *conn, setup *wire.Setup, members members) (*supervisor, er
 func (s *supervisor) needThreads() {
 	if !s.threaded {
 		s.threaded = true
-		startThreads(s.wake, s.setup.Threads)
+		if s.pidfds {
+			announceChildren(s.wake)
+		}
+		startThreads(s.setup.Threads)
 	}
 }
 

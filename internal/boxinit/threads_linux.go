@@ -9,10 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// startThreads has every child's change of state announced on the eventfd wake, and gives the Go runtime all the
-// threads it will need. It keeps idle ones for good, and would crash if it had to start one while
-// a fork bomb holds the process limit.
-func startThreads(wake int, threads int64) {
+// announceChildren has every child's change of state announced on the eventfd wake.
+func announceChildren(wake int) {
 	children := make(chan os.Signal, 1)
 	signal.Notify(children, unix.SIGCHLD)
 	go func() {
@@ -20,7 +18,11 @@ func startThreads(wake int, threads int64) {
 			_, _ = unix.Write(wake, []byte{1, 0, 0, 0, 0, 0, 0, 0})
 		}
 	}()
+}
 
+// startThreads gives the Go runtime all the threads it will need. It keeps idle ones for good,
+// and would crash if it had to start one while a fork bomb holds the process limit.
+func startThreads(threads int64) {
 	var parked, release sync.WaitGroup
 	release.Add(1)
 	defer release.Done()
