@@ -26,7 +26,7 @@ type supervisor struct {
 
 	wake       int // an eventfd
 	threaded   bool
-	pidfds     bool   // commands have them, so that the threads can wait
+	pidfds     bool   // commands have them, so that announcing children can wait
 	crowded    bool   // this process shares the commands' memory limit
 	oomFile    string // counts the kills that the owner cannot see
 	nextPatrol time.Time

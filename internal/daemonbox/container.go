@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"cordon/internal/durable"
@@ -22,9 +23,9 @@ type container struct {
 	asked   bool     // the daemon may hold it
 	running Running
 
-	ended chan struct{}
-	exit  Exit
-	lost  error
+	ended   chan struct{}
+	exit    func() (Exit, error)
+	closing atomic.Bool
 
 	mu         sync.Mutex
 	connection hangUp
@@ -45,12 +46,12 @@ func (c closer) CloseWrite() error { return c.Close() }
 func (c closer) CloseRead() error  { return c.Close() }
 
 func (c *container) watch() {
-	c.exit, c.lost = c.running.Wait()
+	c.running.Wait()
 	close(c.ended)
-	if c.lost != nil { // a container outlives its daemon, and nothing could then end or measure it
-		c.hangUp()
-	}
+	c.hangUp() // a container outlives its daemon, and nothing could then end or measure it
 }
+
+func (c *container) Closing() { c.closing.Store(true) }
 
 func (c *container) connected(connection hangUp) {
 	c.mu.Lock()
@@ -106,7 +107,11 @@ func (c *container) Kill() {
 func (c *container) Wait() error {
 	select {
 	case <-c.ended:
-		return cmp.Or(c.lost, initclient.LastWords(c.exit.Stderr, c.exit.Status))
+		if c.closing.Load() {
+			return nil
+		}
+		exit, lost := c.exit()
+		return cmp.Or(lost, initclient.LastWords(exit.Stderr, exit.Status))
 	case <-time.After(patience):
 		return errors.New("the engine does not say how the container ended; see whether it still answers")
 	}
@@ -115,7 +120,7 @@ func (c *container) Wait() error {
 func (c *container) OOMKills() int {
 	select {
 	case <-c.ended:
-		if c.exit.OutOfMemory {
+		if exit, _ := c.exit(); exit.OutOfMemory {
 			return 1
 		}
 	default:

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
@@ -43,8 +44,10 @@ type Daemon interface {
 type Running interface {
 	// Stdio is the guest's stdin and stdout, if the Request asked for them.
 	Stdio() io.ReadWriteCloser
-	// Wait returns when the container has ended, or with an error when the daemon is lost.
-	Wait() (Exit, error)
+	// Wait returns when the container has ended, or the daemon is lost.
+	Wait()
+	// Exit then says how it ended, or that the daemon is lost. It may be slow.
+	Exit() (Exit, error)
 	Kill(ctx context.Context) error
 	Remove(ctx context.Context) error
 }
@@ -139,6 +142,7 @@ func (c *container) start(ctx context.Context, s Site, request Request) (link in
 	if err != nil {
 		return nil, setup, err
 	}
+	c.exit = sync.OnceValues(c.running.Exit)
 	go c.watch()
 	if request.Stdio {
 		stdio := c.running.Stdio()

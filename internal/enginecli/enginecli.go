@@ -37,7 +37,7 @@ func (d daemons) Image(s *runner.Setting, digest string) (sandbox.Image, error) 
 		return nil, err
 	}
 	progress := func(_ string, done, total int64) {
-		d.Meter.Update("loading the image into "+s.Policy.Execution.Engine, done, total)
+		d.Meter.Update("loading the image into the engine", done, total)
 	}
 	return metered{engineimage.Stored(store, digest, progress), d.App}, nil
 }

@@ -32,6 +32,12 @@ type guarded interface {
 	breach() string
 }
 
+// forewarned is a Container that can spare itself finding out why it ended.
+type forewarned interface {
+	// Closing says that the end which follows was asked for.
+	Closing()
+}
+
 // Link is the way to cordon-init. Its kind decides how streams and terminals are connected.
 type Link interface {
 	Send(request wire.Request, fds ...int) error
@@ -207,6 +213,9 @@ func (b *box) Close() error { return b.close() }
 
 func (b *box) shutDown() error {
 	defer time.AfterFunc(patience, b.container.Kill).Stop()
+	if container, ok := b.container.(forewarned); ok {
+		container.Closing()
+	}
 	_ = b.link.Send(wire.Request{Close: true}) // it fails only if the box has ended
 	<-b.ended
 	return b.container.Release()

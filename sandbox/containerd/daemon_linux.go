@@ -109,17 +109,19 @@ type running struct {
 	container client.Container
 	task      client.Task
 	exited    <-chan client.ExitStatus
+	status    client.ExitStatus
 	stderr    *capture.Buffer
 }
 
 func (*running) Stdio() io.ReadWriteCloser { return nil }
 
-func (r *running) Wait() (daemonbox.Exit, error) {
-	status := <-r.exited
-	if err := status.Error(); err != nil {
+func (r *running) Wait() { r.status = <-r.exited }
+
+func (r *running) Exit() (daemonbox.Exit, error) {
+	if err := r.status.Error(); err != nil {
 		return daemonbox.Exit{}, fmt.Errorf("lost the container: %w", r.Explain(err))
 	}
-	exit := daemonbox.Exit{Status: int(status.ExitCode())}
+	exit := daemonbox.Exit{Status: int(r.status.ExitCode())}
 	if exit.Status != 0 {
 		r.task.IO().Wait()
 		said, _ := r.stderr.Text()

@@ -55,7 +55,7 @@ func (d *daemon) Start(ctx context.Context, plan daemonbox.Plan) (daemonbox.Runn
 		attached.Close()
 		return nil, fmt.Errorf("start the container: %w", d.Explain(err))
 	}
-	r := &running{daemon: d, id: created.ID, attached: attached}
+	r := &running{daemon: d, id: created.ID, attached: attached, stderr: capture.New(4096, 0)}
 	r.stdout, r.toStdout = io.Pipe()
 	return r, nil
 }
@@ -90,6 +90,7 @@ type running struct {
 	attached types.HijackedResponse
 	stdout   *io.PipeReader
 	toStdout *io.PipeWriter
+	stderr   *capture.Buffer
 }
 
 func (r *running) Stdio() io.ReadWriteCloser { return stdio{r} }
@@ -100,15 +101,17 @@ func (s stdio) Read(p []byte) (int, error)  { return s.stdout.Read(p) }
 func (s stdio) Write(p []byte) (int, error) { return s.attached.Conn.Write(p) }
 func (s stdio) Close() error                { return errors.Join(s.attached.CloseWrite(), s.stdout.Close()) }
 
-func (r *running) Wait() (exit daemonbox.Exit, err error) {
-	stderr := capture.New(4096, 0)
-	stdout := io.Writer(stderr)
+func (r *running) Wait() {
+	stdout := io.Writer(r.stderr)
 	if r.stdio {
 		stdout = r.toStdout
 	}
-	_, _ = stdcopy.StdCopy(stdout, stderr, r.attached.Reader) // however it ends, the daemon knows why
+	_, _ = stdcopy.StdCopy(stdout, r.stderr, r.attached.Reader) // however it ends, the daemon knows why
 	_ = r.toStdout.Close()
-	said, _ := stderr.Text()
+}
+
+func (r *running) Exit() (exit daemonbox.Exit, err error) {
+	said, _ := r.stderr.Text()
 	exit.Stderr = []byte(said)
 
 	ctx, cancel := context.WithTimeout(context.Background(), daemonbox.Grace)
