@@ -74,7 +74,7 @@ func (r *Runner) openSandbox(ctx context.Context, s *Setting, v venue, mounts []
 	spec := sandbox.Spec{User: v.User, Mounts: mounts, Limits: s.limits(), Guard: guard}
 	if v.image != nil {
 		spec.RootFS = v.image.RootFS
-		if _, keepsImages := v.engine.(sandbox.Keeper); keepsImages && v.image.Digest != "" {
+		if _, keepsImages := v.engine.(sandbox.Daemon); keepsImages && v.image.Digest != "" {
 			if spec.Image, err = r.config.Daemons.Image(s, v.image.Digest); err != nil {
 				return nil, err
 			}
@@ -107,13 +107,13 @@ func checkLimits(p *policy.Policy, by sandbox.Enforcement) error {
 // Abandoned names the containers that dead owners left with the setting's engine. With remove, it also removes them.
 func (r *Runner) Abandoned(ctx context.Context, s *Setting, remove bool) ([]string, error) {
 	engine, err := r.engine(s)
-	keeper, keeps := engine.(sandbox.Keeper)
+	daemon, keeps := engine.(sandbox.Daemon)
 	if !keeps {
 		return nil, err
 	}
-	names, err := keeper.Abandoned(ctx)
+	names, err := daemon.Leftovers().List(ctx)
 	if err == nil && remove {
-		err = keeper.Sweep(ctx)
+		err = daemon.Leftovers().Remove(ctx)
 	}
 	return names, err
 }

@@ -56,8 +56,8 @@ func (s *scratch) keep(h home.Home) string {
 
 // sweep clears up after dead owners. A failure leaves the work to the next step.
 func (r *Runner) sweep(ctx context.Context, s *Setting, v venue) {
-	if keeper, ok := v.engine.(sandbox.Keeper); ok && keeper.Littered() {
-		if err := keeper.Sweep(ctx); err != nil {
+	if daemon, ok := v.engine.(sandbox.Daemon); ok && daemon.Leftovers().Likely() {
+		if err := daemon.Leftovers().Remove(ctx); err != nil {
 			r.config.Notify(err.Error() + "; `cordon doctor` lists them")
 		}
 	}

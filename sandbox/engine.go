@@ -35,14 +35,18 @@ func StandIn() User {
 	return User{UID: cmp.Or(os.Geteuid(), forRoot), GID: cmp.Or(os.Getegid(), forRoot)}
 }
 
-// Keeper is an Engine whose containers belong to a daemon, which keeps them if their owner dies.
-type Keeper interface {
-	// Abandoned names the containers of this Cordon home whose owners have died.
-	Abandoned(ctx context.Context) ([]string, error)
-	// Littered reports whether there may be any, without asking the daemon.
-	Littered() bool
-	// Sweep removes them, and no others.
-	Sweep(ctx context.Context) error
+// Daemon is an Engine that has its own store of images, and keeps a container whose owner dies.
+type Daemon interface {
+	Leftovers() Leftovers
+}
+
+// Leftovers are the containers of this Cordon home whose owners have died.
+type Leftovers interface {
+	// Likely reports whether there may be any, without asking the daemon.
+	Likely() bool
+	List(ctx context.Context) ([]string, error)
+	// Remove removes them, and no others.
+	Remove(ctx context.Context) error
 }
 
 // Warmer is an Engine that can start a container while its caller is still working out the mounts.

@@ -33,7 +33,10 @@ type Plan struct {
 
 // Daemon runs containers.
 type Daemon interface {
-	Registry
+	// List names those whose LabelHome is owner.
+	List(ctx context.Context, owner string) ([]string, error)
+	// Discard gives one a moment to end by itself, and removes it. One that is gone is no error.
+	Discard(ctx context.Context, name string) error
 	// Start creates and starts one. After an error it need not clean up.
 	Start(ctx context.Context, plan Plan) (Running, error)
 	// Close ends the connection to the daemon.

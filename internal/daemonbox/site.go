@@ -8,15 +8,11 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"strings"
 	"syscall"
 
 	"cordon/internal/durable"
-	"cordon/internal/flock"
 	"cordon/internal/idmap"
 	"cordon/sandbox"
 )
@@ -61,67 +57,4 @@ func Offer(ctx context.Context, socket string) (sandbox.Offer, error) {
 		return sandbox.Offer{User: sandbox.User{UID: idmap.Unprivileged, GID: idmap.Unprivileged}}, nil
 	}
 	return sandbox.Offer{User: sandbox.User{UID: uid, GID: cmp.Or(os.Getegid(), idmap.Unprivileged)}}, nil
-}
-
-// Registry is a daemon's containers.
-type Registry interface {
-	// List names those whose LabelHome is owner.
-	List(ctx context.Context, owner string) ([]string, error)
-	// Discard gives one a moment to end by itself, and removes it. One that is gone is no error.
-	Discard(ctx context.Context, name string) error
-}
-
-// Abandoned names this home's containers whose owners have died.
-func (s Site) Abandoned(ctx context.Context, daemon Registry) (abandoned []string, err error) {
-	owner, err := s.Owner()
-	if err != nil {
-		return nil, err
-	}
-	names, err := daemon.List(ctx, owner)
-	for _, name := range names {
-		// A box's directory is locked before its container is made, and until that is removed.
-		if strings.HasPrefix(name, namePrefix) && !strings.Contains(name, "/") && !s.alive(name) {
-			abandoned = append(abandoned, name)
-		}
-	}
-	return abandoned, err
-}
-
-func (s Site) alive(name string) bool {
-	lock, err := flock.Lock(filepath.Join(s.Dir, name), flock.Shared|flock.NoWait)
-	if err == nil {
-		_ = lock.Close()
-	}
-	return err != nil && !errors.Is(err, os.ErrNotExist)
-}
-
-// Sweep removes the abandoned containers, and then the directories that dead owners left.
-func (s Site) Sweep(ctx context.Context, daemon Registry) error {
-	dead := s.dead()
-	names, err := s.Abandoned(ctx, daemon)
-	for _, name := range names {
-		err = errors.Join(err, daemon.Discard(ctx, name))
-	}
-	if err != nil {
-		return fmt.Errorf("remove abandoned containers: %w", err)
-	}
-	for _, name := range dead {
-		if lock, lockErr := flock.Lock(filepath.Join(s.Dir, name), flock.Exclusive|flock.NoWait); lockErr == nil {
-			err = errors.Join(err, unmap(name), durable.RemoveAll(lock.Name()), lock.Close())
-		}
-	}
-	return err
-}
-
-// Littered reports whether an owner has died.
-func (s Site) Littered() bool { return len(s.dead()) > 0 }
-
-func (s Site) dead() (names []string) {
-	entries, _ := os.ReadDir(s.Dir)
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), namePrefix) && filepath.Ext(entry.Name()) == "" && !s.alive(entry.Name()) {
-			names = append(names, entry.Name())
-		}
-	}
-	return names
 }

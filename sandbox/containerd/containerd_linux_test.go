@@ -24,7 +24,7 @@ func TestConformance(t *testing.T) {
 		Socket: daemons.Borrow(t, lent, daemons.Containerd),
 	}
 	sandboxtest.Run(t, e, sandbox.Container, filepath.Join(testenv.Bin(), "probe"))
-	if left, err := e.Abandoned(t.Context()); len(left) > 0 || err != nil || e.Littered() {
+	if left, err := e.Leftovers().List(t.Context()); len(left) > 0 || err != nil || e.Leftovers().Likely() {
 		t.Errorf("closed boxes left %v, %v", left, err)
 	}
 }

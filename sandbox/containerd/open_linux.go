@@ -49,25 +49,7 @@ func (e Engine) Open(ctx context.Context, spec sandbox.Spec) (sandbox.Box, error
 	return e.Site.Open(ctx, d, daemonbox.Request{Spec: spec})
 }
 
-// Abandoned names the containers of this Cordon home whose owners have died.
-func (e Engine) Abandoned(ctx context.Context) ([]string, error) {
-	d, err := e.connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer d.Close()
-	return e.Site.Abandoned(ctx, d)
-}
-
-// Littered reports whether there may be any.
-func (e Engine) Littered() bool { return e.Site.Littered() }
-
-// Sweep removes them.
-func (e Engine) Sweep(ctx context.Context) error {
-	d, err := e.connect(ctx)
-	if err != nil {
-		return err
-	}
-	defer d.Close()
-	return e.Site.Sweep(ctx, d)
+// Leftovers makes this a sandbox.Daemon.
+func (e Engine) Leftovers() sandbox.Leftovers {
+	return daemonbox.Leftovers[*daemon]{Site: e.Site, Connect: e.connect}
 }

@@ -115,7 +115,7 @@ func TestDaemonIsChecked(t *testing.T) {
 		if box, err := e.Open(t.Context(), spec); err == nil {
 			t.Errorf("opened a box that should fail with %q", c.want)
 			must(t, box.Close())
-		} else if left, _ := e.Abandoned(t.Context()); !strings.Contains(err.Error(), c.want) || len(left) > 0 {
+		} else if left, _ := e.Leftovers().List(t.Context()); !strings.Contains(err.Error(), c.want) || len(left) > 0 {
 			t.Errorf("got %v, which left %v; want %q", err, left, c.want)
 		}
 	}
