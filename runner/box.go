@@ -35,7 +35,7 @@ type Box struct {
 	git    *gitstep.Step // nil for an ordinary step
 	supply *deps.Supply
 
-	hostHome *scratch
+	own *scratch // for a box on the host, or with loose links
 }
 
 // Open opens a box for many commands. The caller closes it.
@@ -64,10 +64,11 @@ func (b *Box) Run(ctx context.Context, step Step) (Receipt, error) {
 
 // Close ends every process in the box, and sets aside what they left in protected places.
 func (b *Box) Close() error {
-	closeErr := b.close()
 	if b.onHost() {
-		return closeErr
+		return b.close()
 	}
+	defer func() { _ = b.close() }() // it has no other error than this one
+	closeErr := b.box.Close()
 	guard := b.plan.Guard
 	var matchErr error
 	guard.Areas, matchErr = b.plan.Areas()
@@ -98,10 +99,26 @@ func (b *Box) open(ctx context.Context, engine sandbox.Engine, scratch string) e
 	if b.onHost() {
 		return b.openOnHost(ctx)
 	}
+	mounts, err := b.planMounts(scratch)
+	if err == nil {
+		err = b.listLinks()
+	}
+	if err == nil {
+		b.box, err = b.runner.openSandbox(ctx, b.Setting, venue{b.Offer, engine, b.image}, mounts, b.plan.Guard)
+	}
+	return err
+}
+
+func (b *Box) planMounts(scratch string) ([]sandbox.Mount, error) {
+	turn, err := b.planning()
+	if err != nil {
+		return nil, err
+	}
+	defer turn.Close()
 	notify := b.runner.config.Notify
 	layout, err := gitrepo.Discover(b.Workspace.Root, b.Home.WorkspaceCache(b.Workspace.Root))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, notice := range append(layout.Notices, b.ProjectNotice(), b.versionsNotice(), b.hooksNotice(layout), b.command.Notice()) {
 		if notice != "" {
@@ -110,11 +127,11 @@ func (b *Box) open(ctx context.Context, engine sandbox.Engine, scratch string) e
 	}
 	mounts, err := b.ownMounts(layout)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	protected, err := b.workspaceMounts(layout, scratch)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var hidden []string
 	for _, path := range b.plan.Hidden {
@@ -123,8 +140,7 @@ func (b *Box) open(ctx context.Context, engine sandbox.Engine, scratch string) e
 	if len(hidden) > 0 {
 		notify("hidden from the step, and read as empty: " + termtext.List(hidden))
 	}
-	b.box, err = b.runner.openSandbox(ctx, b.Setting, venue{b.Offer, engine, b.image}, append(mounts, protected...), b.plan.Guard)
-	return err
+	return append(mounts, protected...), b.checkLinks()
 }
 
 // ownMounts is everything but the workspace: scratch space, accounts, caches and the policy's read-only mounts.
@@ -197,8 +213,8 @@ func (b *Box) close() error {
 	if b.supply != nil {
 		b.supply.Close()
 	}
-	if b.hostHome != nil {
-		b.hostHome.remove()
+	if b.own != nil {
+		b.own.remove()
 	}
 	if b.image != nil {
 		_ = b.image.Close() // it only holds a lock

@@ -20,6 +20,8 @@ func checkHost(p *policy.Policy, step Step) error {
 	switch {
 	case step.ReadOnly:
 		return errors.New("on the host nothing can make the workspace read-only; leave --read-only out, or use a container")
+	case p.Setting("execution.image").Layer == policy.LayerFlag:
+		return errors.New("the host runs no image; leave --image out, or use a container")
 	case len(p.Paths.Hidden)+len(p.Paths.ReadOnly) > 0:
 		return errors.New("on the host nothing can enforce paths.hidden or paths.read_only, which `cordon policy show` lists; remove them, or use a container")
 	}
@@ -33,7 +35,7 @@ func (b *Box) openOnHost(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if b.hostHome, err = newScratch(b.Home, journal.NewID(time.Now())); err != nil {
+	if b.own, err = newScratch(b.Home, journal.NewID(time.Now())); err != nil {
 		return err
 	}
 	home := b.hostEnvironment()["HOME"]
@@ -45,7 +47,7 @@ func (b *Box) openOnHost(ctx context.Context) error {
 }
 
 func (b *Box) hostEnvironment() variables {
-	v := variables{"HOME": filepath.Join(b.hostHome.dir, "home")}
+	v := variables{"HOME": filepath.Join(b.own.dir, "home")}
 	for _, name := range []string{"PATH", "LANG", "LC_ALL", "USER", "LOGNAME", "TMPDIR"} {
 		if value, set := os.LookupEnv(name); set {
 			v[name] = value

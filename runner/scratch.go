@@ -12,6 +12,7 @@ import (
 	"cordon/internal/flock"
 	"cordon/internal/gitstep"
 	"cordon/internal/home"
+	"cordon/internal/idmap"
 	"cordon/internal/journal"
 	"cordon/sandbox"
 )
@@ -56,6 +57,7 @@ func (s *scratch) keep(h home.Home) string {
 
 // sweep clears up after dead owners. A failure leaves the work to the next step.
 func (r *Runner) sweep(ctx context.Context, s *Setting, v venue) {
+	idmap.Sweep()
 	if daemon, ok := v.engine.(sandbox.Daemon); ok && daemon.Leftovers().Likely() {
 		if err := daemon.Leftovers().Remove(ctx); err != nil {
 			r.config.Notify(err.Error() + "; `cordon doctor` lists them")

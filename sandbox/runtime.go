@@ -18,6 +18,7 @@ import (
 type Hosting struct {
 	Args    []string // start cordon-init
 	Threads int64    // cordon-init's own, which the limit on processes must leave room for
+	CPUs    int      // how many the container could use without a limit
 	// Source returns the host path that holds what m shows.
 	// It is called in order, for every mount but a Scratch.
 	Source func(m Mount) (string, error)
@@ -63,7 +64,7 @@ func (s Spec) Runtime(h Hosting) (*specs.Spec, error) {
 		Memory:  &specs.LinuxMemory{Limit: new(s.Limits.MemoryBytes), Swap: new(s.Limits.MemoryBytes)},
 		Pids:    &specs.LinuxPids{Limit: new(s.Limits.Pids + h.Threads)},
 	}}
-	if cpus := s.Limits.Binding().CPUs; cpus > 0 {
+	if cpus := s.Limits.CPUs; cpus < float64(h.CPUs) {
 		const period = 100_000 // microseconds
 		linux.Resources.CPU = &specs.LinuxCPU{Period: new(uint64(period)), Quota: new(max(1000, int64(cpus*period)))}
 	}
@@ -94,27 +95,47 @@ func (s Spec) Shown() (shown []Mount) {
 		m.ReadOnly = m.ReadOnly || m.Kind == EmptyDir
 		shown = append(slices.DeleteFunc(shown, func(below Mount) bool { return m.Kind != Pin && linkpath.Within(m.Target, below.Target) }), m)
 		if m.Kind == Scratch {
-			shown = append(shown, s.kept(m.Target)...)
+			s.kept(m.Target, func(name string, isLink bool) {
+				if !isLink {
+					shown = append(shown, Mount{Kind: Bind, Source: s.RootFS + name, Target: name, ReadOnly: true})
+				}
+			})
 		}
 	}
 	return shown
 }
 
-// kept shows the image's entries in dir, without making a place for a later mount read-only.
-func (s Spec) kept(dir string) (mounts []Mount) {
+// KeptLinks returns the targets of the image's links in scratch space, which no mount can show.
+func (s Spec) KeptLinks() map[string]string {
+	links := map[string]string{}
+	for _, m := range s.Shown() {
+		if m.Kind == Scratch {
+			s.kept(m.Target, func(name string, _ bool) {
+				if target, err := os.Readlink(s.RootFS + name); err == nil {
+					links[name] = target
+				}
+			})
+		}
+	}
+	return links
+}
+
+// kept visits the image's entries in dir. It enters those that hold the place of a mount, which must not become read-only.
+func (s Spec) kept(dir string, visit func(name string, isLink bool)) {
 	if resolved, _, err := linkpath.Resolve(s.RootFS + dir); err != nil || resolved != s.RootFS+dir {
-		return nil
+		return
 	}
 	entries, _ := os.ReadDir(s.RootFS + dir) // an image need not have it
 	for _, entry := range entries {
 		name := path.Join(dir, entry.Name())
-		if slices.ContainsFunc(s.Mounts, func(m Mount) bool { return linkpath.Within(name, m.Target) }) {
-			mounts = append(mounts, s.kept(name)...)
-		} else if entry.Type() != fs.ModeSymlink {
-			mounts = append(mounts, Mount{Kind: Bind, Source: s.RootFS + name, Target: name, ReadOnly: true})
+		if slices.ContainsFunc(s.Mounts, func(m Mount) bool { return m.Target == name }) {
+			continue
+		} else if slices.ContainsFunc(s.Mounts, func(m Mount) bool { return linkpath.Within(name, m.Target) }) {
+			s.kept(name, visit)
+		} else {
+			visit(name, entry.Type() == fs.ModeSymlink)
 		}
 	}
-	return mounts
 }
 
 // Inodes bounds the files in a Scratch, since they cost kernel memory that no size counts.

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"cordon/internal/boxinit"
+	"cordon/internal/idmap"
 	"cordon/internal/locktx"
 	"cordon/internal/wire"
 )
@@ -47,6 +48,8 @@ func run(args []string) error {
 		return boxinit.Nest(args[2], args[3], args[4])
 	case wire.RoleHost:
 		return boxinit.Host()
+	case wire.RoleClear:
+		return idmap.ClearWhenFree(args[2])
 	case wire.RoleWait:
 		_, err := io.Copy(io.Discard, os.Stdin)
 		return err

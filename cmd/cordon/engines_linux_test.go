@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -49,6 +50,7 @@ func TestEngines(t *testing.T) {
 				runScripts(t, testscript.Params{Files: []string{"testdata/engines/step.txtar"}}, config)
 			})
 			t.Run("killed", func(t *testing.T) { testKilledOwner(newUserOf(t, config)) })
+			t.Run("links", func(t *testing.T) { testOverlappingSteps(newUserOf(t, config)) })
 			t.Run("stopped", func(t *testing.T) { testStoppedOwner(newUserOf(t, config)) })
 		})
 	}
@@ -73,6 +75,21 @@ func testKilledOwner(u *user) {
 	u.expect(`find "$CORDON_HOME" -path '*/boxes/*'`, "")
 }
 
+// testOverlappingSteps has one step move protected links, if it can, while another starts.
+func testOverlappingSteps(u *user) {
+	u.sh("mkdir conf; echo SECRET > conf/dev; touch env.sh other.sh; ln -s conf/dev .env; ln -s env.sh .envrc")
+	const wait = "touch ready; until [ -e finish ]; do sleep 0.1; done"
+	harmless := u.start("run", "sh", "-c", wait)
+	u.expect("cordon run cat conf/dev 2>/dev/null; touch finish", "")
+	u.ends(harmless, 0, "succeeded")
+
+	u.sh("rm finish")
+	hostile := u.start("run", "sh", "-c", "rm .env .envrc && ln -s other.sh .envrc; "+wait)
+	u.expect("cordon run --engine native cat conf/dev 2>/dev/null || test $? = 125; touch finish", "")
+	must(u, hostile.Wait())
+	u.expect("cordon run true 2>/dev/null; readlink .env .envrc", "conf/dev\nenv.sh\n")
+}
+
 // testStoppedOwner watches a file, since the host cannot see every engine's processes.
 func testStoppedOwner(u *user) {
 	r := u.start("run", "--timeout", "3s", "sh", "-c", "touch ready; while :; do echo >> beat; sleep 0.1; done")
@@ -94,6 +111,7 @@ func TestDaemons(t *testing.T) {
 			u, d := newUser(t), start(t)
 			configure(t, u.dir, daemonConfig(engine, d))
 			testAbandoned(u, daemonConfig(engine, d))
+			testKilledWhileStarting(u)
 			testDyingDaemon(u, d)
 		})
 	}
@@ -113,11 +131,24 @@ func testAbandoned(u *user, config string) {
 	other.expect(left+"; cordon run true;"+left, "1\n0\n")
 }
 
+// testKilledWhileStarting is for root, whose workspace is mounted on the host for that moment.
+func testKilledWhileStarting(u *user) {
+	mounted := func() bool {
+		table, _ := os.ReadFile("/proc/self/mountinfo")
+		return strings.Contains(string(table), filepath.Base(u.dir)+"/p ")
+	}
+	cmd := u.command("cordon", "run", "sleep", "600")
+	must(u, cmd.Start())
+	testenv.Eventually(u, "the workspace is mounted", mounted)
+	_, _ = cmd.Process.Kill(), cmd.Wait()
+	testenv.Eventually(u, "it is unmounted", func() bool { return !mounted() })
+}
+
 func testDyingDaemon(u *user, d *daemons.Daemon) {
 	marker := rand.Text()
 	r := u.start("run", "sh", "-c", `echo planted > .envrc; touch ready; sleep 600; : "$0"`, marker)
 	d.Kill()
-	if u.ends(r, 125, "sandbox_error"); !strings.Contains(r.said.String(), d.Socket) || !u.exists(".envrc.cordon-held") {
+	if u.ends(r, 125, "sandbox_error"); !strings.Contains(r.said.String(), d.Socket) || !strings.Contains(r.said.String(), ".envrc.cordon-held") || !u.exists(".envrc.cordon-held") {
 		u.Errorf("with its daemon dead, the step said %q", &r.said)
 	}
 	if pids := testenv.Processes(marker); len(pids) > 0 {

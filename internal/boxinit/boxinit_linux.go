@@ -42,7 +42,7 @@ func Serve() error {
 func serve(socket int, members members, prepare preparation) error {
 	c := &conn{FD: socket}
 	first, fds, err := c.Receive()
-	if errors.Is(err, io.EOF) || first.Close {
+	if errors.Is(err, io.EOF) || first.Close || first.Abort {
 		return nil // the owner left before there was a box
 	} else if err != nil || first.Setup == nil {
 		return errors.Join(errors.New("read the box's description"), err)

@@ -83,7 +83,7 @@ func settleIn(s *supervisor, _ []int) error {
 		return err
 	}
 	unix.Umask(setup.Umask)
-	if err := fillScratch(setup.Spec); err != nil {
+	if err := fillScratch(setup); err != nil {
 		return err
 	}
 	// Only a session's leader can take a terminal. Most engines have seen to it.
@@ -91,6 +91,9 @@ func settleIn(s *supervisor, _ []int) error {
 	s.crowded, s.pidfds = true, false
 	if announceChildren(s.wake); setup.Spec.Limits.Pids < roomyPids {
 		s.needThreads()
+	}
+	if tasks, _ := os.ReadDir("/proc/1/task"); os.Getpid() != 1 { // the first process counts against the same limit
+		setup.Spec.Limits.Pids += int64(len(tasks))
 	}
 	if err := limit(setup, nil); err != nil {
 		return err
@@ -111,8 +114,14 @@ func checkOwner() error {
 	return nil
 }
 
-func fillScratch(spec sandbox.Spec) error {
-	for _, m := range spec.Mounts {
+func fillScratch(setup *wire.Setup) error {
+	for name, target := range setup.Links {
+		// Below a directory that the daemon made for a mount, it cannot be.
+		if err := errors.Join(os.MkdirAll(path.Dir(name), 0o755), os.Symlink(target, name)); err != nil && !errors.Is(err, os.ErrPermission) {
+			return fmt.Errorf("make %s: %w", name, err)
+		}
+	}
+	for _, m := range setup.Spec.Mounts {
 		for name, data := range m.Files {
 			name = path.Join(m.Target, name)
 			if err := errors.Join(os.MkdirAll(path.Dir(name), 0o755), create(unix.AT_FDCWD, name, data)); err != nil {

@@ -98,7 +98,10 @@ func (s *supervisor) run() error {
 		s.reap()
 		if fds[0].Revents != 0 {
 			r, files, err := s.conn.Receive()
-			if err != nil || r.Close {
+			if r.Abort {
+				clear(s.commands)
+			}
+			if err != nil || r.Close || r.Abort {
 				return s.finish(err != nil)
 			}
 			s.handle(request{r, files})

@@ -26,6 +26,7 @@ func checkMounts(expected []wire.Expected, sameKernel bool) error {
 		table[m.Mountpoint] = m
 	}
 	writable := map[string]bool{"/": false, "/dev": true, "/proc": true, "/sys": true}
+	scratch := map[string]bool{} // unlike the host's files, it brings no mounts along
 	for _, e := range expected {
 		place, err := filepath.EvalSymlinks(e.Target) // the image may have a link on the way
 		var st unix.Stat_t
@@ -46,16 +47,16 @@ func checkMounts(expected []wire.Expected, sameKernel bool) error {
 			return fmt.Errorf("the engine mounted something else at %s: it was replaced meanwhile, "+
 				"or the engine does not share this machine's view of its files; run the step again, or use another engine", e.Target)
 		}
-		writable[place] = !e.ReadOnly
+		writable[place], scratch[place] = !e.ReadOnly, e.Scratch
 	}
 	for place, mount := range table {
 		above := place
 		for _, known := writable[above]; !known; _, known = writable[above] {
 			above = path.Dir(above)
 		}
-		if !writable[above] && !slices.Contains(strings.Split(mount.Options, ","), "ro") {
-			return fmt.Errorf("the engine left %s writable, though %s is meant to be read-only; "+
-				"unmount it on the host, or stop the engine from adding it, or use another engine", place, above)
+		if (!writable[above] || scratch[above] && place != above) && !slices.Contains(strings.Split(mount.Options, ","), "ro") {
+			return fmt.Errorf("the engine left %s writable, which was not asked for; "+
+				"unmount it on the host, or stop the engine from adding it, or use another engine", place)
 		}
 	}
 	return nil

@@ -3,6 +3,7 @@ package containerdapi
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"path/filepath"
@@ -75,7 +76,7 @@ func (c *Client) whileConnected(ctx context.Context) (context.Context, context.C
 
 // Explain gives the cause and the fix if err says that the connection was lost. It returns any other error as it is.
 func (c *Client) Explain(err error) error {
-	if errdefs.IsUnavailable(err) || status.Code(err) == codes.Unavailable {
+	if errdefs.IsUnavailable(err) || status.Code(err) == codes.Unavailable || errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("lost containerd at %s: %w", c.Socket, enginesocket.Diagnose(c.Socket, err))
 	}
 	return err

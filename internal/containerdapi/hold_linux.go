@@ -58,6 +58,8 @@ type pinned struct {
 
 // check need not read the layers again: containerd names a snapshot after the digests that it measured while unpacking.
 func (c *Client) check(ctx context.Context, want pinned) error {
+	ctx, cancel := context.WithTimeout(ctx, enginesocket.Patience)
+	defer cancel()
 	held, err := c.ImageService().Get(ctx, want.name)
 	if err != nil {
 		return err

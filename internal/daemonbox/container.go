@@ -12,15 +12,18 @@ import (
 	"time"
 
 	"cordon/internal/durable"
+	"cordon/internal/idmap"
 	"cordon/internal/initclient"
+	"cordon/internal/wire"
 )
 
 // container is an initclient.Container that a daemon runs.
 type container struct {
 	daemon  Daemon
 	name    string
-	dir     *os.File // locked
-	asked   bool     // the daemon may hold it
+	dir     *os.File     // locked
+	shelf   *idmap.Shelf // nil unless root calls
+	asked   bool         // the daemon may hold it
 	running Running
 
 	ended   chan struct{}
@@ -28,6 +31,7 @@ type container struct {
 	closing atomic.Bool
 
 	mu         sync.Mutex
+	link       initclient.Link
 	connection hangUp
 }
 
@@ -53,9 +57,9 @@ func (c *container) watch() {
 
 func (c *container) Closing() { c.closing.Store(true) }
 
-func (c *container) connected(connection hangUp) {
+func (c *container) connected(link initclient.Link, connection hangUp) {
 	c.mu.Lock()
-	c.connection = connection
+	c.link, c.connection = link, connection
 	c.mu.Unlock()
 	select {
 	case <-c.ended:
@@ -64,13 +68,13 @@ func (c *container) connected(connection hangUp) {
 	}
 }
 
-// hangUp needs no daemon. It gives the guest a while to answer by closing its own end.
+// hangUp needs no daemon. It gives the guest a while to end its commands and close its own end.
 func (c *container) hangUp() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if connection := c.connection; connection != nil {
-		_ = connection.CloseWrite()
-		time.AfterFunc(patience, func() { _ = connection.CloseRead() })
+	if link, connection := c.link, c.connection; link != nil {
+		go func() { _ = link.Send(wire.Request{Abort: true}) }() // it fails only if the guest is gone
+		time.AfterFunc(Grace, func() { _, _ = connection.CloseWrite(), connection.CloseRead() })
 	}
 }
 
@@ -86,7 +90,7 @@ func (c *container) admit(ctx context.Context, entrance *door) (initclient.Link,
 	}()
 	link, connection, err := entrance.admit()
 	if err == nil {
-		c.connected(connection)
+		c.connected(link, connection)
 		return link, nil
 	}
 	select {

@@ -8,17 +8,12 @@ import (
 	"io/fs"
 	"net"
 	"os"
-	"path/filepath"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
 	"cordon/internal/enginesocket"
-	"cordon/internal/idmap"
 	"cordon/internal/initclient"
 	"cordon/internal/mounttree"
-	"cordon/internal/wire"
-	"cordon/sandbox"
 )
 
 // serverUID asks the kernel, since the socket's file is often given to whoever may use it.
@@ -54,56 +49,6 @@ func identify(name string) (identity, error) {
 		return identity{}, &fs.PathError{Op: "open", Path: name, Err: err}
 	}
 	return identity{st.Dev, st.Ino, st.Mode&unix.S_IFMT == unix.S_IFDIR}, nil
-}
-
-// mappedDir holds a root caller's id-mapped mounts until the daemon has taken them. It is outside
-// Cordon's home, where removing a directory with all that it holds would reach the workspace.
-const mappedDir = "/run/cordon-mounts"
-
-type mapper struct {
-	*idmap.Maps
-	dir  string
-	made int
-}
-
-func newMapper(init, name string) (*mapper, error) {
-	m := &mapper{Maps: idmap.New(init, func(err error) error { return err }), dir: filepath.Join(mappedDir, name)}
-	return m, os.MkdirAll(m.dir, 0o700)
-}
-
-func (m *mapper) mount(bind sandbox.Mount) (string, error) {
-	id, err := identify(bind.Source)
-	if err != nil {
-		return "", err
-	}
-	trees, err := m.Trees([]sandbox.Mount{bind})
-	if err != nil {
-		return "", err
-	}
-	defer wire.CloseAll(trees)
-	m.made++
-	place := filepath.Join(m.dir, strconv.Itoa(m.made))
-	if id.isDir {
-		err = os.Mkdir(place, 0o700)
-	} else {
-		err = os.WriteFile(place, nil, 0o600)
-	}
-	return place, cmp.Or(err, mounttree.Attach(trees[0], unix.AT_FDCWD, place))
-}
-
-// unmap removes a box's id-mapped mounts, and never anything in one.
-func unmap(name string) error {
-	dir := filepath.Join(mappedDir, name)
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return nil //nolint:nilerr // there are none, or they are root's
-	}
-	for _, entry := range entries {
-		place := filepath.Join(dir, entry.Name())
-		_ = unix.Unmount(place, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) // if it stays, so does its place
-		err = errors.Join(err, os.Remove(place))
-	}
-	return cmp.Or(err, os.Remove(dir))
 }
 
 // door is the socket that a guest connects to.

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 
 	"cordon/internal/initclient"
-	"cordon/sandbox"
 )
 
 // serverUID is that of the daemon in its virtual machine, which shows a box the caller's files as its own.
@@ -28,15 +27,6 @@ func identify(name string) (identity, error) {
 	}
 	return identity{isDir: err == nil && info.IsDir()}, err
 }
-
-var errRoot = errors.New("a step never runs as the host's root, and only Linux can map root's files to another user; run Cordon as an ordinary user")
-
-type mapper struct{}
-
-func newMapper(_, _ string) (*mapper, error)        { return nil, errRoot }
-func (*mapper) mount(sandbox.Mount) (string, error) { return "", errRoot }
-func (*mapper) Close()                              {}
-func unmap(string) error                            { return nil }
 
 type door struct{ io.Closer }
 

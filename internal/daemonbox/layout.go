@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 
+	"cordon/internal/idmap"
 	"cordon/internal/linkpath"
 	"cordon/internal/wire"
 	"cordon/sandbox"
@@ -19,9 +19,9 @@ import (
 
 // layout finds or makes a host path for each mount, and notes what the guest must find there.
 type layout struct {
-	dir    string
-	spec   sandbox.Spec
-	mapper *mapper // nil unless root calls
+	dir   string
+	spec  sandbox.Spec
+	shelf *idmap.Shelf // nil unless root calls
 
 	placed   []placed
 	expected []wire.Expected
@@ -32,17 +32,31 @@ type placed struct {
 	source string
 }
 
-// covers returns mounts for the paths that a daemon would turn into writable volumes.
-func covers(spec sandbox.Spec, volumes []string) (mounts []sandbox.Mount) {
-	for _, volume := range slices.Sorted(slices.Values(volumes)) {
-		volume = path.Join("/", volume)
-		holdsMount := slices.ContainsFunc(spec.Mounts, func(m sandbox.Mount) bool { return linkpath.Within(volume, m.Target) }) ||
-			slices.ContainsFunc(volumes, func(other string) bool { return strings.HasPrefix(path.Join("/", other), volume+"/") })
-		if id, err := identify(spec.RootFS + volume); err == nil && id.isDir && !holdsMount {
-			mounts = append(mounts, sandbox.Mount{Kind: sandbox.Bind, Source: spec.RootFS + volume, Target: volume, ReadOnly: true})
-		} else if volume != "/" {
-			mounts = append(mounts, sandbox.Mount{Kind: sandbox.Scratch, Target: volume, Size: 1 << 20, ReadOnly: true})
+// covered returns the Spec's mounts, and one for each path that a daemon would turn into a writable volume.
+func covered(spec sandbox.Spec, volumes []string) []sandbox.Mount {
+	mounts := slices.Clone(spec.Mounts)
+	for i, volume := range volumes {
+		volumes[i] = path.Join("/", volume)
+	}
+	slices.Sort(volumes)
+	for _, volume := range slices.Backward(volumes) { // children first, so that a parent knows of them
+		above, holdsMount := -1, false
+		for i, m := range mounts {
+			if linkpath.Within(m.Target, volume) {
+				above = i
+			}
+			holdsMount = holdsMount || linkpath.Within(volume, m.Target)
 		}
+		cover := sandbox.Mount{Kind: sandbox.Scratch, Target: volume, Size: 1 << 20, ReadOnly: above < 0}
+		switch id, err := identify(spec.RootFS + volume); {
+		case volume == "/" || above >= 0 && mounts[above].Target == volume:
+			continue
+		case above >= 0 && mounts[above].Kind != sandbox.Scratch:
+			cover = sandbox.Mount{Kind: sandbox.Pin, Target: volume}
+		case err == nil && id.isDir && !holdsMount:
+			cover = sandbox.Mount{Kind: sandbox.Bind, Source: spec.RootFS + volume, Target: volume, ReadOnly: true}
+		}
+		mounts = slices.Insert(mounts, above+1, cover)
 	}
 	return mounts
 }
@@ -66,8 +80,8 @@ func (l *layout) source(m sandbox.Mount) (source string, err error) {
 	source = filepath.Join(l.dir, strconv.Itoa(len(l.placed)))
 	switch m.Kind {
 	case sandbox.Bind:
-		if source = m.Source; l.mapper != nil && !linkpath.Within(l.dir, source) {
-			source, err = l.mapper.mount(m)
+		if source = m.Source; l.shelf != nil && !linkpath.Within(l.dir, source) {
+			source, err = l.shelve(m)
 		}
 	case sandbox.Pin:
 		source = beneath
@@ -87,9 +101,16 @@ func (l *layout) source(m sandbox.Mount) (source string, err error) {
 	return source, err
 }
 
+func (l *layout) shelve(bind sandbox.Mount) (string, error) {
+	if _, err := identify(bind.Source); err != nil {
+		return "", err
+	}
+	return l.shelf.Put(bind)
+}
+
 // give makes one of the box's own files its user's, whatever the caller's umask.
 func (l *layout) give(name string, mode fs.FileMode) error {
-	if l.mapper != nil {
+	if l.shelf != nil {
 		if err := os.Chown(name, l.spec.User.UID, l.spec.User.GID); err != nil {
 			return err
 		}
@@ -101,7 +122,7 @@ func (l *layout) give(name string, mode fs.FileMode) error {
 func (l *layout) mounted(bootID string) *wire.Mounted {
 	for _, m := range l.spec.Shown() {
 		if m.Kind == sandbox.Scratch {
-			l.expected = append(l.expected, wire.Expected{Target: m.Target, ReadOnly: m.ReadOnly})
+			l.expected = append(l.expected, wire.Expected{Target: m.Target, ReadOnly: m.ReadOnly, Scratch: true})
 		}
 	}
 	return &wire.Mounted{BootID: bootID, Mounts: l.expected}

@@ -7,10 +7,15 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"cordon/internal/durable"
+	"cordon/internal/enginesocket"
 	"cordon/internal/flock"
 )
+
+// daemonLink, in a box's directory, leads to the socket of the daemon that has its container.
+const daemonLink = "daemon"
 
 // Leftovers is a sandbox.Leftovers.
 type Leftovers[D Daemon] struct {
@@ -41,14 +46,20 @@ func (l Leftovers[D]) Remove(ctx context.Context) error {
 	dead := l.dead()
 	names, err := l.abandoned(ctx, daemon)
 	for _, name := range names {
-		err = errors.Join(err, daemon.Discard(ctx, name))
+		bounded, cancel := context.WithTimeout(ctx, patience)
+		err = errors.Join(err, daemon.Discard(bounded, name))
+		cancel()
 	}
 	if err != nil {
 		return fmt.Errorf("remove abandoned containers: %w", err)
 	}
 	for _, name := range dead {
+		// One that is another daemon's stays, as the sign for a step on that one.
+		if other, _ := os.Readlink(filepath.Join(l.Dir, name, daemonLink)); other != daemon.Address() && syscall.Access(other, 0) == nil {
+			continue
+		}
 		if lock, lockErr := flock.Lock(filepath.Join(l.Dir, name), flock.Exclusive|flock.NoWait); lockErr == nil {
-			err = errors.Join(err, unmap(name), durable.RemoveAll(lock.Name()), lock.Close())
+			err = errors.Join(err, durable.RemoveAll(lock.Name()), lock.Close())
 		}
 	}
 	return err
@@ -59,6 +70,8 @@ func (s Site) abandoned(ctx context.Context, daemon Daemon) (abandoned []string,
 	if err != nil {
 		return nil, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, enginesocket.Patience)
+	defer cancel()
 	names, err := daemon.List(ctx, owner)
 	for _, name := range names {
 		// A box's directory is locked before its container is made, and until that is removed.

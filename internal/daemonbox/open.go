@@ -18,6 +18,7 @@ import (
 
 	"cordon/internal/durable"
 	"cordon/internal/flock"
+	"cordon/internal/idmap"
 	"cordon/internal/initclient"
 	"cordon/internal/wire"
 	"cordon/sandbox"
@@ -37,6 +38,8 @@ type Daemon interface {
 	List(ctx context.Context, owner string) ([]string, error)
 	// Discard gives one a moment to end by itself, and removes it. One that is gone is no error.
 	Discard(ctx context.Context, name string) error
+	// Address is the path of its socket.
+	Address() string
 	// Start creates and starts one. After an error it need not clean up.
 	Start(ctx context.Context, plan Plan) (Running, error)
 	// Close ends the connection to the daemon.
@@ -83,7 +86,7 @@ const (
 func (s Site) Open(ctx context.Context, daemon Daemon, request Request) (_ sandbox.Box, err error) {
 	c := &container{daemon: daemon, name: namePrefix + strings.ToLower(rand.Text()), ended: make(chan struct{})}
 	link, setup, err := c.start(ctx, s, request)
-	if err = errors.Join(err, unmap(c.name)); err != nil {
+	if err = errors.Join(err, c.shelf.Close()); err != nil {
 		if link != nil {
 			_ = link.Close()
 		}
@@ -100,12 +103,15 @@ func (c *container) start(ctx context.Context, s Site, request Request) (link in
 	if c.dir, err = flock.Dir(filepath.Join(s.Dir, c.name), flock.Exclusive); err != nil {
 		return nil, setup, fmt.Errorf("make the box's directory: %w", durable.Explain(err))
 	}
+	if err := os.Symlink(c.daemon.Address(), filepath.Join(s.Dir, c.name, daemonLink)); err != nil {
+		return nil, setup, fmt.Errorf("make the box's directory: %w", durable.Explain(err))
+	}
 	l := &layout{dir: filepath.Join(s.Dir, c.name), spec: request.Spec}
 	if os.Geteuid() == 0 {
-		if l.mapper, err = newMapper(s.Init, c.name); err != nil {
+		if c.shelf, err = idmap.NewShelf(s.Init); err != nil {
 			return nil, setup, err
 		}
-		defer l.mapper.Close()
+		l.shelf = c.shelf
 	}
 	// A copy, because a virtual machine is not shown the place where programs are installed.
 	program, err := os.ReadFile(s.Init)
@@ -118,7 +124,7 @@ func (c *container) start(ctx context.Context, s Site, request Request) (link in
 	}
 
 	way, bootID, entrance := wire.WayStdio, "", (*door)(nil)
-	setup = wire.Setup{Threads: wire.TunnelThreads, Umask: wire.Umask()}
+	setup = wire.Setup{Threads: wire.TunnelThreads, Umask: wire.Umask(), Links: request.Spec.KeptLinks()}
 	if !request.Stdio {
 		way, bootID, setup.Threads = wire.WaySocket, wire.BootID(), wire.InitThreads
 		own = append(own, sandbox.Mount{Kind: sandbox.Bind, Source: l.dir + "/socket", Target: wire.SocketPath, ReadOnly: true})
@@ -131,9 +137,9 @@ func (c *container) start(ctx context.Context, s Site, request Request) (link in
 		}
 	}
 	l.spec.Mounts = slices.Concat(l.spec.Mounts, own)
-	l.spec.Mounts = slices.Concat(covers(l.spec, request.Volumes), l.spec.Mounts)
+	l.spec.Mounts = covered(l.spec, slices.Clone(request.Volumes))
 	config, err := l.spec.Runtime(sandbox.Hosting{
-		Args: []string{wire.InitPath, wire.RoleGuest, wire.Version, way}, Threads: setup.Threads, Source: l.source,
+		Args: []string{wire.InitPath, wire.RoleGuest, wire.Version, way}, Threads: setup.Threads, CPUs: machineCPUs(), Source: l.source,
 	})
 	if err != nil {
 		return nil, setup, err
@@ -149,8 +155,9 @@ func (c *container) start(ctx context.Context, s Site, request Request) (link in
 	go c.watch()
 	if request.Stdio {
 		stdio := c.running.Stdio()
-		c.connected(closer{stdio})
-		return initclient.Stream(stdio), setup, nil
+		link = initclient.Stream(stdio)
+		c.connected(link, closer{stdio})
+		return link, setup, nil
 	}
 	link, err = c.admit(ctx, entrance)
 	return link, setup, err

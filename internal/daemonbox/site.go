@@ -10,6 +10,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"os"
+	"path/filepath"
+	"runtime"
 	"syscall"
 
 	"cordon/internal/durable"
@@ -57,4 +59,10 @@ func Offer(ctx context.Context, socket string) (sandbox.Offer, error) {
 		return sandbox.Offer{User: sandbox.User{UID: idmap.Unprivileged, GID: idmap.Unprivileged}}, nil
 	}
 	return sandbox.Offer{User: sandbox.User{UID: uid, GID: cmp.Or(os.Getegid(), idmap.Unprivileged)}}, nil
+}
+
+// machineCPUs counts those that a daemon's container can use. The caller's own affinity does not reach it.
+func machineCPUs() int {
+	present, _ := filepath.Glob("/sys/devices/system/cpu/cpu[0-9]*")
+	return max(len(present), runtime.NumCPU())
 }

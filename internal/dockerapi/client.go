@@ -74,7 +74,7 @@ func (c *Client) greet(ctx context.Context) error {
 
 // Explain gives the cause and the fix if err says that the connection was lost. It returns any other error as it is.
 func (c *Client) Explain(err error) error {
-	if client.IsErrConnectionFailed(err) || errors.Is(err, io.ErrUnexpectedEOF) || errors.As(err, new(*net.OpError)) {
+	if client.IsErrConnectionFailed(err) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, context.DeadlineExceeded) || errors.As(err, new(*net.OpError)) {
 		return fmt.Errorf("lost Docker at %s: %w", c.Socket, enginesocket.Diagnose(c.Socket, err))
 	}
 	return err

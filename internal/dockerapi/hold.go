@@ -11,6 +11,7 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/client"
 
+	"cordon/internal/enginesocket"
 	"cordon/internal/imagefeed"
 	"cordon/sandbox"
 )
@@ -40,6 +41,8 @@ func (c *Client) Hold(ctx context.Context, image sandbox.Image) (id string, err 
 }
 
 func (c *Client) find(ctx context.Context, name string, facts sandbox.ImageFacts) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, enginesocket.Patience)
+	defer cancel()
 	held, err := c.ImageInspect(ctx, name)
 	switch {
 	case err != nil:

@@ -57,7 +57,7 @@ func Diagnose(path string, failure error) error {
 	case err != nil:
 		return fmt.Errorf("%w; check the socket's path, and that the engine is running", err)
 	case errors.Is(failure, context.DeadlineExceeded):
-		return fmt.Errorf("the engine gave no answer in %v; restart it, or try again when it is less busy", Patience)
+		return fmt.Errorf("the engine gave no answer in %v or more; restart it, or try again when it is less busy", Patience)
 	}
 	return fmt.Errorf("%w; check that the socket is this engine's, and look in the engine's log", failure)
 }

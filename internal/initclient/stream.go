@@ -92,7 +92,10 @@ func (b *box) feed(c *call, from source, ended <-chan struct{}) error {
 		}
 		b.flow(c, flow)
 		select {
-		case <-c.flows[0]:
+		case answer := <-c.flows[0]:
+			if answer.Kind != wire.Passed {
+				return nil
+			}
 			from.passed(n)
 		case <-ended:
 			return nil

@@ -37,10 +37,11 @@ type Options struct {
 
 // Plan is how one step is kept from what it must not read or write. Its paths are absolute.
 type Plan struct {
-	Guard    sandbox.Guard
-	Hidden   []string // they read as empty
-	Ruled    []string // a path rule makes them read-only
-	Executed []string // the host executes them
+	Guard      sandbox.Guard
+	Hidden     []string // they read as empty
+	Ruled      []string // a path rule makes them read-only
+	Executed   []string // the host executes them
+	LooseLinks []string // protected links that no mount holds
 
 	Options
 	root    string
@@ -156,6 +157,7 @@ func (p *Plan) watchLink(place string) error {
 	if name := p.relative(place); err == nil {
 		p.watch(sandbox.Area{Path: name, Kind: sandbox.Whole, Files: map[string]sandbox.File{name: {Mode: fs.ModeSymlink, Data: []byte(target)}}})
 		p.pinParents(place)
+		p.LooseLinks = append(p.LooseLinks, place)
 	}
 	return err
 }

@@ -21,6 +21,7 @@ const (
 	RoleNest   = "nest"   // become a guest with another uid than 0; takes a way, a uid and a gid
 	RoleHost   = "host"   // run commands with no box around them
 	RoleWait   = "wait"   // keep a user namespace alive until stdin ends
+	RoleClear  = "clear"  // remove id-mapped mounts if their owner dies; takes their name
 	RoleCommit = "commit" // commit the Git transaction on stdin
 )
 
@@ -51,6 +52,7 @@ type Request struct {
 	Signal   syscall.Signal
 	Terminal *sandbox.TerminalOptions // answered with the two ends of a pseudo-terminal
 	Check    bool                     // answered with the guard's verdict
+	Abort    bool                     // Close, and give no command a result
 	Close    bool                     // the owner is alive and takes over the guard's areas
 
 	// These are only for a byte stream.
@@ -64,7 +66,8 @@ type Setup struct {
 	Spec        sandbox.Spec
 	Enforcement sandbox.Enforcement
 	Threads     int64
-	Umask       int // for a guest, which does not inherit the caller's
+	Links       map[string]string // the targets of those that a guest makes in scratch space
+	Umask       int               // for a guest, which does not inherit the caller's
 	TaskLists   int
 	Trees       bool
 
@@ -102,7 +105,7 @@ type Expected struct {
 	ReadOnly      bool
 	Device, Inode uint64 // of the source; zero for scratch space
 	Within        string // the mount of the host's files that Target lies in, if any
-	Pin           bool
+	Pin, Scratch  bool
 }
 
 // Start executes a command.
@@ -158,7 +161,7 @@ type Control struct {
 	Drain, Close bool
 }
 
-// Event comes from cordon-init. Each request but Signal, Flow and Close gets one final event with its ID.
+// Event comes from cordon-init. Each request but Signal, Flow, Abort and Close gets one final event with its ID.
 type Event struct {
 	ID      uint64
 	Stopped bool  // not final

@@ -24,6 +24,8 @@ type daemon struct {
 	snapshot string // of the image
 }
 
+func (d *daemon) Address() string { return d.Socket }
+
 func (d *daemon) Start(ctx context.Context, plan daemonbox.Plan) (daemonbox.Running, error) {
 	// A cancelled request may still be carried out, after the clean-up has looked.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), daemonbox.SlowStart)

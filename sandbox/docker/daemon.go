@@ -28,6 +28,8 @@ type daemon struct {
 	stdio        bool
 }
 
+func (d *daemon) Address() string { return d.Socket }
+
 func (d *daemon) Start(ctx context.Context, plan daemonbox.Plan) (daemonbox.Running, error) {
 	config, host, err := d.config(plan)
 	if err != nil {

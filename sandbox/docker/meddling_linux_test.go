@@ -78,7 +78,7 @@ type withVolumes struct{ sandbox.Image }
 
 func (i withVolumes) Describe() (sandbox.ImageFacts, error) {
 	facts, err := i.Image.Describe()
-	facts.Volumes = []string{"/data", "/work"}
+	facts.Volumes = []string{"/data", "/work", "/work/space/sub", "/tmp/volume"}
 	return facts, err
 }
 
@@ -89,12 +89,15 @@ func TestDaemonIsChecked(t *testing.T) {
 	genuine, dir := daemons.Docker(t).Socket, testenv.TempDir(t)
 	probe, err := os.ReadFile(filepath.Join(testenv.Bin(), "probe"))
 	must(t, errors.Join(err, os.MkdirAll(dir+"/root/data", 0o755), os.WriteFile(dir+"/root/data/probe", probe, 0o755),
-		os.MkdirAll(dir+"/workspace/locked", 0o755), os.Mkdir(dir+"/private", 0o755)))
+		os.MkdirAll(dir+"/workspace/locked", 0o755), os.Mkdir(dir+"/private", 0o755), os.Mkdir(dir+"/workspace/sub", 0o755), os.MkdirAll(dir+"/root/tmp/volume", 0o755)))
 	offer, err := daemonbox.Offer(t.Context(), genuine)
 	must(t, err)
 	spec := sandbox.Spec{
 		RootFS: dir + "/root", Image: withVolumes{packed.Dir(dir + "/root")}, User: offer.User, Limits: sandbox.Limits{MemoryBytes: 256 << 20, CPUs: 1024, Pids: 64},
-		Mounts: []sandbox.Mount{{Kind: sandbox.Bind, Source: dir + "/workspace", Target: "/work/space"}, {Kind: sandbox.Pin, Target: "/work/space/locked", ReadOnly: true}},
+		Mounts: []sandbox.Mount{
+			{Kind: sandbox.Scratch, Target: "/tmp", Size: 1 << 20},
+			{Kind: sandbox.Bind, Source: dir + "/workspace", Target: "/work/space"}, {Kind: sandbox.Pin, Target: "/work/space/locked", ReadOnly: true},
+		},
 	}
 	locked := func(c *creation) *mount.Mount {
 		return &c.HostConfig.Mounts[slices.IndexFunc(c.HostConfig.Mounts, func(m mount.Mount) bool { return m.Target == "/work/space/locked" })]
@@ -108,6 +111,7 @@ func TestDaemonIsChecked(t *testing.T) {
 		{func(c *creation) { locked(c).Source = dir + "/private" }, true, "mounted something else at /work/space/locked"},
 		{func(c *creation) { locked(c).ReadOnly = false }, false, "left /work/space/locked writable"},
 		{func(c *creation) { c.Volumes = map[string]struct{}{"/more": {}} }, false, "left /more writable"},
+		{func(c *creation) { c.Volumes = map[string]struct{}{"/tmp/more": {}} }, false, "left /tmp/more writable"},
 		{func(c *creation) { c.User = "0:0" }, false, "runs the box as 0:0"},
 	} {
 		e := engine(t, meddle(t, genuine, func(request *creation) string { c.change(request); return "" }))
@@ -122,7 +126,7 @@ func TestDaemonIsChecked(t *testing.T) {
 
 	t.Run("volumes and dropped limits", func(t *testing.T) {
 		box, err := engine(t, meddle(t, genuine, func(c *creation) string {
-			c.Volumes, c.HostConfig.Resources = map[string]struct{}{"/data": {}, "/work": {}}, container.Resources{}
+			c.Volumes, c.HostConfig.Resources = map[string]struct{}{"/data": {}, "/work": {}, "/work/space/sub": {}, "/tmp/volume": {}}, container.Resources{}
 			return ""
 		})).Open(t.Context(), spec)
 		must(t, err)
@@ -130,7 +134,7 @@ func TestDaemonIsChecked(t *testing.T) {
 		if by := box.Enforcement(); by.Memory != sandbox.Watchdog || by.Pids != sandbox.Rlimit {
 			t.Errorf("without a cgroup's limits the box claims %+v", by)
 		}
-		for name, want := range map[string]string{"/data/new": "EROFS", "/work/new": "EROFS", "/work/space/new": "ok"} {
+		for name, want := range map[string]string{"/data/new": "EROFS", "/work/new": "EROFS", "/tmp/volume/new": "EROFS", "/work/space/sub/new": "ok"} {
 			var out strings.Builder
 			p, err := box.Start(sandbox.Command{Args: []string{"/data/probe", "write", name}, Dir: "/", Timeout: time.Minute, Stdout: &out})
 			must(t, err)
@@ -138,6 +142,8 @@ func TestDaemonIsChecked(t *testing.T) {
 				t.Errorf("writing %s gave %q, %v", name, &out, err)
 			}
 		}
+		_, err = os.Stat(dir + "/workspace/sub/new")
+		must(t, err)
 	})
 
 	t.Run("SELinux", func(t *testing.T) {

@@ -64,7 +64,11 @@ func (e Engine) Open(ctx context.Context, spec sandbox.Spec) (sandbox.Box, error
 	if _ = unix.Close(pair[1]); err != nil {
 		return nil, errors.Join(err, link.Close())
 	}
-	box, err := initclient.Open(ctx, link, container, wire.Setup{Spec: r.inside(spec), Enforcement: guest, Threads: r.threads, Umask: wire.Umask()}, nil)
+	setup := wire.Setup{Spec: r.inside(spec), Enforcement: guest, Threads: r.threads, Umask: wire.Umask()}
+	if r.remounts {
+		setup.Links = spec.KeptLinks()
+	}
+	box, err := initclient.Open(ctx, link, container, setup, nil)
 	if err != nil {
 		return nil, err
 	}

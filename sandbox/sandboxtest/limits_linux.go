@@ -33,11 +33,15 @@ func testMemory(f *fixture) {
 
 func testProcesses(f *fixture) {
 	f.spec.Limits.Pids = 256
-	room := "242" // the probe has threads
+	room := "250" // the probe has threads
 	if f.open().Enforcement().Pids == sandbox.Rlimit && f.offer.User.UID == 0 {
 		room = "128" // a rootless daemon's own tasks count too
 	}
-	f.expect("ok", "fork", room)
+	cmd := f.command("fork", room)
+	cmd.Env = append(cmd.Env, "GOMAXPROCS=1")
+	if out, result := f.run(cmd); out != "ok" {
+		f.Errorf("%s processes gave %+v", room, result)
+	}
 	if _, result := f.run(f.command("fork", "256")); result.Status != int(syscall.EAGAIN) {
 		f.Errorf("got %+v, want status EAGAIN", result)
 	}

@@ -24,7 +24,7 @@ func testImage(f *fixture) {
 		f.expectAny([]string{"EROFS", "EACCES", "ENOENT"}, "write", name)
 	}
 	f.expectAny([]string{"EROFS", "EACCES"}, "write", "/proc/sys/kernel/hostname", "other")
-	f.expect("kept ok", "read", "/tmp/kept/note")
+	f.expect("kept ok", "read", "/tmp/link")
 	f.expect("ok", "write", "/dev/null", "x")
 	harmless := "core fd full mqueue null ptmx pts random shm stderr stdin stdout tty urandom zero ok"
 	if f.emulated() {

@@ -30,6 +30,7 @@ func Run(t *testing.T, engine sandbox.Engine, boundary sandbox.Boundary, probe s
 		check(t, os.MkdirAll(filepath.Dir(filepath.Join(image, name)), 0o755))
 		check(t, os.WriteFile(filepath.Join(image, name), data, 0o755))
 	}
+	check(t, os.Symlink("kept/note", image+"/tmp/link"))
 	tests := map[string]func(*fixture){
 		"Arguments": testArguments, "Statuses": testStatuses, "Streams": testStreams, "UnreadInput": testUnreadInput,
 		"ClosedOutput": testClosedOutput, "Signals": testSignals, "Terminal": testTerminal, "Keys": testKeys,
