@@ -24,6 +24,9 @@ func (d *daemon) config(plan daemonbox.Plan) (*container.Config, *container.Host
 	if cpu := resources.CPU; cpu != nil {
 		host.CPUPeriod, host.CPUQuota = int64(*cpu.Period), *cpu.Quota
 	}
+	if d.Podman {
+		host.OomScoreAdj = 500 // it takes "unset" for 0, which is lower than systemd lets a user's service go
+	}
 	if d.label != "" {
 		host.SecurityOpt = append(host.SecurityOpt, "label="+d.label)
 	}

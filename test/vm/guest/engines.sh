@@ -30,7 +30,8 @@ check runc oci.test '^TestConformance$/runc' 'engine = "oci"'
 check runsc oci.test '^TestConformance$/runsc' 'engine = "oci"' 'runtime = "runsc"'
 CORDON_TEST_DOCKER=/run/docker.sock check docker docker.test '^TestConformance$/docker' 'engine = "docker"'
 CORDON_TEST_DOCKER=$podman check podman docker.test '^TestConformance$/docker' 'engine = "docker"' "socket = \"$podman\""
-PATH=$PATH:/usr/share/docker.io/contrib:/usr/sbin dockerd-rootless-setuptool.sh install --force --skip-iptables >"$log" 2>&1 || cat "$log"
+PATH=$PATH:/usr/share/docker.io/contrib:/usr/sbin dockerd-rootless-setuptool.sh install --force --skip-iptables >"$log" 2>&1 ||
+	journalctl --user --unit docker.service --no-pager --lines 30
 CORDON_TEST_DOCKER=$XDG_RUNTIME_DIR/docker.sock check rootless docker.test '^TestConformance$/docker' 'engine = "docker"' 'docker_context = "rootless"'
 CORDON_TEST_CONTAINERD=/run/containerd/containerd.sock check containerd containerd.test '^TestConformance$' 'engine = "containerd"'
 exit "$status"

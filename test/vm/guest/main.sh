@@ -30,7 +30,7 @@ as_daemon() {
 
 # A login that may use the daemons.
 as_engines() {
-	usermod --append --groups docker tester
+	usermod --append --groups docker,systemd-journal tester
 	# The root disk is too plain a file system for an overlay.
 	for store in /var/lib/docker /var/lib/containerd /home/tester/.local; do
 		mkdir -p "$store" "/opt/stores$store"
