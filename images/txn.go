@@ -103,11 +103,16 @@ func (t *Txn) PutJSON(mediaType string, v any) (Descriptor, error) {
 
 // Assemble stages an image of staged, uncompressed layers for this machine, and returns its digest.
 func (t *Txn) Assemble(layers []Descriptor, env []string) (string, error) {
-	config := Config{OS: "linux", Architecture: runtime.GOARCH}
+	type described = Config
+	config := struct {
+		described
+		History []map[string]string `json:"history"` // Podman cannot build on an image without it
+	}{described: described{OS: "linux", Architecture: runtime.GOARCH}}
 	config.Config.Env = env
 	config.RootFS.Type = "layers"
 	for _, d := range layers {
 		config.RootFS.DiffIDs = append(config.RootFS.DiffIDs, d.Digest)
+		config.History = append(config.History, map[string]string{"created": "1970-01-01T00:00:00Z"})
 	}
 	d, err := t.PutJSON(MediaConfig, config)
 	if err != nil {

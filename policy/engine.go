@@ -130,8 +130,13 @@ func (p *parser) checkEndpoint() error {
 func readExecutionMode(raw any) (any, error) { return oneOf(raw, modeContainer, modeHost) }
 
 func readEngine(raw any) (any, error) {
-	if s, _ := raw.(string); s == modeHost {
+	switch s, _ := raw.(string); s {
+	case modeHost:
 		return nil, errors.New(`the host is no sandbox, so a file opts in by another key; write mode = "host" instead`)
+	case "podman":
+		return nil, errors.New(`the engine for Podman is "docker"; choose that, and name Podman's socket in execution.socket`)
+	case "runc", "runsc", "gvisor":
+		return nil, errors.New(`the engine for runc and gVisor is "oci"; choose that, and set execution.runtime to "runc" or "runsc"`)
 	}
 	return oneOf(raw, "native", "oci", "docker", "containerd", "kube")
 }

@@ -18,8 +18,8 @@ import (
 type Daemons interface {
 	// Engine returns the docker or containerd engine, as the setting's policy says.
 	Engine(s *Setting) sandbox.Engine
-	// Image returns what they load the image with this digest from.
-	Image(s *Setting, digest string) (sandbox.Image, error)
+	// Image returns what they load the image from.
+	Image(ctx context.Context, s *Setting, image *images.Image) (sandbox.Image, error)
 }
 
 func (s *Setting) onHost() bool { return s.Policy.Execution.Engine == host.Name }
@@ -31,6 +31,14 @@ func checkEngine(p *policy.Policy, step Step) error {
 		return fmt.Errorf(`this version of Cordon has no engine %q; choose another in %s`, engine, cmp.Or(p.Setting("execution.engine").Source, "--engine"))
 	case host.Name:
 		return checkHost(p, step)
+	}
+	// There cordon-init shares the limits, and its own threads are not counted to the last one.
+	const leastPids, leastGVisorMB = 8, 64
+	switch e := p.Execution; {
+	case e.Engine != "native" && e.Pids < leastPids:
+		return fmt.Errorf("the %s engine cannot hold a step to fewer than %d processes; raise the limit, or use the native engine", e.Engine, leastPids)
+	case e.Engine == "oci" && (oci.Engine{Runtime: e.Runtime}).IsGVisor() && e.MemoryMB < leastGVisorMB:
+		return fmt.Errorf("gVisor's own memory counts against a step's, so it needs a limit of at least %d MB; raise it", leastGVisorMB)
 	}
 	return nil
 }
@@ -75,7 +83,7 @@ func (r *Runner) openSandbox(ctx context.Context, s *Setting, v venue, mounts []
 	if v.image != nil {
 		spec.RootFS = v.image.RootFS
 		if _, keepsImages := v.engine.(sandbox.Daemon); keepsImages && v.image.Digest != "" {
-			if spec.Image, err = r.config.Daemons.Image(s, v.image.Digest); err != nil {
+			if spec.Image, err = r.config.Daemons.Image(ctx, s, v.image); err != nil {
 				return nil, err
 			}
 		}

@@ -108,7 +108,7 @@ func (b *Box) missingProgram(name string) string {
 	case !onHost(name):
 		return fmt.Sprintf("%s is neither in the image nor on this machine; install it, then run: cordon image snapshot --add %s", name, word)
 	case !b.image.Snapshot:
-		return fmt.Sprintf("%s is not in this imported image; to use this machine's programs instead, run: cordon image snapshot --use %s", name, word)
+		return fmt.Sprintf("%s is not in this image, which is no snapshot; to use this machine's programs instead, run: cordon image snapshot --use %s", name, word)
 	default:
 		return fmt.Sprintf("%s is not in the image; to add it, run: cordon image snapshot --add %s", name, word)
 	}

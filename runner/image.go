@@ -28,7 +28,9 @@ func (r *Runner) acquireImage(ctx context.Context, s *Setting) (*images.Image, e
 	if !errors.Is(err, images.ErrNotFound) {
 		return image, err
 	}
-	if source.Layer != policy.LayerDefault {
+	if source.Layer == policy.LayerManaged {
+		return nil, fmt.Errorf("%w: %s, which managed policy names; ask your administrator to run `cordon image import --system`, or import its archive yourself", images.ErrNotFound, digest)
+	} else if source.Layer != policy.LayerDefault {
 		return nil, fmt.Errorf("use the image that the %s layer pins: %w", source.Layer, err)
 	}
 	// Simultaneous first runs wait here, and then find the pin.

@@ -39,6 +39,9 @@ func (r *Runner) run(ctx context.Context, step Step, shared *Box) (Receipt, erro
 	if err == nil {
 		err = op.execute(box, shared != nil)
 	}
+	if errors.Is(err, context.Canceled) && op.control.cancelled() != 0 && !op.ran {
+		err = errCancelled
+	}
 	if err != nil {
 		op.fail(err)
 	}
@@ -198,9 +201,6 @@ func (op *operation) judge(box *Box, cmd sandbox.Command, result sandbox.Result,
 		notice = box.missingProgram(result.Detail)
 	case result.Cause == sandbox.NotExecutable:
 		notice = fmt.Sprintf("cannot execute %s: %s; check that it is a program and has execute permission", cmd.Args[0], result.Detail)
-		if _, keepsOwners := box.engine.(sandbox.Daemon); keepsOwners {
-			notice += "; on this engine, what the image keeps for root alone is closed to a step"
-		}
 	case cancelled:
 		outcome = journal.Cancelled
 	case status == 0:

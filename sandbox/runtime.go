@@ -24,6 +24,9 @@ type Hosting struct {
 	Source func(m Mount) (string, error)
 }
 
+// MostPids is the highest limit that a cgroup takes.
+const MostPids = 1 << 22
+
 // Kernel files that Docker hides, or makes read-only, too.
 var (
 	maskedPaths = []string{
@@ -62,7 +65,7 @@ func (s Spec) Runtime(h Hosting) (*specs.Spec, error) {
 	linux := &specs.Linux{MaskedPaths: maskedPaths, ReadonlyPaths: readOnlyPaths, Resources: &specs.LinuxResources{
 		Devices: []specs.LinuxDeviceCgroup{{Access: "rwm"}}, // the runtime allows its standard ones
 		Memory:  &specs.LinuxMemory{Limit: new(s.Limits.MemoryBytes), Swap: new(s.Limits.MemoryBytes)},
-		Pids:    &specs.LinuxPids{Limit: new(s.Limits.Pids + h.Threads)},
+		Pids:    &specs.LinuxPids{Limit: new(min(s.Limits.Pids+h.Threads, MostPids))},
 	}}
 	if cpus := s.Limits.CPUs; cpus < float64(h.CPUs) {
 		const period = 100_000 // microseconds

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"archive/tar"
+	"bytes"
 	"crypto/rand"
 	"fmt"
 	"os"
@@ -10,6 +12,12 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/static"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -51,6 +59,7 @@ func TestEngines(t *testing.T) {
 			})
 			t.Run("killed", func(t *testing.T) { testKilledOwner(newUserOf(t, config)) })
 			t.Run("links", func(t *testing.T) { testOverlappingSteps(newUserOf(t, config)) })
+			t.Run("modes", func(t *testing.T) { testClosedImage(newUserOf(t, config)) })
 			t.Run("stopped", func(t *testing.T) { testStoppedOwner(newUserOf(t, config)) })
 		})
 	}
@@ -73,6 +82,32 @@ func testKilledOwner(u *user) {
 		u.Errorf("the live step ended with %v\n%s", err, &live.said)
 	}
 	u.expect(`find "$CORDON_HOME" -path '*/boxes/*'`, "")
+}
+
+// testClosedImage runs an image with files that, by their owners and modes, no step could use.
+func testClosedImage(u *user) {
+	u.sh("cordon image snapshot --name base; cordon image export base -o base.tar")
+	base, err := tarball.ImageFromPath(u.project+"/base.tar", nil)
+	must(u, err)
+	var archive bytes.Buffer
+	w := tar.NewWriter(&archive)
+	const script = "#!/bin/sh\necho ran\n"
+	for _, h := range []tar.Header{
+		{Typeflag: tar.TypeDir, Name: "private/", Mode: 0o700},
+		{Name: "private/tool", Mode: 0o700, Uid: 7, Size: int64(len(script))},
+		{Typeflag: tar.TypeLink, Name: "private/twin", Linkname: "private/tool", Mode: 0o700},
+		{Typeflag: tar.TypeFifo, Name: "private/pipe", Mode: 0o666},
+	} {
+		must(u, w.WriteHeader(&h))
+		_, err = w.Write([]byte(script[:h.Size]))
+		must(u, err)
+	}
+	must(u, w.Close())
+	image, err := mutate.AppendLayers(base, static.NewLayer(archive.Bytes(), types.OCIUncompressedLayer))
+	must(u, err)
+	must(u, tarball.WriteToFile(u.project+"/closed.tar", name.MustParseReference("localhost/closed:1"), image))
+	u.sh("cordon image import --name closed closed.tar")
+	u.expect("cordon run --image closed sh -c '/private/tool; /private/twin; cd /private; ls' 2>said || cat said", "ran\nran\ntool\ntwin\n")
 }
 
 // testOverlappingSteps has one step move protected links, if it can, while another starts.

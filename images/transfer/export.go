@@ -20,11 +20,11 @@ import (
 // Export writes the image to w as an OCI archive that `docker load` also reads.
 // Importing it gives the same digest. After an error, w holds no complete archive.
 func Export(ctx context.Context, s *images.Store, digest string, w io.Writer, progress images.Progress) error {
-	return ExportAs(ctx, s, digest, "", w, progress)
+	return ExportAs(ctx, s, digest, "", TopLayer{}, w, progress)
 }
 
-// ExportAs is Export with name, unless it is empty, in place of the image's own names.
-func ExportAs(ctx context.Context, s *images.Store, digest, name string, w io.Writer, progress images.Progress) error {
+// ExportAs is Export with name, unless it is empty, in place of the image's own names, and extended by top.
+func ExportAs(ctx context.Context, s *images.Store, digest, name string, top TopLayer, w io.Writer, progress images.Progress) error {
 	held, err := s.Hold(digest)
 	if err != nil {
 		return err
@@ -37,10 +37,14 @@ func ExportAs(ctx context.Context, s *images.Store, digest, name string, w io.Wr
 	if name != "" {
 		info.Names = []string{name}
 	}
-	meter := stream.NewMeter(ctx, progress, "exporting", info.Size)
+	source, contents, err := Extend(s, held.Contents, top)
+	if err != nil {
+		return err
+	}
+	meter := stream.NewMeter(ctx, progress, "exporting", info.Size+top.Size)
 	out := &output{w: w}
 	buffered := bufio.NewWriterSize(out, 256<<10)
-	err = writeArchive(tar.NewWriter(buffered), s, held.Contents, info.Names, meter)
+	err = writeArchive(tar.NewWriter(buffered), source, contents, info.Names, meter)
 	if err == nil {
 		err = buffered.Flush()
 	}
@@ -67,7 +71,7 @@ func (o *output) Write(p []byte) (int, error) {
 	return n, err
 }
 
-func writeArchive(out *tar.Writer, s *images.Store, c *images.Contents, names []string, meter io.Writer) error {
+func writeArchive(out *tar.Writer, s images.Source, c *images.Contents, names []string, meter io.Writer) error {
 	header := func(name string, size int64) error {
 		h := &tar.Header{Typeflag: tar.TypeReg, Name: name, Size: size, Mode: 0o644, ModTime: time.Unix(0, 0)}
 		if strings.HasSuffix(name, "/") {

@@ -26,6 +26,7 @@ func checkMounts(expected []wire.Expected, sameKernel bool) error {
 		table[m.Mountpoint] = m
 	}
 	writable := map[string]bool{"/": false, "/dev": true, "/proc": true, "/sys": true}
+	places := map[string]string{}
 	scratch := map[string]bool{} // unlike the host's files, it brings no mounts along
 	for _, e := range expected {
 		place, err := filepath.EvalSymlinks(e.Target) // the image may have a link on the way
@@ -41,13 +42,13 @@ func checkMounts(expected []wire.Expected, sameKernel bool) error {
 		}
 		mount := table[place]
 		switch {
-		case mount == nil, e.Within != "" && place != e.Target,
+		case mount == nil, e.Within != "" && place != places[e.Within]+e.Target[len(e.Within):],
 			sameKernel && e.Inode != 0 && (st.Dev != e.Device || st.Ino != e.Inode),
-			!sameKernel && e.Pin && !showsItself(mount, table[e.Within]):
+			!sameKernel && e.Pin && !showsItself(mount, table[places[e.Within]]):
 			return fmt.Errorf("the engine mounted something else at %s: it was replaced meanwhile, "+
 				"or the engine does not share this machine's view of its files; run the step again, or use another engine", e.Target)
 		}
-		writable[place], scratch[place] = !e.ReadOnly, e.Scratch
+		places[e.Target], writable[place], scratch[place] = place, !e.ReadOnly, e.Scratch
 	}
 	for place, mount := range table {
 		above := place

@@ -42,11 +42,11 @@ func New(limits sandbox.Limits, firstThreads int64) *Group {
 	g := &Group{limits: limits}
 	own := membership("self")
 	if _, hybrid := own["memory"]; hybrid {
-		g.limits.Pids++ // the thread that joins
+		g.limits.Pids = min(limits.Pids+1, sandbox.MostPids) // with the thread that joins
 		g.makeV1(own)
 		return g
 	}
-	g.limits.Pids += firstThreads
+	g.limits.Pids = min(limits.Pids+firstThreads, sandbox.MostPids)
 	if path, ok := own[""]; ok {
 		// A group with processes cannot have limited children, so the new one is a sibling.
 		g.scope = !g.prepareV2(filepath.Join(mountPoint, filepath.Dir(path)))

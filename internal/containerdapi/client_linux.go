@@ -8,6 +8,7 @@ import (
 	"net"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/containerd/containerd/v2/client"
 	"github.com/containerd/containerd/v2/defaults"
@@ -56,7 +57,11 @@ func Connect(ctx context.Context, socket string) (*Client, error) {
 func greet(ctx context.Context, api *client.Client, socket string) error {
 	bounded, cancel := context.WithTimeout(ctx, enginesocket.Patience)
 	defer cancel()
+	// The library's own patience with a silent socket can end first, with an error that does not say so.
 	if _, err := api.Version(bounded); err != nil {
+		if deadline, _ := bounded.Deadline(); time.Until(deadline) < time.Second {
+			err = context.DeadlineExceeded
+		}
 		return cmp.Or(ctx.Err(), enginesocket.Diagnose(socket, cmp.Or(bounded.Err(), err)))
 	}
 	return nil

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/moby/sys/mountinfo"
+
 	"cordon/internal/idmap"
 	"cordon/internal/linkpath"
 	"cordon/internal/wire"
@@ -30,6 +32,28 @@ type layout struct {
 type placed struct {
 	sandbox.Mount
 	source string
+}
+
+// sealed returns the mounts with a pin for each that the host has below a read-only one, which a daemon would leave writable.
+func sealed(mounts []sandbox.Mount) (all []sandbox.Mount, err error) {
+	table, err := mountinfo.GetMounts(nil)
+	if err != nil {
+		return nil, fmt.Errorf("list this machine's mounts: %w", err)
+	}
+	var points []string
+	for _, m := range table {
+		points = append(points, m.Mountpoint)
+	}
+	points = slices.Compact(slices.Sorted(slices.Values(points)))
+	for _, m := range mounts {
+		all = append(all, m)
+		for _, point := range points {
+			if m.Kind == sandbox.Bind && m.ReadOnly && point != m.Source && linkpath.Within(m.Source, point) {
+				all = append(all, sandbox.Mount{Kind: sandbox.Pin, Target: m.Target + point[len(m.Source):], ReadOnly: true})
+			}
+		}
+	}
+	return all, nil
 }
 
 // covered returns the Spec's mounts, and one for each path that a daemon would turn into a writable volume.

@@ -136,7 +136,9 @@ func (c *container) start(ctx context.Context, s Site, request Request) (link in
 			return nil, setup, fmt.Errorf("make the box's socket: %w", err)
 		}
 	}
-	l.spec.Mounts = slices.Concat(l.spec.Mounts, own)
+	if l.spec.Mounts, err = sealed(slices.Concat(l.spec.Mounts, own)); err != nil {
+		return nil, setup, err
+	}
 	l.spec.Mounts = covered(l.spec, slices.Clone(request.Volumes))
 	config, err := l.spec.Runtime(sandbox.Hosting{
 		Args: []string{wire.InitPath, wire.RoleGuest, wire.Version, way}, Threads: setup.Threads, CPUs: machineCPUs(), Source: l.source,

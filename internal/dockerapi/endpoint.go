@@ -37,7 +37,7 @@ func (e Endpoint) Locate() (socket, source string, err error) {
 		if u, err := url.Parse(a.host); err == nil && u.User != nil {
 			a.host = u.Redacted()
 		}
-		return "", "", fmt.Errorf("%s names %q, which is not the absolute path of a local Unix socket, and Cordon uses no other engine; "+
+		return "", "", fmt.Errorf("%s names %q, which is not a local Unix socket as unix:///PATH, and Cordon uses no other engine; "+
 			"change it, or set execution.socket to a local engine's socket", a.source, a.host)
 	}
 	if err := enginesocket.CheckOutside(e.Workspace, socket); err != nil {

@@ -5,10 +5,12 @@ import (
 	"context"
 	"io"
 
+	"cordon/images"
 	"cordon/internal/cli"
 	"cordon/internal/daemonbox"
 	"cordon/internal/dockerapi"
 	"cordon/internal/engineimage"
+	"cordon/internal/workspace"
 	"cordon/runner"
 	"cordon/sandbox"
 	"cordon/sandbox/containerd"
@@ -31,15 +33,17 @@ func (daemons) Engine(s *runner.Setting) sandbox.Engine {
 	}
 }
 
-func (d daemons) Image(s *runner.Setting, digest string) (sandbox.Image, error) {
-	store, _, err := s.Images.Find(digest)
+func (d daemons) Image(ctx context.Context, s *runner.Setting, image *images.Image) (sandbox.Image, error) {
+	store, _, err := s.Images.Find(image.Digest)
 	if err != nil {
 		return nil, err
 	}
 	progress := func(_ string, done, total int64) {
 		d.Meter.Update("loading the image into the engine", done, total)
 	}
-	return metered{engineimage.Stored(store, digest, progress), d.App}, nil
+	defer d.Meter.Clear()
+	opened, err := engineimage.Opened(ctx, store, image, workspace.EngineCache(s.Home, image.Digest), progress)
+	return metered{opened, d.App}, err
 }
 
 // metered takes the progress line away before the step's own output comes.

@@ -14,12 +14,13 @@ import (
 
 // Stored is the image with the given manifest digest. Progress, which may be nil, hears of each export.
 func Stored(store *images.Store, digest string, progress images.Progress) sandbox.Image {
-	return stored{store, digest, progress}
+	return stored{store, digest, transfer.TopLayer{}, progress}
 }
 
 type stored struct {
 	store    *images.Store
 	digest   string
+	top      transfer.TopLayer
 	progress images.Progress
 }
 
@@ -32,8 +33,11 @@ func (s stored) Describe() (sandbox.ImageFacts, error) {
 		}
 		return sandbox.ImageFacts{}, s.store.Advise(images.BlobDamage(s.digest, err))
 	}
+	if _, c, err = transfer.Extend(s.store, c, s.top); err != nil {
+		return sandbox.ImageFacts{}, err
+	}
 	return sandbox.ImageFacts{
-		Manifest: s.digest,
+		Manifest: c.Descriptor.Digest,
 		Config:   c.Manifest.Config.Digest,
 		Layers:   c.Config.RootFS.DiffIDs,
 		Volumes:  slices.Sorted(maps.Keys(c.Config.Config.Volumes)),
@@ -41,5 +45,5 @@ func (s stored) Describe() (sandbox.ImageFacts, error) {
 }
 
 func (s stored) Export(ctx context.Context, name string, w io.Writer) error {
-	return s.store.Advise(transfer.ExportAs(ctx, s.store, s.digest, name, w, s.progress))
+	return s.store.Advise(transfer.ExportAs(ctx, s.store, s.digest, name, s.top, w, s.progress))
 }

@@ -47,11 +47,11 @@ func Diagnose(path string, failure error) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("the socket does not exist (%w); start the engine, or set execution.socket to its socket", syscall.ENOENT)
+	case statErr == nil && info.Mode().Type() != fs.ModeSocket:
+		return errors.New("it is not a socket; set execution.socket to the engine's socket")
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("%w for uid %d; ask for access to the socket and to %s (a new group needs a new login), or use a rootless engine",
 			fs.ErrPermission, os.Geteuid(), filepath.Dir(path))
-	case statErr == nil && info.Mode().Type() != fs.ModeSocket:
-		return errors.New("it is not a socket; set execution.socket to the engine's socket")
 	case errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, syscall.ECONNRESET):
 		return errors.New("nothing listens on the socket, so the engine has stopped or died; start it again")
 	case err != nil:

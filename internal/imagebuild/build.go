@@ -112,7 +112,11 @@ func (o Options) connect(ctx context.Context) (*dockerapi.Client, error) {
 			return nil, err
 		}
 	}
-	return dockerapi.Connect(ctx, endpoint)
+	engine, err := dockerapi.Connect(ctx, endpoint)
+	if err != nil && o.Policy.Execution.Engine == "containerd" {
+		err = fmt.Errorf("%w; here that setting is containerd's, which cannot build, so name a Docker in DOCKER_HOST", err)
+	}
+	return engine, err
 }
 
 func (o Options) build(ctx context.Context, engine *dockerapi.Client, tag string, archive io.Reader) error {

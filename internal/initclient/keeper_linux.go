@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"cordon/internal/wire"
 	"cordon/sandbox"
@@ -16,6 +17,7 @@ type keeper struct {
 	*box
 	runtime *call
 	name    string
+	closing atomic.Bool
 
 	mu      sync.Mutex
 	verdict sandbox.Result // on the runtime, once it has ended
@@ -32,6 +34,8 @@ func Keep(ctx context.Context, link Link, outer Container, setup wire.Setup, fds
 	return k, nil
 }
 
+func (k *keeper) Closing() { k.closing.Store(true) }
+
 func (k *keeper) Kill() { k.container.Kill() }
 
 func (k *keeper) Wait() error {
@@ -39,7 +43,7 @@ func (k *keeper) Wait() error {
 	k.mu.Lock()
 	k.verdict = r.Result
 	k.mu.Unlock()
-	if err != nil || r.Result.Status == 0 {
+	if err != nil || k.closing.Load() {
 		return errors.Unwrap(err) // the guest's box says that it ended
 	}
 	// The runtime's last words come with the keeper's end.

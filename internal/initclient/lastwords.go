@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"syscall"
 )
 
 // LastWords is a Container's error, from what its programs wrote to stderr and the first one's exit status.
@@ -14,7 +15,9 @@ func LastWords(said []byte, status int) error {
 			return errors.New(line[:min(len(line), longest)])
 		}
 	}
-	if status != 0 {
+	if status == 128+int(syscall.SIGKILL) {
+		return errors.New("something outside Cordon stopped or killed its container")
+	} else if status != 0 {
 		return fmt.Errorf("cordon-init: status %d", status)
 	}
 	return nil

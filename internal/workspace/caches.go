@@ -16,6 +16,11 @@ func BuildCache(h home.Home, root, image string) string {
 	return filepath.Join(h.WorkspaceCache(root), "build", strings.TrimPrefix(image, "sha256:"))
 }
 
+// EngineCache is the directory for what is made once to load an image into a daemon. It goes with the image, as a build cache does.
+func EngineCache(h home.Home, image string) string {
+	return filepath.Join(h.Cache, "engines", "build", strings.TrimPrefix(image, "sha256:"))
+}
+
 // Dependencies is the directory of the packages that are supplied to a workspace's steps.
 func Dependencies(h home.Home, root string) string {
 	return filepath.Join(h.WorkspaceCache(root), "deps")

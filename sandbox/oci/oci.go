@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -29,17 +30,18 @@ func (Engine) Name() string { return "oci" }
 // Offer fails if the runtime is missing.
 func (e Engine) Offer(context.Context) (sandbox.Offer, error) {
 	_, err := e.program()
-	return sandbox.Offer{User: sandbox.StandIn(), MountsOnLinks: !e.isGVisor(), OwnInodes: e.isGVisor()}, err
+	return sandbox.Offer{User: sandbox.StandIn(), MountsOnLinks: !e.IsGVisor(), OwnInodes: e.IsGVisor()}, err
 }
 
-func (e Engine) isGVisor() bool { return strings.HasPrefix(filepath.Base(e.Runtime), "runsc") }
+// IsGVisor reports whether the runtime is runsc.
+func (e Engine) IsGVisor() bool { return strings.HasPrefix(filepath.Base(e.Runtime), "runsc") }
 
 // systemDirs stand in for PATH, which may lead into a workspace.
 var systemDirs = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
 
 func (e Engine) program() (string, error) {
 	if filepath.IsAbs(e.Runtime) {
-		if _, err := os.Stat(e.Runtime); err != nil {
+		if _, err := exec.LookPath(e.Runtime); err != nil {
 			return "", fmt.Errorf("find the OCI runtime: %w; install it, or correct execution.runtime", err)
 		}
 		return e.Runtime, nil

@@ -31,7 +31,7 @@ func (e Engine) Open(ctx context.Context, spec sandbox.Spec) (sandbox.Box, error
 	}
 	spec.Mounts = slices.Concat(spec.Mounts, []sandbox.Mount{{Kind: sandbox.Bind, Source: init, Target: wire.InitPath, ReadOnly: true}})
 	r := runc
-	if e.isGVisor() {
+	if e.IsGVisor() {
 		r = runsc
 	}
 	config, err := r.config(spec)

@@ -37,7 +37,7 @@ var (
 	runsc = runtime{
 		boundary: sandbox.GVisor, args: []string{"--rootless", "--ignore-cgroups", "--network=none", "run"},
 		way: wire.WayStdio, threads: wire.TunnelThreads, nesting: "CAP_SETUID", remounts: true,
-		hostTasks: func(pids int64) int64 { return min(4*pids+256, 1<<22-wire.InitThreads) },
+		hostTasks: func(pids int64) int64 { return 4*pids + 256 },
 	}
 )
 

@@ -30,8 +30,11 @@ check runc oci.test '^TestConformance$/runc' 'engine = "oci"'
 check runsc oci.test '^TestConformance$/runsc' 'engine = "oci"' 'runtime = "runsc"'
 CORDON_TEST_DOCKER=/run/docker.sock check docker docker.test '^TestConformance$/docker' 'engine = "docker"'
 CORDON_TEST_DOCKER=$podman check podman docker.test '^TestConformance$/docker' 'engine = "docker"' "socket = \"$podman\""
-PATH=$PATH:/usr/share/docker.io/contrib:/usr/sbin dockerd-rootless-setuptool.sh install --force --skip-iptables >"$log" 2>&1 ||
-	journalctl --user --unit docker.service --no-pager --lines 30
+# Without the network that its usual service would give it, which this machine lacks.
+systemd-run --user --quiet --unit docker --property Delegate=yes --setenv _DOCKERD_ROOTLESS_CHILD=1 --setenv PATH=/usr/sbin:/usr/bin \
+	rootlesskit --copy-up=/etc --copy-up=/run --propagation=rslave /usr/share/docker.io/contrib/dockerd-rootless.sh --iptables=false --bridge=none
+docker context create rootless --docker "host=unix://$XDG_RUNTIME_DIR/docker.sock" >/dev/null 2>&1
+timeout 2m sh -c 'until docker --context rootless version; do sleep 2; done' >/dev/null 2>&1 || journalctl --user --unit docker --no-pager --lines 20
 CORDON_TEST_DOCKER=$XDG_RUNTIME_DIR/docker.sock check rootless docker.test '^TestConformance$/docker' 'engine = "docker"' 'docker_context = "rootless"'
 CORDON_TEST_CONTAINERD=/run/containerd/containerd.sock check containerd containerd.test '^TestConformance$' 'engine = "containerd"'
 exit "$status"
