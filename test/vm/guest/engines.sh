@@ -30,12 +30,14 @@ check runc oci.test '^TestConformance$/runc' 'engine = "oci"'
 check runsc oci.test '^TestConformance$/runsc' 'engine = "oci"' 'runtime = "runsc"'
 CORDON_TEST_DOCKER=/run/docker.sock check docker docker.test '^TestConformance$/docker' 'engine = "docker"'
 CORDON_TEST_DOCKER=$podman check podman docker.test '^TestConformance$/docker' 'engine = "docker"' "socket = \"$podman\""
-# Without the network that its usual service would give it, which this machine lacks. The variable `container`
-# keeps this version from trying AppArmor, which takes root.
-systemd-run --user --quiet --unit docker --property Delegate=yes --setenv _DOCKERD_ROOTLESS_CHILD=1 --setenv container=rootless --setenv PATH=/usr/sbin:/usr/bin \
-	rootlesskit --copy-up=/etc --copy-up=/run --propagation=rslave /usr/share/docker.io/contrib/dockerd-rootless.sh --iptables=false --bridge=none
+# Without the network that its usual service would give it, which this machine lacks. That would also
+# hide AppArmor, which takes root.
+systemd-run --user --quiet --unit docker --property Delegate=yes --setenv _DOCKERD_ROOTLESS_CHILD=1 --setenv PATH=/usr/sbin:/usr/bin \
+	rootlesskit --copy-up=/etc --copy-up=/run --propagation=rslave sh -c 'mount -t tmpfs none /sys/kernel/security &&
+	exec /usr/share/docker.io/contrib/dockerd-rootless.sh --iptables=false --bridge=none'
 docker context create rootless --docker "host=unix://$XDG_RUNTIME_DIR/docker.sock" >/dev/null 2>&1
 timeout 2m sh -c 'until docker --context rootless version; do sleep 2; done' >/dev/null 2>&1 || journalctl --user --unit docker --no-pager --lines 20
 CORDON_TEST_DOCKER=$XDG_RUNTIME_DIR/docker.sock check rootless docker.test '^TestConformance$/docker' 'engine = "docker"' 'docker_context = "rootless"'
 CORDON_TEST_CONTAINERD=/run/containerd/containerd.sock check containerd containerd.test '^TestConformance$' 'engine = "containerd"'
+rm -f ~/.config/cordon/config.toml
 exit "$status"
