@@ -99,39 +99,35 @@ func (b *Box) open(ctx context.Context, engine sandbox.Engine, scratch string) e
 	if b.onHost() {
 		return b.openOnHost(ctx)
 	}
-	mounts, err := b.planMounts(scratch)
+	var layout *gitrepo.Layout
+	var protected []sandbox.Mount
+	err := b.withSteadyLinks(ctx, func() (err error) {
+		if layout, err = gitrepo.Discover(b.Workspace.Root, b.Home.WorkspaceCache(b.Workspace.Root)); err == nil {
+			protected, err = b.workspaceMounts(layout, scratch)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	b.announce(layout)
+	mounts, err := b.ownMounts(layout)
 	if err == nil {
-		err = b.listLinks()
+		err = b.listLinks(ctx)
 	}
 	if err == nil {
-		b.box, err = b.runner.openSandbox(ctx, b.Setting, venue{b.Offer, engine, b.image}, mounts, b.plan.Guard)
+		b.box, err = b.runner.openSandbox(ctx, b.Setting, venue{b.Offer, engine, b.image}, append(mounts, protected...), b.plan.Guard)
 	}
 	return err
 }
 
-func (b *Box) planMounts(scratch string) ([]sandbox.Mount, error) {
-	turn, err := b.planning()
-	if err != nil {
-		return nil, err
-	}
-	defer turn.Close()
+// announce tells the user what about this box they may not expect.
+func (b *Box) announce(layout *gitrepo.Layout) {
 	notify := b.runner.config.Notify
-	layout, err := gitrepo.Discover(b.Workspace.Root, b.Home.WorkspaceCache(b.Workspace.Root))
-	if err != nil {
-		return nil, err
-	}
 	for _, notice := range append(layout.Notices, b.ProjectNotice(), b.versionsNotice(), b.hooksNotice(layout), b.command.Notice()) {
 		if notice != "" {
 			notify(notice)
 		}
-	}
-	mounts, err := b.ownMounts(layout)
-	if err != nil {
-		return nil, err
-	}
-	protected, err := b.workspaceMounts(layout, scratch)
-	if err != nil {
-		return nil, err
 	}
 	var hidden []string
 	for _, path := range b.plan.Hidden {
@@ -140,7 +136,6 @@ func (b *Box) planMounts(scratch string) ([]sandbox.Mount, error) {
 	if len(hidden) > 0 {
 		notify("hidden from the step, and read as empty: " + termtext.List(hidden))
 	}
-	return append(mounts, protected...), b.checkLinks()
 }
 
 // ownMounts is everything but the workspace: scratch space, accounts, caches and the policy's read-only mounts.

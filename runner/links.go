@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,37 +15,61 @@ import (
 	"cordon/internal/flock"
 	"cordon/internal/journal"
 	"cordon/internal/linkpath"
+	"cordon/internal/protect"
 )
 
 // Where an engine cannot mount on a link, a step can change a protected one until it ends. Another step that
-// planned meanwhile would protect and hide the wrong files, and afterwards put the changed link back. So a
-// box lists such links in its directory, and no box opens while one of another's has been touched.
+// planned meanwhile would protect and hide the wrong files, and afterwards put the changed link back. So a box
+// lists such links in its directory, and a plan counts only if each was as listed all the while it was made.
 
 const linksFile = "links"
 
-// looseLink identifies a link. Renaming or replacing it changes that, also if it is put back.
-type looseLink struct {
-	Path    string
-	Inode   uint64
-	Changed int64
+// linkVersion changes when a link is renamed or replaced, also if it is put back.
+type linkVersion struct {
+	inode   uint64
+	changed int64
 }
 
-func looseLinkAt(path string) looseLink {
+func versionOf(link string) linkVersion {
 	var st unix.Stat_t
-	_ = unix.Lstat(path, &st) // a missing one has another identity too
-	return looseLink{path, st.Ino, st.Ctim.Nano()}
+	_ = unix.Lstat(link, &st) // a missing one has another version too
+	return linkVersion{st.Ino, st.Ctim.Nano()}
 }
 
-// planning keeps any box from starting with loose links until the result is closed.
-func (b *Box) planning() (*os.File, error) {
-	if err := b.Home.Create(); err != nil {
-		return nil, err
+// withSteadyLinks calls plan, and fails if a running step may have misled it.
+func (b *Box) withSteadyLinks(ctx context.Context, plan func() error) error {
+	turn, err := b.lockLists(ctx, flock.Shared)
+	if err != nil {
+		return err
 	}
-	return flock.Dir(b.Home.Steps(), flock.Shared)
+	defer turn.Close()
+	listed, err := b.listedLinks()
+	if err != nil {
+		return fmt.Errorf("read what a running step protects: %w; let it end", err)
+	}
+	changed := func(link string) error {
+		return refusal{fmt.Errorf("refused: the protected link %s has changed while another step runs here; let that step end, which puts it back", link)}
+	}
+	const clockTick = 20 * time.Millisecond // two changes within one may get the same time
+	before := map[string]linkVersion{}
+	for _, l := range listed {
+		before[l.Path] = versionOf(l.Path)
+		time.Sleep(min(clockTick, time.Until(time.Unix(0, before[l.Path].changed).Add(clockTick))))
+		if target, _ := os.Readlink(l.Path); target != l.Target {
+			return changed(l.Path)
+		}
+	}
+	err = plan()
+	for link, version := range before {
+		if versionOf(link) != version {
+			return changed(link)
+		}
+	}
+	return err
 }
 
-// checkLinks comes at the end of planning.
-func (b *Box) checkLinks() error {
+// listedLinks returns those in this workspace that other boxes can change.
+func (b *Box) listedLinks() (listed []protect.Link, err error) {
 	entries, err := os.ReadDir(b.Home.Steps())
 	for _, entry := range entries {
 		dir := filepath.Join(b.Home.Steps(), entry.Name())
@@ -52,39 +77,53 @@ func (b *Box) checkLinks() error {
 		if errors.Is(err, fs.ErrNotExist) || !alive(dir) {
 			continue
 		}
-		links, decodeErr := flat.Decode[[]looseLink](data)
+		links, decodeErr := flat.Decode[[]protect.Link](data)
 		if err = errors.Join(err, decodeErr); err != nil {
-			return fmt.Errorf("read what a running step protects: %w; let it end", err)
+			return nil, err
 		}
-		for _, link := range links {
-			if linkpath.Within(b.Workspace.Root, link.Path) && looseLinkAt(link.Path) != link {
-				return refusal{fmt.Errorf("refused: the protected link %s has changed while another step runs here; let that step end, which puts it back", link.Path)}
+		for _, l := range links {
+			if linkpath.Within(b.Workspace.Root, l.Path) {
+				listed = append(listed, l)
 			}
 		}
 	}
-	return err
+	return listed, err
 }
 
 // listLinks comes after planning, and before any command.
-func (b *Box) listLinks() (err error) {
-	var links []looseLink
-	for _, path := range b.plan.LooseLinks {
-		links = append(links, looseLinkAt(path))
-	}
-	if len(links) == 0 || b.readOnly {
+func (b *Box) listLinks(ctx context.Context) error {
+	if len(b.plan.LooseLinks) == 0 || b.readOnly {
 		return nil
 	}
-	data, err := flat.Append(nil, links)
+	data, err := flat.Append(nil, b.plan.LooseLinks)
 	if err != nil {
 		return err
 	}
 	if b.own, err = newScratch(b.Home, journal.NewID(time.Now())); err != nil {
 		return err
 	}
-	turn, err := flock.Lock(b.Home.Steps(), flock.Exclusive)
+	turn, err := b.lockLists(ctx, flock.Exclusive)
 	if err != nil {
 		return err
 	}
 	defer turn.Close()
 	return os.WriteFile(filepath.Join(b.own.dir, linksFile), data, 0o600)
+}
+
+// lockLists is shared while a step plans, and exclusive while one adds its list. Neither takes long, unless it is suspended.
+func (b *Box) lockLists(ctx context.Context, mode flock.Mode) (*os.File, error) {
+	if err := b.Home.Create(); err != nil {
+		return nil, err
+	}
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(2 * time.Millisecond) {
+		turn, err := flock.Dir(b.Home.Steps(), mode|flock.NoWait)
+		switch {
+		case !errors.Is(err, flock.ErrBusy):
+			return turn, err
+		case ctx.Err() != nil:
+			return nil, context.Cause(ctx)
+		case time.Now().After(deadline):
+			return nil, errors.New("another step has been starting for a minute; resume or end it")
+		}
+	}
 }

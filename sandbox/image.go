@@ -17,5 +17,4 @@ type Image interface {
 type ImageFacts struct {
 	Manifest, Config string   // digests
 	Layers           []string // the digests of the uncompressed layers, lowest first
-	Volumes          []string // paths that Docker would make writable unless they are covered
 }

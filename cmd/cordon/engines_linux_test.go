@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/static"
@@ -84,7 +86,7 @@ func testKilledOwner(u *user) {
 	u.expect(`find "$CORDON_HOME" -path '*/boxes/*'`, "")
 }
 
-// testClosedImage runs an image with files that, by their owners and modes, no step could use.
+// testClosedImage runs an image with files that, by their owners and modes, no step could use, and with volumes.
 func testClosedImage(u *user) {
 	u.sh("cordon image snapshot --name base; cordon image export base -o base.tar")
 	base, err := tarball.ImageFromPath(u.project+"/base.tar", nil)
@@ -105,9 +107,11 @@ func testClosedImage(u *user) {
 	must(u, w.Close())
 	image, err := mutate.AppendLayers(base, static.NewLayer(archive.Bytes(), types.OCIUncompressedLayer))
 	must(u, err)
+	image, err = mutate.Config(image, v1.Config{Volumes: map[string]struct{}{"/private": {}, u.project + "/absent": {}}})
+	must(u, err)
 	must(u, tarball.WriteToFile(u.project+"/closed.tar", name.MustParseReference("localhost/closed:1"), image))
 	u.sh("cordon image import --name closed closed.tar")
-	u.expect("cordon run --image closed sh -c '/private/tool; /private/twin; cd /private; ls' 2>said || cat said", "ran\nran\ntool\ntwin\n")
+	u.expect("cordon run --image closed sh -c '/private/tool; /private/twin; test -e absent && echo made; cd /private; touch new 2>/dev/null; ls' 2>said || cat said", "ran\nran\ntool\ntwin\n")
 }
 
 // testOverlappingSteps has one step move protected links, if it can, while another starts.
@@ -115,7 +119,8 @@ func testOverlappingSteps(u *user) {
 	u.sh("mkdir conf; echo SECRET > conf/dev; touch env.sh other.sh; ln -s conf/dev .env; ln -s env.sh .envrc")
 	const wait = "touch ready; until [ -e finish ]; do sleep 0.1; done"
 	harmless := u.start("run", "sh", "-c", wait)
-	u.expect("cordon run cat conf/dev 2>/dev/null; touch finish", "")
+	// A link that has been put back is as good as ever.
+	u.expect("cordon run rm -f .env 2>/dev/null || true; cordon run cat conf/dev 2>/dev/null; touch finish", "")
 	u.ends(harmless, 0, "succeeded")
 
 	u.sh("rm finish")

@@ -20,11 +20,11 @@ import (
 // Export writes the image to w as an OCI archive that `docker load` also reads.
 // Importing it gives the same digest. After an error, w holds no complete archive.
 func Export(ctx context.Context, s *images.Store, digest string, w io.Writer, progress images.Progress) error {
-	return ExportAs(ctx, s, digest, "", TopLayer{}, w, progress)
+	return ExportAs(ctx, s, digest, "", nil, w, progress)
 }
 
-// ExportAs is Export with name, unless it is empty, in place of the image's own names, and extended by top.
-func ExportAs(ctx context.Context, s *images.Store, digest, name string, top TopLayer, w io.Writer, progress images.Progress) error {
+// ExportAs is Export with name, unless it is empty, in place of the image's own names, and as Extend makes it unless top is nil.
+func ExportAs(ctx context.Context, s *images.Store, digest, name string, top *TopLayer, w io.Writer, progress images.Progress) error {
 	held, err := s.Hold(digest)
 	if err != nil {
 		return err
@@ -37,11 +37,14 @@ func ExportAs(ctx context.Context, s *images.Store, digest, name string, top Top
 	if name != "" {
 		info.Names = []string{name}
 	}
-	source, contents, err := Extend(s, held.Contents, top)
-	if err != nil {
-		return err
+	source, contents := images.Source(s), held.Contents
+	if top != nil {
+		if source, contents, err = Extend(s, contents, *top); err != nil {
+			return err
+		}
+		info.Size += top.Size
 	}
-	meter := stream.NewMeter(ctx, progress, "exporting", info.Size+top.Size)
+	meter := stream.NewMeter(ctx, progress, "exporting", info.Size)
 	out := &output{w: w}
 	buffered := bufio.NewWriterSize(out, 256<<10)
 	err = writeArchive(tar.NewWriter(buffered), source, contents, info.Names, meter)

@@ -40,10 +40,10 @@ func (e extended) add(d images.Descriptor, document any) (images.Descriptor, err
 	return d, err
 }
 
-// Extend returns the image c of src with top as its last layer, or as it is if top is zero.
-// The new configuration keeps only what Cordon uses.
+// Extend returns the image c of src with top, unless that is zero, as its last layer, and without volumes,
+// which a daemon would make writable. A new configuration keeps only what Cordon uses.
 func Extend(src images.Source, c *images.Contents, top TopLayer) (_ images.Source, _ *images.Contents, err error) {
-	if top == (TopLayer{}) {
+	if top == (TopLayer{}) && len(c.Config.Config.Volumes) == 0 {
 		return src, c, nil
 	}
 	e, next := extended{src, top, map[string][]byte{}}, *c
@@ -51,8 +51,10 @@ func Extend(src images.Source, c *images.Contents, top TopLayer) (_ images.Sourc
 	if strings.Contains(c.Descriptor.MediaType, "docker") { // a manifest may not mix the two families
 		layer.MediaType = "application/vnd.docker.image.rootfs.diff.tar"
 	}
-	next.Config.RootFS.DiffIDs = append(slices.Clip(c.Config.RootFS.DiffIDs), top.Digest)
-	next.Manifest.Layers = append(slices.Clip(c.Manifest.Layers), layer)
+	if next.Config.Config.Volumes = nil; top != (TopLayer{}) {
+		next.Config.RootFS.DiffIDs = append(slices.Clip(c.Config.RootFS.DiffIDs), top.Digest)
+		next.Manifest.Layers = append(slices.Clip(c.Manifest.Layers), layer)
+	}
 	if next.Manifest.Config, err = e.add(c.Manifest.Config, next.Config); err == nil {
 		next.Descriptor, err = e.add(c.Descriptor, next.Manifest)
 	}

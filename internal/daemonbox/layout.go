@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -47,8 +46,11 @@ func sealed(mounts []sandbox.Mount) (all []sandbox.Mount, err error) {
 	points = slices.Compact(slices.Sorted(slices.Values(points)))
 	for _, m := range mounts {
 		all = append(all, m)
+		if m.Kind == sandbox.Pin {
+			m.Source = m.Target // pins are in the workspace, which is at its own path
+		}
 		for _, point := range points {
-			if m.Kind == sandbox.Bind && m.ReadOnly && point != m.Source && linkpath.Within(m.Source, point) {
+			if m.Source != "" && m.ReadOnly && point != m.Source && linkpath.Within(m.Source, point) {
 				all = append(all, sandbox.Mount{Kind: sandbox.Pin, Target: m.Target + point[len(m.Source):], ReadOnly: true})
 			}
 		}
@@ -56,31 +58,16 @@ func sealed(mounts []sandbox.Mount) (all []sandbox.Mount, err error) {
 	return all, nil
 }
 
-// covered returns the Spec's mounts, and one for each path that a daemon would turn into a writable volume.
-func covered(spec sandbox.Spec, volumes []string) []sandbox.Mount {
-	mounts := slices.Clone(spec.Mounts)
-	for i, volume := range volumes {
-		volumes[i] = path.Join("/", volume)
-	}
-	slices.Sort(volumes)
-	for _, volume := range slices.Backward(volumes) { // children first, so that a parent knows of them
-		above, holdsMount := -1, false
-		for i, m := range mounts {
-			if linkpath.Within(m.Target, volume) {
-				above = i
-			}
-			holdsMount = holdsMount || linkpath.Within(volume, m.Target)
+// covered returns the Spec's mounts after read-only ones that show the image at each of dirs.
+func covered(spec sandbox.Spec, dirs []string) []sandbox.Mount {
+	mounts := spec.Mounts
+	for _, dir := range slices.Backward(slices.Sorted(slices.Values(dirs))) { // children first, so that a parent knows of them
+		cover := sandbox.Mount{Kind: sandbox.Scratch, Target: dir, Size: 1 << 20, ReadOnly: true}
+		holdsMount := slices.ContainsFunc(mounts, func(m sandbox.Mount) bool { return linkpath.Within(dir, m.Target) })
+		if id, err := identify(spec.RootFS + dir); err == nil && id.isDir && !holdsMount {
+			cover = sandbox.Mount{Kind: sandbox.Bind, Source: spec.RootFS + dir, Target: dir, ReadOnly: true}
 		}
-		cover := sandbox.Mount{Kind: sandbox.Scratch, Target: volume, Size: 1 << 20, ReadOnly: above < 0}
-		switch id, err := identify(spec.RootFS + volume); {
-		case volume == "/" || above >= 0 && mounts[above].Target == volume:
-			continue
-		case above >= 0 && mounts[above].Kind != sandbox.Scratch:
-			cover = sandbox.Mount{Kind: sandbox.Pin, Target: volume}
-		case err == nil && id.isDir && !holdsMount:
-			cover = sandbox.Mount{Kind: sandbox.Bind, Source: spec.RootFS + volume, Target: volume, ReadOnly: true}
-		}
-		mounts = slices.Insert(mounts, above+1, cover)
+		mounts = slices.Concat([]sandbox.Mount{cover}, mounts)
 	}
 	return mounts
 }

@@ -68,7 +68,7 @@ type Exit struct {
 // Request is a box to open.
 type Request struct {
 	Spec    sandbox.Spec
-	Volumes []string // of the image, if the daemon acts on them
+	Covered []string // directories in which the daemon mounts something of its own, unless a mount is there
 	// Stdio is for a daemon under another kernel, as in a virtual machine, where no socket of the host's leads.
 	Stdio bool
 }
@@ -139,7 +139,7 @@ func (c *container) start(ctx context.Context, s Site, request Request) (link in
 	if l.spec.Mounts, err = sealed(slices.Concat(l.spec.Mounts, own)); err != nil {
 		return nil, setup, err
 	}
-	l.spec.Mounts = covered(l.spec, slices.Clone(request.Volumes))
+	l.spec.Mounts = covered(l.spec, request.Covered)
 	config, err := l.spec.Runtime(sandbox.Hosting{
 		Args: []string{wire.InitPath, wire.RoleGuest, wire.Version, way}, Threads: setup.Threads, CPUs: machineCPUs(), Source: l.source,
 	})

@@ -4,15 +4,13 @@ package engineimage
 import (
 	"context"
 	"io"
-	"maps"
-	"slices"
 
 	"cordon/images"
 	"cordon/images/transfer"
 	"cordon/sandbox"
 )
 
-// Stored is the image with the given manifest digest. Progress, which may be nil, hears of each export.
+// Stored is the image with the given manifest digest, less its volumes. Progress, which may be nil, hears of each export.
 func Stored(store *images.Store, digest string, progress images.Progress) sandbox.Image {
 	return stored{store, digest, transfer.TopLayer{}, progress}
 }
@@ -40,10 +38,9 @@ func (s stored) Describe() (sandbox.ImageFacts, error) {
 		Manifest: c.Descriptor.Digest,
 		Config:   c.Manifest.Config.Digest,
 		Layers:   c.Config.RootFS.DiffIDs,
-		Volumes:  slices.Sorted(maps.Keys(c.Config.Config.Volumes)),
 	}, nil
 }
 
 func (s stored) Export(ctx context.Context, name string, w io.Writer) error {
-	return s.store.Advise(transfer.ExportAs(ctx, s.store, s.digest, name, s.top, w, s.progress))
+	return s.store.Advise(transfer.ExportAs(ctx, s.store, s.digest, name, &s.top, w, s.progress))
 }

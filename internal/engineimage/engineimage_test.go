@@ -27,21 +27,6 @@ func TestExportKeepsTheDigestAndReplacesTheNames(t *testing.T) {
 	}
 }
 
-func TestVolumes(t *testing.T) {
-	store := images.Open(t.TempDir() + "/images")
-	txn, err := store.Begin()
-	fixture.Must(t, err)
-	defer txn.Close()
-	config, err := txn.PutJSON(images.MediaConfig, map[string]any{"config": map[string]any{"Volumes": map[string]any{"/var": struct{}{}, "/data": nil}}})
-	fixture.Must(t, err)
-	manifest, err := txn.PutJSON(images.MediaManifest, images.Manifest{SchemaVersion: 2, Config: config})
-	fixture.Must(t, err)
-	fixture.Must(t, txn.Commit(images.Addition{Digest: manifest.Digest}))
-	if got := fixture.Facts(t, engineimage.Stored(store, manifest.Digest, nil)).Volumes; !slices.Equal(got, []string{"/data", "/var"}) {
-		t.Errorf("got %q", got)
-	}
-}
-
 func TestDamageAndAbsence(t *testing.T) {
 	source := fixture.Text(t, "text")
 	facts, store := fixture.Facts(t, source), fixture.Store(t, source)

@@ -41,7 +41,7 @@ type Plan struct {
 	Hidden     []string // they read as empty
 	Ruled      []string // a path rule makes them read-only
 	Executed   []string // the host executes them
-	LooseLinks []string // protected links that no mount holds
+	LooseLinks []Link   // protected, but held by no mount
 
 	Options
 	root    string
@@ -50,6 +50,9 @@ type Plan struct {
 	covered []string        // Git directories that the caller replaces
 	matched map[string]bool // what the read-only globs matched at the start
 }
+
+// Link is a symbolic link as the plan found it.
+type Link struct{ Path, Target string }
 
 // New makes the plan.
 func New(o Options) (*Plan, error) {
@@ -157,7 +160,7 @@ func (p *Plan) watchLink(place string) error {
 	if name := p.relative(place); err == nil {
 		p.watch(sandbox.Area{Path: name, Kind: sandbox.Whole, Files: map[string]sandbox.File{name: {Mode: fs.ModeSymlink, Data: []byte(target)}}})
 		p.pinParents(place)
-		p.LooseLinks = append(p.LooseLinks, place)
+		p.LooseLinks = append(p.LooseLinks, Link{place, target})
 	}
 	return err
 }

@@ -73,16 +73,14 @@ func (d *daemon) prepare(ctx context.Context, spec sandbox.Spec) (request daemon
 	if spec.Image == nil {
 		spec.Image = packed.Dir(spec.RootFS)
 	}
-	facts, err := spec.Image.Describe()
-	if err == nil {
-		d.image, err = d.Hold(ctx, spec.Image)
-	}
+	d.image, err = d.Hold(ctx, spec.Image)
 	// The daemon would put the host's name servers and domains there.
 	spec.Mounts = slices.Concat([]sandbox.Mount{{Kind: sandbox.Content, Target: "/etc/resolv.conf", ReadOnly: true}}, spec.Mounts)
+	request = daemonbox.Request{Spec: spec, Stdio: d.stdio}
 	if d.Podman { // it would add writable memory there, and the host's subscription keys
-		facts.Volumes = slices.Concat(facts.Volumes, []string{"/run", "/run/secrets", "/tmp", "/var/tmp"})
+		request.Covered = []string{"/run", "/run/secrets", "/tmp", "/var/tmp"}
 	}
-	return daemonbox.Request{Spec: spec, Volumes: facts.Volumes, Stdio: d.stdio}, err
+	return request, err
 }
 
 // explain names SELinux if it may be why a box was denied something.

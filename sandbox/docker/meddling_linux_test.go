@@ -16,7 +16,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
@@ -25,7 +24,6 @@ import (
 	"cordon/internal/testenv"
 	"cordon/internal/testenv/daemons"
 	"cordon/sandbox"
-	"cordon/sandbox/packed"
 )
 
 // creation is the body of a request for a container.
@@ -73,27 +71,16 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// withVolumes is an image that asks for writable places.
-type withVolumes struct{ sandbox.Image }
-
-func (i withVolumes) Describe() (sandbox.ImageFacts, error) {
-	facts, err := i.Image.Describe()
-	facts.Volumes = []string{"/data", "/work", "/work/space/sub", "/tmp/volume"}
-	return facts, err
-}
-
 func TestDaemonIsChecked(t *testing.T) {
 	if testenv.Repeating() {
 		return // a server of this user's would be taken for a rootless daemon
 	}
 	genuine, dir := daemons.Docker(t).Socket, testenv.TempDir(t)
-	probe, err := os.ReadFile(filepath.Join(testenv.Bin(), "probe"))
-	must(t, errors.Join(err, os.MkdirAll(dir+"/root/data", 0o755), os.WriteFile(dir+"/root/data/probe", probe, 0o755),
-		os.MkdirAll(dir+"/workspace/locked", 0o755), os.Mkdir(dir+"/private", 0o755), os.Mkdir(dir+"/workspace/sub", 0o755), os.MkdirAll(dir+"/root/tmp/volume", 0o755)))
+	must(t, errors.Join(os.MkdirAll(dir+"/root/data", 0o755), os.MkdirAll(dir+"/workspace/locked", 0o755), os.Mkdir(dir+"/private", 0o755)))
 	offer, err := daemonbox.Offer(t.Context(), genuine)
 	must(t, err)
 	spec := sandbox.Spec{
-		RootFS: dir + "/root", Image: withVolumes{packed.Dir(dir + "/root")}, User: offer.User, Limits: sandbox.Limits{MemoryBytes: 256 << 20, CPUs: 1024, Pids: 64},
+		RootFS: dir + "/root", User: offer.User, Limits: sandbox.Limits{MemoryBytes: 256 << 20, CPUs: 1024, Pids: 64},
 		Mounts: []sandbox.Mount{
 			{Kind: sandbox.Scratch, Target: "/tmp", Size: 1 << 20},
 			{Kind: sandbox.Bind, Source: dir + "/workspace", Target: "/work/space"}, {Kind: sandbox.Pin, Target: "/work/space/locked", ReadOnly: true},
@@ -124,9 +111,9 @@ func TestDaemonIsChecked(t *testing.T) {
 		}
 	}
 
-	t.Run("volumes and dropped limits", func(t *testing.T) {
+	t.Run("dropped limits", func(t *testing.T) {
 		box, err := engine(t, meddle(t, genuine, func(c *creation) string {
-			c.Volumes, c.HostConfig.Resources = map[string]struct{}{"/data": {}, "/work": {}, "/work/space/sub": {}, "/tmp/volume": {}}, container.Resources{}
+			c.HostConfig.Resources = container.Resources{}
 			return ""
 		})).Open(t.Context(), spec)
 		must(t, err)
@@ -134,16 +121,6 @@ func TestDaemonIsChecked(t *testing.T) {
 		if by := box.Enforcement(); by.Memory != sandbox.Watchdog || by.Pids != sandbox.Rlimit {
 			t.Errorf("without a cgroup's limits the box claims %+v", by)
 		}
-		for name, want := range map[string]string{"/data/new": "EROFS", "/work/new": "EROFS", "/tmp/volume/new": "EROFS", "/work/space/sub/new": "ok"} {
-			var out strings.Builder
-			p, err := box.Start(sandbox.Command{Args: []string{"/data/probe", "write", name}, Dir: "/", Timeout: time.Minute, Stdout: &out})
-			must(t, err)
-			if _, err := p.Wait(); err != nil || out.String() != want {
-				t.Errorf("writing %s gave %q, %v", name, &out, err)
-			}
-		}
-		_, err = os.Stat(dir + "/workspace/sub/new")
-		must(t, err)
 	})
 
 	t.Run("SELinux", func(t *testing.T) {
