@@ -32,17 +32,9 @@ func (r *Runner) Record(ctx context.Context, s *Setting, op HostOperation, do fu
 	if s.Workspace.Root != "" {
 		record.WorkspaceHash = journal.Hash(s.Workspace.Root)
 	}
-	save := func() error {
-		ctx := context.WithoutCancel(ctx) // a cancelled operation is recorded too
-		j, err := r.openJournal(ctx)
-		if err != nil {
-			return err
-		}
-		return j.Save(ctx, record)
-	}
 	if op.Refusal != nil {
 		record.End(journal.Denied, statusFailed)
-		if err := save(); err != nil {
+		if err := r.save(ctx, record); err != nil {
 			return errors.Join(op.Refusal, fmt.Errorf("this could not be recorded: %w", err))
 		}
 		return op.Refusal
@@ -51,7 +43,7 @@ func (r *Runner) Record(ctx context.Context, s *Setting, op HostOperation, do fu
 	owner, err := newScratch(s.Home, record.ID)
 	if err == nil {
 		defer owner.remove()
-		err = save()
+		err = r.save(ctx, record)
 	}
 	if err != nil {
 		return fmt.Errorf("nothing was done, because it could not be recorded: %w", err)
@@ -69,8 +61,18 @@ func (r *Runner) Record(ctx context.Context, s *Setting, op HostOperation, do fu
 	default:
 		record.End(journal.Failed, statusFailed)
 	}
-	if saveErr := save(); saveErr != nil {
+	if saveErr := r.save(ctx, record); saveErr != nil {
 		return errors.Join(err, fmt.Errorf("the operation ended as %q, but the journal will show it as unknown: %w", record.Outcome, saveErr))
 	}
 	return err
+}
+
+// save commits a record, also of an operation that was cancelled.
+func (r *Runner) save(ctx context.Context, record journal.Record) error {
+	ctx = context.WithoutCancel(ctx)
+	j, err := r.openJournal(ctx)
+	if err != nil {
+		return err
+	}
+	return j.Save(ctx, record)
 }

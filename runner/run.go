@@ -132,7 +132,7 @@ func (op *operation) start(shared *Box) (*Box, error) {
 		defer release()
 	}
 	saved, intent := make(chan error, 1), *record
-	go func() { saved <- op.save(intent) }()
+	go func() { saved <- op.save(op.control.ctx, intent) }()
 	op.intent = sync.OnceValue(func() error { return <-saved })
 	if shared == nil {
 		op.sweep(op.control.ctx, s, box.venue)
@@ -227,21 +227,12 @@ func (op *operation) fail(err error) {
 	}
 }
 
-func (op *operation) save(record journal.Record) error {
-	ctx := context.WithoutCancel(op.control.ctx) // a cancelled step is recorded too
-	j, err := op.openJournal(ctx)
-	if err != nil {
-		return err
-	}
-	return j.Save(ctx, record)
-}
-
 // finish commits the outcome.
 func (op *operation) finish() error {
 	if op.intent != nil && op.intent() != nil {
 		return nil //nolint:nilerr // start has returned that error
 	}
-	err := op.save(op.receipt.Record)
+	err := op.save(op.control.ctx, op.receipt.Record)
 	switch {
 	case err == nil || op.intent == nil && op.receipt.Outcome != journal.Denied:
 		return nil // the failure that ended the step has the same cause

@@ -122,10 +122,4 @@ func (r *Runner) Operations(ctx context.Context, limit int) ([]journal.Record, e
 	return records, err
 }
 
-func alive(dir string) bool {
-	lock, err := flock.Lock(dir, flock.Shared|flock.NoWait)
-	if err == nil {
-		_ = lock.Close()
-	}
-	return errors.Is(err, flock.ErrBusy)
-}
+func alive(dir string) bool { return errors.Is(flock.Probe(dir), flock.ErrBusy) }

@@ -82,11 +82,9 @@ func (s Site) abandoned(ctx context.Context, daemon Daemon) (abandoned []string,
 	return abandoned, err
 }
 
+// alive is true in doubt, since the answer decides whether a container is removed.
 func (s Site) alive(name string) bool {
-	lock, err := flock.Lock(filepath.Join(s.Dir, name), flock.Shared|flock.NoWait)
-	if err == nil {
-		_ = lock.Close()
-	}
+	err := flock.Probe(filepath.Join(s.Dir, name))
 	return err != nil && !errors.Is(err, os.ErrNotExist)
 }
 

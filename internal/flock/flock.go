@@ -35,6 +35,15 @@ func Lock(path string, mode Mode) (*os.File, error) {
 	return f, nil
 }
 
+// Probe returns ErrBusy if path is locked exclusively, and nil if it is not. It keeps no lock.
+func Probe(path string) error {
+	lock, err := Lock(path, Shared|NoWait)
+	if err == nil {
+		_ = lock.Close()
+	}
+	return err
+}
+
 // Dir makes the private directory at path if it is missing, and locks it.
 func Dir(path string, mode Mode) (*os.File, error) {
 	for {

@@ -23,6 +23,7 @@ import (
 	"cordon/internal/daemonbox"
 	"cordon/internal/testenv"
 	"cordon/internal/testenv/daemons"
+	"cordon/internal/testenv/fixture"
 	"cordon/sandbox"
 )
 
@@ -41,7 +42,7 @@ func meddle(t *testing.T, genuine string, change func(*creation) string) string 
 	}
 	socket := filepath.Join(testenv.TempDir(t), "meddling.sock")
 	listener, err := net.Listen("unix", socket)
-	must(t, err)
+	fixture.Must(t, err)
 	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case strings.HasSuffix(r.URL.Path, "/info"):
@@ -64,21 +65,14 @@ func meddle(t *testing.T, genuine string, change func(*creation) string) string 
 	return socket
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestDaemonIsChecked(t *testing.T) {
 	if testenv.Repeating() {
 		return // a server of this user's would be taken for a rootless daemon
 	}
 	genuine, dir := daemons.Docker(t).Socket, testenv.TempDir(t)
-	must(t, errors.Join(os.MkdirAll(dir+"/root/data", 0o755), os.MkdirAll(dir+"/workspace/locked", 0o755), os.Mkdir(dir+"/private", 0o755)))
+	fixture.Must(t, errors.Join(os.MkdirAll(dir+"/root/data", 0o755), os.MkdirAll(dir+"/workspace/locked", 0o755), os.Mkdir(dir+"/private", 0o755)))
 	offer, err := daemonbox.Offer(t.Context(), genuine)
-	must(t, err)
+	fixture.Must(t, err)
 	spec := sandbox.Spec{
 		RootFS: dir + "/root", User: offer.User, Limits: sandbox.Limits{MemoryBytes: 256 << 20, CPUs: 1024, Pids: 64},
 		Mounts: []sandbox.Mount{
@@ -105,7 +99,7 @@ func TestDaemonIsChecked(t *testing.T) {
 		e.Virtual = c.virtual
 		if box, err := e.Open(t.Context(), spec); err == nil {
 			t.Errorf("opened a box that should fail with %q", c.want)
-			must(t, box.Close())
+			fixture.Must(t, box.Close())
 		} else if left, _ := e.Leftovers().List(t.Context()); !strings.Contains(err.Error(), c.want) || len(left) > 0 {
 			t.Errorf("got %v, which left %v; want %q", err, left, c.want)
 		}
@@ -116,7 +110,7 @@ func TestDaemonIsChecked(t *testing.T) {
 			c.HostConfig.Resources = container.Resources{}
 			return ""
 		})).Open(t.Context(), spec)
-		must(t, err)
+		fixture.Must(t, err)
 		defer box.Close()
 		if by := box.Enforcement(); by.Memory != sandbox.Watchdog || by.Pids != sandbox.Rlimit {
 			t.Errorf("without a cgroup's limits the box claims %+v", by)
@@ -135,7 +129,7 @@ func TestDaemonIsChecked(t *testing.T) {
 		}
 		e.SELinuxLabel = "disable"
 		box, err := e.Open(t.Context(), spec)
-		must(t, err)
-		must(t, box.Close())
+		fixture.Must(t, err)
+		fixture.Must(t, box.Close())
 	})
 }

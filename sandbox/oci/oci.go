@@ -30,7 +30,11 @@ func (Engine) Name() string { return "oci" }
 // Offer fails if the runtime is missing.
 func (e Engine) Offer(context.Context) (sandbox.Offer, error) {
 	_, err := e.program()
-	return sandbox.Offer{User: sandbox.StandIn(), MountsOnLinks: !e.IsGVisor(), OwnInodes: e.IsGVisor()}, err
+	return e.offer(), err
+}
+
+func (e Engine) offer() sandbox.Offer {
+	return sandbox.Offer{User: sandbox.StandIn(), MountsOnLinks: !e.IsGVisor(), OwnInodes: e.IsGVisor()}
 }
 
 // IsGVisor reports whether the runtime is runsc.

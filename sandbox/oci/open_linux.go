@@ -1,6 +1,7 @@
 package oci
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -17,14 +18,10 @@ import (
 
 // Open starts the keeper, which starts the runtime, which starts the guest.
 func (e Engine) Open(ctx context.Context, spec sandbox.Spec) (sandbox.Box, error) {
-	offer, err := e.Offer(ctx)
-	if err == nil {
-		err = spec.Validate(offer)
-	}
-	if err != nil {
+	program, err := e.program()
+	if err = cmp.Or(err, spec.Validate(e.offer())); err != nil {
 		return nil, err
 	}
-	program, _ := e.program()
 	init, err := filepath.EvalSymlinks(e.Init)
 	if errors.Is(err, os.ErrNotExist) {
 		init = e.Init // launch says how to install it
