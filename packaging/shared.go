@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra/doc"
 
 	"cordon/internal/cli"
-	"cordon/internal/imagecli"
+	"cordon/internal/extracli"
 )
 
 // shared returns what goes under share: man pages, completions and documents.
@@ -33,7 +33,7 @@ func (e edition) shared() (tree, error) {
 
 // manuals derives the man pages and completions from the commands. Only this program links the code for man pages.
 func (e edition) manuals() (tree, error) {
-	root := (&cli.App{Extra: imagecli.Extra()}).Root()
+	root := (&cli.App{Extra: extracli.New()}).Root()
 	root.InitDefaultCompletionCmd()
 	var bash, zsh, fish bytes.Buffer
 	if err := errors.Join(root.GenBashCompletionV2(&bash, true), root.GenZshCompletion(&zsh), root.GenFishCompletion(&fish, true)); err != nil {

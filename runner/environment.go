@@ -79,7 +79,7 @@ func (b *Box) baseEnvironment() variables {
 
 func (b *Box) environment(step Step) []string {
 	v := b.baseEnvironment()
-	v["PWD"] = b.Workspace.Dir
+	v["PWD"] = b.startDir(step)
 	if dir, ok := b.inWorkspace(os.Getenv("VIRTUAL_ENV")); ok {
 		v["VIRTUAL_ENV"] = dir
 	}
@@ -95,6 +95,13 @@ func (b *Box) environment(step Step) []string {
 		env = append(env, name+"="+v[name])
 	}
 	return env
+}
+
+func (b *Box) startDir(step Step) string {
+	if step.Dir == "" {
+		return b.Workspace.Dir
+	}
+	return filepath.Join(b.Workspace.Root, step.Dir)
 }
 
 func (b *Box) inWorkspace(dir string) (string, bool) {

@@ -4,20 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
-	"cordon/internal/capture"
 	"cordon/internal/gitstep"
 	"cordon/internal/journal"
 	"cordon/policy"
 	"cordon/sandbox"
 )
-
-const shellTimeout = 24 * time.Hour
 
 // refusal marks an error that is a decision, not a failure.
 type refusal struct{ error }
@@ -53,6 +48,7 @@ func (r *Runner) run(ctx context.Context, step Step, shared *Box) (Receipt, erro
 			}
 		})
 	}
+	op.judgeCheck()
 	err = errors.Join(err, op.finish())
 	return op.receipt, err
 }
@@ -66,19 +62,22 @@ type operation struct {
 	scratch *scratch
 	intent  func() error // waits until the intent is on disk; nil before that was tried
 	ran     bool
+	took    time.Duration // the command's own wall time
 	pruning sync.WaitGroup
 }
 
 func (r *Runner) newOperation(ctx context.Context, step Step) *operation {
-	kind := "run"
-	if step.Shell {
+	kind, facts := "run", journal.Facts{Session: step.Session}
+	if step.Check != nil {
+		kind, facts.Check = "verify", &step.Check.Check
+	} else if step.Shell {
 		kind, step.Args = "shell", append([]string{"sh"}, step.Args...)
 	} else if access(step) != gitstep.NotGit {
 		kind = "git"
 	}
 	now := time.Now()
 	return &operation{Runner: r, step: step, control: newControl(ctx, step.Signals), receipt: Receipt{Record: journal.Record{
-		ID: journal.NewID(now), Kind: kind, Outcome: journal.Running, Started: now, PID: os.Getpid(), ArgsHash: journal.Hash(step.Args...),
+		ID: journal.NewID(now), Kind: kind, Outcome: journal.Running, Started: now, PID: os.Getpid(), ArgsHash: journal.Hash(step.Args...), Facts: facts,
 	}}}
 }
 
@@ -143,77 +142,6 @@ func (op *operation) start(shared *Box) (*Box, error) {
 	}
 	op.prune(s)
 	return box, err
-}
-
-func (op *operation) execute(box *Box, shared bool) error {
-	step, limits := op.step, box.box.Enforcement()
-	op.receipt.Limits = &limits
-	cmd := sandbox.Command{
-		Args: step.Args, Env: box.environment(step), Dir: box.Workspace.Dir,
-		Timeout: box.Policy.Execution.Timeout, Stdin: step.Stdin, KeepOthers: shared,
-	}
-	if step.Shell {
-		if box.imageHas("bash") {
-			cmd.Args = slices.Concat([]string{"bash"}, step.Args[1:])
-		}
-		if box.Policy.Setting("execution.timeout").Layer == policy.LayerDefault {
-			cmd.Timeout = shellTimeout
-		}
-	}
-	output := capture.New(0, hintWindow)
-	cmd.Stdout, cmd.Stderr, cmd.Observer = step.Stdout, step.Stderr, output
-	if step.Terminal != nil {
-		if err := step.Terminal.Attach(box.box, &cmd, op.control.send); err != nil {
-			return fmt.Errorf("attach the terminal: %w", err)
-		}
-	}
-	if cmd.Terminal == nil || cmd.Stdin != io.Reader(cmd.Terminal) {
-		cmd.Env = withoutPrompts(cmd.Env)
-	}
-	result, err := op.control.run(box.box, cmd)
-	op.ran = !errors.Is(err, errCancelled)
-	interrupted := step.Terminal != nil && step.Terminal.Detach()
-	if err == nil {
-		tail, _ := output.Text()
-		err = op.judge(box, cmd, result, interrupted || op.control.cancelled() != 0, tail)
-	}
-	if !op.ran {
-		return err
-	}
-	return errors.Join(err, op.settle(box, shared))
-}
-
-// judge turns the way a command ended into an outcome.
-func (op *operation) judge(box *Box, cmd sandbox.Command, result sandbox.Result, cancelled bool, output string) error {
-	outcome, status, notice := journal.Failed, result.Status, ""
-	switch {
-	case result.Cause == sandbox.Breached:
-		return fmt.Errorf("the step was ended: %s; check that file, and run the step again", result.Detail)
-	case result.Cause == sandbox.TimedOut:
-		outcome, status = journal.TimedOut, StatusTimedOut
-		notice = fmt.Sprintf("the step was ended at its time limit of %v; --timeout sets another", cmd.Timeout)
-	case result.Cause == sandbox.OutOfMemory:
-		outcome = journal.OutOfMemory
-		notice = fmt.Sprintf("the step ran out of memory at its limit of %d MB; --memory sets another", box.Policy.Execution.MemoryMB)
-	case result.Cause == sandbox.NotFound && box.onHost():
-		notice = result.Detail + " is not on this machine, or not on your PATH"
-	case result.Cause == sandbox.NotFound:
-		notice = box.missingProgram(result.Detail)
-	case result.Cause == sandbox.NotExecutable:
-		notice = fmt.Sprintf("cannot execute %s: %s; check that it is a program and has execute permission", cmd.Args[0], result.Detail)
-	case cancelled:
-		outcome = journal.Cancelled
-	case status == 0:
-		if outcome = journal.Succeeded; !box.onHost() {
-			notice = box.gitHint(output)
-		}
-	case !box.onHost():
-		notice = box.hint(output)
-	}
-	if op.receipt.End(outcome, status); notice != "" {
-		op.config.Notify(notice)
-	}
-	return nil
 }
 
 func (op *operation) fail(err error) {

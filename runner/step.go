@@ -3,6 +3,7 @@ package runner
 import (
 	"io"
 	"os"
+	"time"
 
 	"cordon/internal/hold"
 	"cordon/internal/journal"
@@ -22,6 +23,11 @@ type Step struct {
 	Git      bool     // a Git step, which `git` as the command is anyway
 	ReadOnly bool     // the workspace cannot be written
 	Env      []string // further variables, each as NAME=VALUE
+
+	Dir     string        // where it starts, from the top of the workspace, instead of the current directory
+	Timeout time.Duration // if set, and shorter than the policy's, its time limit
+	Session string        // recorded, to group steps
+	Check   *Check        // for a verifier
 
 	// Nil streams are connected to /dev/null.
 	Stdin          io.Reader

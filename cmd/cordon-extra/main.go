@@ -6,13 +6,10 @@ import (
 	"os"
 
 	"cordon/internal/cli"
-	"cordon/internal/enginecli"
-	"cordon/internal/imagecli"
+	"cordon/internal/extracli"
 )
 
 func main() {
-	extra := imagecli.Extra()
-	extra.Daemons = enginecli.Daemons
-	app := cli.App{Args: os.Args[1:], Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Extra: extra}
+	app := cli.App{Args: os.Args[1:], Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Extra: extracli.New()}
 	os.Exit(app.Main())
 }

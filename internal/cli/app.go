@@ -32,10 +32,15 @@ const (
 
 // Extra is what only cordon-extra links.
 type Extra struct {
-	Image   func(app *App, parent *cobra.Command) // adds the subcommands of `image`
-	Deps    func(app *App, cmd *cobra.Command)    // completes `deps`
-	Builder func(app *App) runner.Builder
-	Daemons func(app *App) runner.Daemons
+	Commands map[string]func(app *App, cmd *cobra.Command) // each completes one of extraCommands
+	Builder  func(app *App) runner.Builder
+	Daemons  func(app *App) runner.Daemons
+}
+
+// extraCommands are the commands that cordon only lists, with their summaries.
+var extraCommands = map[string]string{
+	"image": "Make, import and pin the images that steps run in",
+	"deps":  "Fetch the packages that the lockfiles name, and execute nothing",
 }
 
 // App is one invocation.
@@ -60,7 +65,7 @@ func (e Exit) Error() string { return fmt.Sprintf("status %d: %v", e.Status, e.E
 // Statuses of the commands that do not run a step.
 const (
 	statusUsage  = 2
-	statusReview = 3
+	StatusReview = 3 // something needs review, or could not be measured
 )
 
 // Usage is an error in the command line.
@@ -116,14 +121,14 @@ The project around the current directory is the only thing of yours that it can 
 	root.PersistentFlags().StringVar(&a.workspace, "workspace", "", "use `DIR` as the workspace, not the enclosing Git work tree")
 	_ = root.MarkPersistentFlagDirname("workspace")
 
-	image := Group("image", "Make, import and pin the images that steps run in")
-	deps := Group("deps", "Fetch the packages that the lockfiles name, and execute nothing")
-	if a.Extra != nil {
-		a.Extra.Image(a, image)
-		a.Extra.Deps(a, deps)
+	for name, summary := range extraCommands {
+		cmd := Group(name, summary)
+		if a.Extra != nil {
+			a.Extra.Commands[name](a, cmd)
+		}
+		root.AddCommand(cmd)
 	}
-	root.AddCommand(deps)
-	root.AddCommand(a.runCommand(), a.shellCommand(), a.gitCommand(), image, a.policyCommand(), a.trustCommand(),
+	root.AddCommand(a.runCommand(), a.shellCommand(), a.gitCommand(), a.policyCommand(), a.trustCommand(),
 		a.operationsCommand(), a.doctorCommand(), a.pathsCommand())
 	return root
 }
@@ -164,7 +169,7 @@ func (a *App) needsExtra(root *cobra.Command) bool {
 		args = args[1:]
 	}
 	cmd, _, _ := root.Find(args)
-	return cmd != nil && (cmd.Name() == "image" || cmd.Name() == "deps")
+	return cmd != nil && cmd.Parent() == root && extraCommands[cmd.Name()] != ""
 }
 
 // handOver replaces this process with cordon-extra. It returns only if that fails.

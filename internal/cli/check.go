@@ -42,7 +42,7 @@ The exit status is 0 if it is sound, 1 if it is not, and 3 if it is valid but th
 		if err == nil {
 			result.Settings = slices.DeleteFunc(p.Settings(), func(s policy.Setting) bool { return s.Layer == policy.LayerDefault })
 			if refusal := a.Runner(runner.Config{}).CheckPolicy(p); refusal != nil {
-				status, err = statusReview, errors.New("the file is valid, but steps would be refused: "+refusal.Error())
+				status, err = StatusReview, errors.New("the file is valid, but steps would be refused: "+refusal.Error())
 			}
 		}
 		if result.OK = err == nil; !result.OK {

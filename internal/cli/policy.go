@@ -93,7 +93,7 @@ func (a *App) policyExplainCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return Exit{Status: map[policy.Verdict]int{policy.Deny: 1, policy.Ask: statusReview}[e.Verdict]}
+		return Exit{Status: map[policy.Verdict]int{policy.Deny: 1, policy.Ask: StatusReview}[e.Verdict]}
 	}
 	return cmd
 }

@@ -15,22 +15,18 @@ import (
 	"cordon/images/snapshot"
 	"cordon/images/unpack"
 	"cordon/internal/cli"
-	"cordon/internal/depscli"
 	"cordon/internal/home"
 	"cordon/runner"
 )
 
-// Extra plugs this package, and `deps`, into the command line.
-func Extra() *cli.Extra {
-	return &cli.Extra{
-		Builder: func(app *cli.App) runner.Builder { return builder{app} },
-		Deps:    depscli.Complete,
-		Image: func(app *cli.App, parent *cobra.Command) {
-			c := commands{app}
-			parent.AddCommand(c.snapshot(), c.importArchive(), c.pull(), c.build(), c.export(), c.use(), c.list(), c.inspect(), c.verify(), c.remove(), c.collect())
-		},
-	}
+// Complete adds the subcommands of `image`.
+func Complete(app *cli.App, parent *cobra.Command) {
+	c := commands{app}
+	parent.AddCommand(c.snapshot(), c.importArchive(), c.pull(), c.build(), c.export(), c.use(), c.list(), c.inspect(), c.verify(), c.remove(), c.collect())
 }
+
+// Builder is for cli.Extra.
+func Builder(app *cli.App) runner.Builder { return builder{app} }
 
 type builder struct{ *cli.App }
 

@@ -45,6 +45,7 @@ type Record struct {
 	Image         string               `json:"image"`
 	Engine        string               `json:"engine"`
 	Limits        *sandbox.Enforcement `json:"limits"` // nil if no box was opened
+	Facts
 }
 
 // NewID returns an identifier that sorts by time, which keeps inserts at the end of the index.

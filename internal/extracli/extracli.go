@@ -1,0 +1,23 @@
+// Package extracli gathers what only cordon-extra links.
+package extracli
+
+import (
+	"github.com/spf13/cobra"
+
+	"cordon/internal/cli"
+	"cordon/internal/depscli"
+	"cordon/internal/enginecli"
+	"cordon/internal/imagecli"
+)
+
+// New returns the parts that complete the command line.
+func New() *cli.Extra {
+	return &cli.Extra{
+		Builder: imagecli.Builder,
+		Daemons: enginecli.Daemons,
+		Commands: map[string]func(*cli.App, *cobra.Command){
+			"image": imagecli.Complete,
+			"deps":  depscli.Complete,
+		},
+	}
+}

@@ -1,0 +1,91 @@
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"cordon/internal/capture"
+	"cordon/internal/journal"
+	"cordon/policy"
+	"cordon/sandbox"
+)
+
+const shellTimeout = 24 * time.Hour
+
+func (op *operation) execute(box *Box, shared bool) error {
+	step, limits := op.step, box.box.Enforcement()
+	op.receipt.Limits = &limits
+	cmd := sandbox.Command{
+		Args: step.Args, Env: box.environment(step), Dir: box.startDir(step),
+		Timeout: box.Policy.Execution.Timeout, Stdin: step.Stdin, KeepOthers: shared,
+	}
+	if step.Shell {
+		if box.imageHas("bash") {
+			cmd.Args = slices.Concat([]string{"bash"}, step.Args[1:])
+		}
+		if box.Policy.Setting("execution.timeout").Layer == policy.LayerDefault {
+			cmd.Timeout = shellTimeout
+		}
+	}
+	if step.Timeout > 0 {
+		cmd.Timeout = min(cmd.Timeout, step.Timeout)
+	}
+	output := capture.New(0, hintWindow)
+	cmd.Stdout, cmd.Stderr, cmd.Observer = step.Stdout, step.Stderr, output
+	if step.Terminal != nil {
+		if err := step.Terminal.Attach(box.box, &cmd, op.control.send); err != nil {
+			return fmt.Errorf("attach the terminal: %w", err)
+		}
+	}
+	if cmd.Terminal == nil || cmd.Stdin != io.Reader(cmd.Terminal) {
+		cmd.Env = withoutPrompts(cmd.Env)
+	}
+	began := time.Now()
+	result, err := op.control.run(box.box, cmd)
+	op.took, op.ran = time.Since(began), !errors.Is(err, errCancelled)
+	interrupted := step.Terminal != nil && step.Terminal.Detach()
+	if err == nil {
+		tail, _ := output.Text()
+		err = op.judge(box, cmd, result, interrupted || op.control.cancelled() != 0, tail)
+	}
+	if !op.ran {
+		return err
+	}
+	return errors.Join(err, op.settle(box, shared))
+}
+
+// judge turns the way a command ended into an outcome.
+func (op *operation) judge(box *Box, cmd sandbox.Command, result sandbox.Result, cancelled bool, output string) error {
+	outcome, status, notice := journal.Failed, result.Status, ""
+	switch {
+	case result.Cause == sandbox.Breached:
+		return fmt.Errorf("the step was ended: %s; check that file, and run the step again", result.Detail)
+	case result.Cause == sandbox.TimedOut:
+		outcome, status = journal.TimedOut, StatusTimedOut
+		notice = fmt.Sprintf("the step was ended at its time limit of %v; --timeout sets another", cmd.Timeout)
+	case result.Cause == sandbox.OutOfMemory:
+		outcome = journal.OutOfMemory
+		notice = fmt.Sprintf("the step ran out of memory at its limit of %d MB; --memory sets another", box.Policy.Execution.MemoryMB)
+	case result.Cause == sandbox.NotFound && box.onHost():
+		notice = result.Detail + " is not on this machine, or not on your PATH"
+	case result.Cause == sandbox.NotFound:
+		notice = box.missingProgram(result.Detail)
+	case result.Cause == sandbox.NotExecutable:
+		notice = fmt.Sprintf("cannot execute %s: %s; check that it is a program and has execute permission", cmd.Args[0], result.Detail)
+	case cancelled:
+		outcome = journal.Cancelled
+	case status == 0:
+		if outcome = journal.Succeeded; !box.onHost() {
+			notice = box.gitHint(output)
+		}
+	case !box.onHost():
+		notice = box.hint(output)
+	}
+	if op.receipt.End(outcome, status); notice != "" {
+		op.config.Notify(notice)
+	}
+	return nil
+}
