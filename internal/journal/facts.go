@@ -6,10 +6,50 @@ type Facts struct {
 	Stage   string   `json:"stage,omitempty"`
 	Content *Content `json:"workspace_content,omitempty"`
 	Check   *Check   `json:"check,omitempty"`
+
+	DirHash string       `json:"dir_hash,omitempty"` // of the start directory's path from the top of the workspace
+	Bounds  *LimitValues `json:"limit_values,omitempty"`
+	Output  *Output      `json:"output,omitempty"` // nil if no command was started
+	Usage   *Usage       `json:"usage,omitempty"`  // likewise
+
+	Findings []Finding `json:"findings,omitempty"`
+	Summary  *Summary  `json:"findings_summary,omitempty"`
 }
 
 // Content identifies the files that a step found in its workspace.
 type Content struct {
 	All     string `json:"all"`     // every file that it could read, outside Git's directories
 	Sources string `json:"sources"` // those that no .gitignore covers, as a clean checkout has them
+}
+
+// LimitValues are the limits that a step had. One that nothing enforced is left out.
+type LimitValues struct {
+	MemoryMB  int64   `json:"memory_mb,omitempty"`
+	CPUs      float64 `json:"cpus,omitempty"`
+	Pids      int64   `json:"pids,omitempty"`
+	TimeoutMS float64 `json:"timeout_ms"`
+}
+
+// Output identifies what a command printed, by the ways that it took.
+type Output struct {
+	Stdout   *Stream `json:"stdout,omitempty"`
+	Stderr   *Stream `json:"stderr,omitempty"`
+	Combined *Stream `json:"combined,omitempty"` // both, where they shared a file or a pipe
+	Terminal *Stream `json:"terminal,omitempty"` // what the user's terminal was sent, with the echo of their keys
+}
+
+// Stream identifies the bytes that one destination accepted.
+type Stream struct {
+	SHA256 string `json:"sha256"` // as sha256sum prints it
+	Bytes  int64  `json:"bytes"`
+	CutOff bool   `json:"cut_off,omitempty"` // the command printed more, which the destination did not take
+}
+
+// Usage is what a command used. What could not be measured is left out.
+type Usage struct {
+	WallMS   float64  `json:"wall_ms"`
+	UserMS   *float64 `json:"user_cpu_ms,omitempty"`
+	SystemMS *float64 `json:"system_cpu_ms,omitempty"`
+	// PeakRSS is the most resident memory that any one of its processes had.
+	PeakRSS int64 `json:"peak_process_rss_bytes,omitempty"`
 }
