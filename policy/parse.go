@@ -6,9 +6,16 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/BurntSushi/toml"
+
+	"cordon/internal/tomltext"
+)
+
+// Limits on one policy file.
+const (
+	maxFileSize = 256 << 10
+	maxListSize = 1024 // lists are intersected item by item
 )
 
 // layer is what one file, or the command line, sets.
@@ -36,27 +43,18 @@ type place struct {
 
 type parser struct {
 	*layer
-	marks map[place]mark
+	marks map[place]tomltext.Mark
 }
 
 // parseLayer checks a whole file. It decodes into a map, because decoding into a
 // struct would match keys in any case.
 func parseLayer(kind, file string, data []byte) (*layer, error) {
-	p := parser{layer: &layer{kind: kind, file: file, values: map[string]any{}}, marks: map[place]mark{}}
-	text := strings.TrimPrefix(string(data), "\ufeff")
-	if strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff") || strings.Contains(text[:min(len(text), 4)], "\x00") {
-		return nil, p.errorAt(1, errors.New("the file is UTF-16 or binary; save it as UTF-8"))
-	}
-	marks, line, err := scan(text)
+	p := parser{layer: &layer{kind: kind, file: file, values: map[string]any{}}, marks: map[place]tomltext.Mark{}}
+	top, marks, line, err := tomltext.Decode(string(data))
 	if err != nil {
 		return nil, p.errorAt(line, err)
 	}
-	var top map[string]any
-	meta, err := toml.Decode(text, &top)
-	if err != nil {
-		return nil, p.syntaxError(text, err)
-	}
-	if err := p.locate(meta.Keys(), marks); err != nil {
+	if err := p.locate(marks); err != nil {
 		return nil, err
 	}
 	// A newer file is likely to have unknown keys too, but its version is the cause.
@@ -81,53 +79,27 @@ func (p *parser) errorAt(line int, err error) error {
 }
 
 func (p *parser) keyError(at place, err error) error {
-	return p.errorAt(p.marks[at].line, fmt.Errorf("%s: %w", at.key, err))
+	return p.errorAt(p.marks[at].Line, fmt.Errorf("%s: %w", at.key, err))
 }
 
-func (p *parser) syntaxError(text string, err error) error {
-	line, message := 1, err.Error()
-	if parseErr, ok := errors.AsType[toml.ParseError](err); ok {
-		// The decoder's own line number is off by one when the fault is a line break.
-		offset := min(max(parseErr.Position.Start, 0), len(text))
-		line, message = 1+strings.Count(text[:offset], "\n"), parseErr.Message
-	}
-	fix := "correct that line"
-	switch lines := strings.Split(text, "\n"); {
-	case strings.ContainsAny(lines[line-1], "“”‘’"):
-		fix = `replace the curly quotes with plain ones (")`
-	case strings.Contains(lines[line-1], "\u00a0"):
-		fix = "replace the non-breaking spaces with plain ones"
-	case strings.Contains(strings.TrimSuffix(lines[line-1], "\r"), "\r"):
-		fix = "save the file with LF or CRLF line endings"
-	case strings.Contains(message, "UTF-8"):
-		fix = "save the file as UTF-8"
-	case strings.HasPrefix(message, "expected value"):
-		fix = "put text in quotes, and write true and false in lower case"
-	}
-	return p.errorAt(line, fmt.Errorf("invalid TOML: %s; %s", strings.TrimSuffix(shorten(message), "."), fix))
-}
-
-// locate pairs the decoder's keys with their lines.
-func (p *parser) locate(found []toml.Key, marks []mark) error {
-	if len(found) != len(marks) {
-		return p.errorAt(1, errors.New("invalid TOML: cannot tell the keys from the values; look for a stray quote or bracket"))
-	}
+// locate finds the line of each place.
+func (p *parser) locate(marks []tomltext.Mark) error {
 	headers := 0
 	seen := map[place]bool{}
-	for i, path := range found {
-		m, rule := marks[i], 0
+	for _, m := range marks {
+		path, rule := m.Key, 0
 		if path[0] == keyCommands {
-			if m.header && len(path) == 1 {
+			if m.Header && len(path) == 1 {
 				headers++
 			}
-			rule = cmp.Or(headers, m.element)
+			rule = cmp.Or(headers, m.Element)
 		}
 		for n := 1; n <= min(len(path), 2); n++ {
 			at := place{path[:n].String(), rule}
 			if n == len(path) && keyIndex(at.key) >= 0 {
 				// The decoder lets a second list of inline tables replace the first.
 				if seen[at] {
-					return p.errorAt(m.line, fmt.Errorf("%s is already set on line %d; merge the two", at.key, p.marks[at].line))
+					return p.errorAt(m.Line, fmt.Errorf("%s is already set on line %d; merge the two", at.key, p.marks[at].Line))
 				}
 				seen[at] = true
 			}
@@ -152,7 +124,7 @@ func (p *parser) table(table place, entries, into map[string]any) error {
 		places[name] = place{path.String(), table.rule}
 	}
 	byLine := func(a, b string) int {
-		return cmp.Or(cmp.Compare(p.marks[places[a]].line, p.marks[places[b]].line), cmp.Compare(a, b))
+		return cmp.Or(cmp.Compare(p.marks[places[a]].Line, p.marks[places[b]].Line), cmp.Compare(a, b))
 	}
 	for _, name := range slices.SortedFunc(maps.Keys(entries), byLine) {
 		at, raw := places[name], entries[name]
@@ -160,7 +132,7 @@ func (p *parser) table(table place, entries, into map[string]any) error {
 		var err error
 		switch {
 		case i < 0:
-			err = p.errorAt(p.marks[at].line, unknownKey(table.key, name))
+			err = p.errorAt(p.marks[at].Line, unknownKey(table.key, name))
 		case p.kind != LayerManaged && keys[i].managed:
 			err = p.keyError(at, errors.New("only managed policy may set this; remove it, or ask your administrator"))
 		case p.kind == LayerProject && !keys[i].project:
@@ -185,7 +157,7 @@ func (p *parser) table(table place, entries, into map[string]any) error {
 
 func (p *parser) value(at place, raw any) (any, error) {
 	value, index, err := keys[keyIndex(at.key)].read(raw)
-	if items := p.marks[at].items; err != nil && index >= 0 && index < len(items) {
+	if items := p.marks[at].Items; err != nil && index >= 0 && index < len(items) {
 		return nil, p.errorAt(items[index], fmt.Errorf("%s: %w", at.key, err))
 	}
 	if err != nil {
@@ -217,7 +189,7 @@ func (p *parser) commands(raw any) error {
 		if err := p.table(at, table, values); err != nil {
 			return err
 		}
-		line := cmp.Or(p.marks[at].line, p.marks[place{key: keyCommands}].line)
+		line := cmp.Or(p.marks[at].Line, p.marks[place{key: keyCommands}].Line)
 		match, hasMatch := values[keyMatch].([]string)
 		decision, hasDecision := values[keyDecision].(string)
 		switch {

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"cordon/internal/tomltext"
 )
 
 const (
@@ -20,18 +22,7 @@ const (
 	minTimeout, maxTimeout   = time.Millisecond, 365 * 24 * time.Hour
 )
 
-func readVersion(raw any) (any, error) {
-	n, ok := raw.(int64)
-	switch {
-	case !ok:
-		return nil, wrongType(raw, "version = 1")
-	case n > formatVersion:
-		return nil, fmt.Errorf("%d is newer than this Cordon, which reads version %d; upgrade Cordon", n, formatVersion)
-	case n < formatVersion:
-		return nil, fmt.Errorf("there is no version %d; write version = 1", n)
-	}
-	return n, nil
-}
+func readVersion(raw any) (any, error) { return raw, tomltext.Version(raw, formatVersion) }
 
 func readBool(raw any) (any, error) {
 	if _, ok := raw.(bool); !ok {
@@ -46,18 +37,6 @@ func readAgentMode(s string) (string, error) {
 func readNetworkMode(raw any) (any, error) { return oneOf(raw, unrestricted, localOnly, allowlist) }
 func readShieldMode(raw any) (any, error)  { return oneOf(raw, "off", "warn", "block") }
 func readVerdict(raw any) (any, error)     { return oneOf(raw, string(Allow), string(Ask), string(Deny)) }
-
-func oneOf(raw any, choices ...string) (string, error) {
-	s, ok := raw.(string)
-	if ok && slices.Contains(choices, s) {
-		return s, nil
-	}
-	want := `one of "` + strings.Join(choices, `", "`) + `"`
-	if !ok {
-		return "", wrongType(raw, want)
-	}
-	return "", fmt.Errorf("%s is not a valid choice; write %s", quote(s), want)
-}
 
 func readMemory(raw any) (any, error) { return integer(raw, minMemoryMB, maxMemoryMB, "megabytes") }
 func readPids(raw any) (any, error)   { return integer(raw, minPids, maxPids, "processes") }
@@ -88,19 +67,7 @@ func readCPUs(raw any) (any, error) {
 }
 
 func readTimeout(raw any) (any, error) {
-	const want = `a duration with a unit, such as "90s", "30m" or "24h"`
-	s, ok := raw.(string)
-	if !ok {
-		return nil, wrongType(raw, want)
-	}
-	d, err := time.ParseDuration(s)
-	if err != nil {
-		return nil, fmt.Errorf("%s is not a usable duration; write %s", quote(s), want)
-	}
-	if d < minTimeout || d > maxTimeout {
-		return nil, fmt.Errorf("%s is out of range; choose from %v to %v", quote(s), minTimeout, plain(maxTimeout))
-	}
-	return d, nil
+	return tomltext.Duration(raw, minTimeout, maxTimeout, `"90s", "30m" or "24h"`)
 }
 
 func readImage(raw any) (any, error) {
@@ -193,52 +160,13 @@ func hasControl(s string) bool {
 	return strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r == 0x7f })
 }
 
-func wrongType(raw any, want string) error {
-	var found string
-	switch v := raw.(type) {
-	case string:
-		found = "the string " + quote(v)
-	case bool:
-		found = strconv.FormatBool(v)
-	case int64:
-		found = fmt.Sprintf("the number %d", v)
-	case float64:
-		found = fmt.Sprintf("the decimal number %v", v)
-	case []any:
-		found = "a list"
-	case []map[string]any:
-		found = "a list of tables"
-	case map[string]any:
-		found = "a table"
-	default:
-		found = "a date or time"
-	}
-	return fmt.Errorf("found %s; write %s", found, want)
-}
-
-// quote makes input of any length fit a one-line message.
-func quote(s string) string { return strconv.Quote(shorten(s)) }
-
-func shorten(s string) string {
-	const limit = 160
-	if len(s) > limit {
-		return strings.ToValidUTF8(s[:limit], "") + "..."
-	}
-	return s
-}
+// Messages read the same for every TOML file.
+var wrongType, oneOf, quote, shorten = tomltext.WrongType, tomltext.OneOf, tomltext.Quote, tomltext.Shorten
 
 // plain turns a value into the form that a policy file and JSON both use.
 func plain(value any) any {
-	d, ok := value.(time.Duration)
-	if !ok {
-		return value
+	if d, ok := value.(time.Duration); ok {
+		return tomltext.FormatDuration(d)
 	}
-	s := d.String()
-	if strings.HasSuffix(s, "m0s") {
-		s = strings.TrimSuffix(s, "0s")
-	}
-	if strings.HasSuffix(s, "h0m") {
-		s = strings.TrimSuffix(s, "0m")
-	}
-	return s
+	return value
 }

@@ -1,44 +1,52 @@
-package policy
+package tomltext
 
 import (
 	"fmt"
 	"strings"
+
+	"github.com/BurntSushi/toml"
 )
 
-// Limits on one policy file. The decoder's time grows with the square of a key's
-// depth, and with its length times the number of keys below it.
+// The decoder's time grows with the square of a key's depth, and with its length times the number of keys below it.
 const (
-	maxFileSize = 256 << 10
-	maxNesting  = 8
-	maxKeySize  = 128
-	maxListSize = 1024 // lists are intersected item by item
+	maxNesting = 8
+	maxKeySize = 128
 )
 
-// mark is the position of one key or table header.
-type mark struct {
-	line    int
-	header  bool
-	element int   // for a key in a list of inline tables, which table, counting from 1
-	items   []int // the line of each item, if the value is a list
+// Mark is the position of one key or table header.
+type Mark struct {
+	Key     toml.Key
+	Line    int
+	Header  bool
+	Element int   // for a key in a list of inline tables, which table, counting from 1
+	Items   []int // the line of each item, if the value is a list
+
+	// The offsets of its line, of its value, and past its last byte. All are 0 for a key in an inline table.
+	Start, Value, End int
 }
 
 // scan enforces the limits before the decoder sees the text, and finds the lines
 // that the decoder does not report. For valid TOML, it returns one mark for each
 // of toml.MetaData.Keys, in the same order. On failure it returns the line.
-func scan(text string) (marks []mark, line int, err error) {
+func scan(text string, start int) (marks []Mark, line int, err error) {
 	var (
 		open       []byte // the unclosed brackets
 		inValue    bool   // past the = of a top-level line
 		wantItem   bool   // at the start of a list item
 		size, dots int    // of the key or value being read
 		element    int
+		outer      = -1 // the mark that starts this line
 	)
 	line = 1
-	for i := 0; i < len(text); i++ {
+	for i := start; i < len(text); i++ {
 		c := text[i]
-		if wantItem && len(marks) > 0 && !strings.ContainsRune(" \t\r\n#]", rune(c)) {
+		significant := !strings.ContainsRune(" \t\r\n#", rune(c))
+		if significant && inValue && outer >= 0 && marks[outer].Value == 0 {
+			marks[outer].Value = i
+		}
+		if wantItem && len(marks) > 0 && significant && c != ']' {
 			last := &marks[len(marks)-1]
-			last.items, wantItem = append(last.items, line), false
+			last.Items, wantItem = append(last.Items, line), false
 		}
 		if size > maxKeySize && (c == '=' || c == ']' && !inValue) {
 			return nil, line, fmt.Errorf("a key is longer than the limit of %d bytes; no valid key is, so remove it", maxKeySize)
@@ -48,7 +56,7 @@ func scan(text string) (marks []mark, line int, err error) {
 		case '\n':
 			line++
 			if len(open) == 0 {
-				inValue, size, dots, element = false, 0, 0, 0
+				inValue, size, dots, element, outer, start = false, 0, 0, 0, -1, i+1
 			}
 		case '#':
 			for i+1 < len(text) && text[i+1] != '\n' {
@@ -60,11 +68,16 @@ func scan(text string) (marks []mark, line int, err error) {
 			size += n
 			i += n - 1
 		case '=':
-			marks = append(marks, mark{line: line, element: element})
+			marks = append(marks, Mark{Line: line, Element: element})
+			if len(open) == 0 {
+				outer = len(marks) - 1
+				marks[outer].Start = start
+			}
 			inValue, size, dots = true, 0, 0
 		case '[', '{':
 			if !inValue && len(open) == 0 {
-				marks = append(marks, mark{line: line, header: true})
+				marks = append(marks, Mark{Line: line, Header: true, Start: start})
+				outer = len(marks) - 1
 			}
 			if c == '{' && len(open) == 1 {
 				element++
@@ -80,6 +93,9 @@ func scan(text string) (marks []mark, line int, err error) {
 			dots++
 		default:
 			size++
+		}
+		if significant && outer >= 0 {
+			marks[outer].End = i + 1
 		}
 		if len(open) > maxNesting || dots >= maxNesting {
 			return nil, line, fmt.Errorf("brackets or dotted keys nest deeper than the limit of %d; no valid key does, so look for a missing bracket or quote", maxNesting)
