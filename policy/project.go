@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -64,14 +65,38 @@ func ReadProject(workspace string) (Project, error) {
 	if len(files) == 0 {
 		return p, nil
 	}
+	p.State, p.Files, p.Digest = ProjectUntrusted, files, projectDigest(workspace, files)
+	return p, nil
+}
+
+func projectDigest(workspace string, files []ProjectFile) string {
 	// Lengths keep bytes from moving between fields unnoticed.
 	text := fmt.Appendf(nil, "cordon project 1\n%d:%s", len(workspace), workspace)
 	for _, f := range files {
 		text = fmt.Appendf(text, "%d:%s%x", len(f.Name), f.Name, sha256.Sum256(f.Content))
 	}
-	p.State, p.Files, p.Digest = ProjectUntrusted, files, fmt.Sprintf("sha256:%x", sha256.Sum256(text))
-	return p, nil
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(text))
 }
+
+// Verifiers returns the bytes of verifiers.toml that went into the digest.
+func (p Project) Verifiers() (content []byte, found bool) {
+	if i := slices.IndexFunc(p.Files, ProjectFile.isVerifiers); i >= 0 {
+		return p.Files[i].Content, true
+	}
+	return nil, false
+}
+
+// DigestWithVerifiers is the digest that the project would have with this verifiers.toml, and nothing else changed.
+func (p Project) DigestWithVerifiers(content []byte) string {
+	files := append(slices.DeleteFunc(slices.Clone(p.Files), ProjectFile.isVerifiers), ProjectFile{verifiersFile, content})
+	slices.SortFunc(files, func(a, b ProjectFile) int { return strings.Compare(a.Name, b.Name) })
+	return projectDigest(p.workspace, files)
+}
+
+// OnlyVerifiers reports whether the project has a catalog of checks, and no rules.
+func (p Project) OnlyVerifiers() bool { return len(p.Files) == 1 && p.Files[0].isVerifiers() }
+
+func (f ProjectFile) isVerifiers() bool { return f.Name == verifiersFile }
 
 func readProjectFiles(workspace string) ([]ProjectFile, error) {
 	fail := func(name string, err error) ([]ProjectFile, error) {
@@ -146,7 +171,7 @@ func (p Project) Validate() error {
 func (p Project) layers() ([]*layer, error) {
 	var layers []*layer
 	for _, f := range p.Files {
-		if f.Name == verifiersFile {
+		if f.isVerifiers() {
 			continue
 		}
 		l, err := parseLayer(LayerProject, filepath.Join(p.workspace, projectDir, f.Name), f.Content)

@@ -26,6 +26,9 @@ func (s *Setting) onHost() bool { return s.Policy.Execution.Engine == host.Name 
 
 // checkEngine refuses an engine that no host could give this step.
 func checkEngine(p *policy.Policy, step Step) error {
+	if err := step.Check.refusal(p); err != nil {
+		return err
+	}
 	switch engine := p.Execution.Engine; engine {
 	case "kube":
 		return fmt.Errorf(`this version of Cordon has no engine %q; choose another in %s`, engine, cmp.Or(p.Setting("execution.engine").Source, "--engine"))

@@ -46,6 +46,9 @@ func (op *operation) execute(box *Box, shared bool) error {
 	began := time.Now()
 	result, err := op.control.run(box.box, cmd)
 	op.took, op.ran = time.Since(began), !errors.Is(err, errCancelled)
+	if result.Cause == sandbox.NotFound || result.Cause == sandbox.NotExecutable {
+		op.took = 0
+	}
 	interrupted := step.Terminal != nil && step.Terminal.Detach()
 	if err == nil {
 		tail, _ := output.Text()
@@ -65,7 +68,9 @@ func (op *operation) judge(box *Box, cmd sandbox.Command, result sandbox.Result,
 		return fmt.Errorf("the step was ended: %s; check that file, and run the step again", result.Detail)
 	case result.Cause == sandbox.TimedOut:
 		outcome, status = journal.TimedOut, StatusTimedOut
-		notice = fmt.Sprintf("the step was ended at its time limit of %v; --timeout sets another", cmd.Timeout)
+		if notice = fmt.Sprintf("the step was ended at its time limit of %v", cmd.Timeout); cmd.Timeout != op.step.Timeout {
+			notice += "; --timeout sets another"
+		}
 	case result.Cause == sandbox.OutOfMemory:
 		outcome = journal.OutOfMemory
 		notice = fmt.Sprintf("the step ran out of memory at its limit of %d MB; --memory sets another", box.Policy.Execution.MemoryMB)

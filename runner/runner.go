@@ -177,7 +177,7 @@ func (s *Setting) limits() sandbox.Limits {
 // ProjectNotice says why the project's own rules do not apply, if the user may think that they do.
 func (s *Setting) ProjectNotice() string {
 	switch project := s.Policy.Project; {
-	case project.State == policy.ProjectUntrusted:
+	case project.State == policy.ProjectUntrusted && !project.OnlyVerifiers():
 		return strings.TrimSuffix("the rules in .cordon/ are ignored until you trust them; see `cordon trust show`; "+project.Problem, "; ")
 	case project.State == policy.ProjectChanged:
 		return "the rules in .cordon/ have changed since you trusted them, and are ignored; see `cordon trust show`"

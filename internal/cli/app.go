@@ -202,7 +202,9 @@ func (a *App) Runner(config runner.Config) *runner.Runner {
 	if config.GuestInit = GuestInit(); config.GuestInit != config.Init {
 		config.Programs = append(config.Programs, config.GuestInit)
 	}
-	config.Workspace, config.Notify = a.workspace, a.Notify
+	if config.Workspace = a.workspace; config.Notify == nil {
+		config.Notify = a.Notify
+	}
 	if a.Extra != nil {
 		config.Builder, config.Daemons = a.Extra.Builder(a), a.Extra.Daemons(a)
 	}

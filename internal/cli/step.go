@@ -37,33 +37,17 @@ func (a *App) addStepFlags(cmd *cobra.Command, o *stepOptions) {
 	f := cmd.Flags()
 	f.SetInterspersed(false)
 	f.BoolVar(&o.json, "json", false, "print the result as one JSON object")
-	f.DurationVar(&o.flags.Timeout, "timeout", 0, "end the step after `DURATION`, such as 30s or 2h")
-	f.Int64Var(&o.flags.MemoryMB, "memory", 0, "limit memory to a whole number of `MB`")
-	f.Float64Var(&o.flags.CPUs, "cpus", 0, "limit the step to `N` CPUs")
-	f.Int64Var(&o.flags.Pids, "pids", 0, "limit the step to `N` processes and threads")
-	f.StringVar(&o.flags.Engine, "engine", "", "use `ENGINE`: native, oci, docker, containerd, or host for no sandbox")
-	f.StringVar(&o.flags.Image, "image", "", "use the image with this `NAME` or digest")
+	a.AddBoxFlags(cmd, &o.flags)
 	f.BoolVar(&o.step.ReadOnly, "read-only", false, "mount the workspace read-only")
 	f.BoolVar(&o.step.Git, "git", false, "let the command change the Git repository")
 	f.StringArrayVarP(&o.env, "env", "e", nil, "set a variable as `NAME=VALUE`, or pass on NAME from here")
 	f.BoolVarP(&o.yes, "yes", "y", false, "answer yes to an \"ask\" rule, and to a Git step's own version of a protected file")
-	_ = cmd.RegisterFlagCompletionFunc("image", a.CompleteImages)
-	_ = cmd.RegisterFlagCompletionFunc("engine", cobra.FixedCompletions([]string{"native", "oci", "docker", "containerd", "host"}, cobra.ShellCompDirectiveNoFileComp))
 }
 
-// check finishes parsing. Zero means "unset" to policy, so it must not pass for "no limit".
+// check finishes parsing.
 func (o *stepOptions) check(cmd *cobra.Command) error {
-	for name, positive := range map[string]bool{
-		"timeout": o.flags.Timeout > 0, "memory": o.flags.MemoryMB > 0, "cpus": o.flags.CPUs > 0, "pids": o.flags.Pids > 0,
-	} {
-		if cmd.Flags().Changed(name) && !positive {
-			return Usage(cmd, "--%s must be more than zero", name)
-		}
-	}
-	for _, name := range []string{"image", "engine", "workspace"} {
-		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
-			return Usage(cmd, "--%s is empty", name)
-		}
+	if err := CheckBoxFlags(cmd, o.flags); err != nil {
+		return err
 	}
 	for _, pair := range o.env {
 		switch name, _, hasValue := strings.Cut(pair, "="); {
@@ -168,7 +152,7 @@ func (a *App) runStep(cmd *cobra.Command, o *stepOptions, args []string) error {
 		return err
 	}
 	step := o.step
-	step.Args, step.Stdin, step.Signals = args, a.Stdin, forwardedSignals()
+	step.Args, step.Stdin, step.Signals = args, a.Stdin, ForwardedSignals()
 	if null, err := os.Stat(os.DevNull); err == nil {
 		if in, err := a.Stdin.Stat(); err != nil || os.SameFile(in, null) {
 			step.Stdin = nil
@@ -211,8 +195,8 @@ func (a *App) runStep(cmd *cobra.Command, o *stepOptions, args []string) error {
 	return Exit{*receipt.ExitCode, err}
 }
 
-// forwardedSignals stays in force until the process ends, so that no late signal cuts off the record.
-func forwardedSignals() <-chan os.Signal {
+// ForwardedSignals stays in force until the process ends, so that no late signal cuts off the record.
+func ForwardedSignals() <-chan os.Signal {
 	signals := make(chan os.Signal, 8)
 	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2} {
 		if sig != syscall.SIGHUP || !signal.Ignored(sig) { // nohup keeps its meaning
