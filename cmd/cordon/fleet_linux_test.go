@@ -33,7 +33,7 @@ func (u *user) fails(script, why string) {
 func TestRetentionPrunesDuringAStep(t *testing.T) {
 	u := newUser(t)
 	must(t, os.Mkdir(u.dir+"/home", 0o700))
-	j, err := journal.Open(t.Context(), u.dir+"/home/journal.sqlite")
+	j, err := journal.Open(t.Context(), u.dir+"/home/journal.sqlite", journal.Hooks{})
 	must(t, err)
 	for _, days := range []int{100, 50, 2} {
 		must(t, j.Save(t.Context(), journal.Record{ID: fmt.Sprint("aged-", days), Outcome: journal.Succeeded, Started: time.Now().AddDate(0, 0, -days)}))

@@ -1,6 +1,9 @@
 // Package journal is the durable record of operations. An intent is on disk before its step starts.
 //
 // Records hold hashes, never arguments or output. A hash identifies; it does not hide a value that can be guessed.
+//
+// Each intent and outcome adds a link to a hash chain, whose head is signed. That shows a change by anyone
+// without the key. Only a head that was kept elsewhere shows one by the key's holder, or a return to an earlier copy.
 package journal
 
 import (
@@ -11,22 +14,26 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"modernc.org/sqlite"
 	sqlitelib "modernc.org/sqlite/lib"
 
 	"cordon/internal/durable"
 	"cordon/internal/flock"
+	"cordon/internal/signkey"
 )
 
 const (
-	version    = 1
-	setVersion = "PRAGMA user_version = 1;"
+	version    = 2
+	setVersion = "PRAGMA user_version = 2"
 )
 
+// schema has an operation's latest state in operations, where seq is its first link and link its last.
 const schema = `
 CREATE TABLE operations (
 	seq            INTEGER PRIMARY KEY,
+	link           INTEGER NOT NULL,
 	id             TEXT NOT NULL UNIQUE,
 	kind           TEXT NOT NULL,
 	outcome        TEXT NOT NULL,
@@ -39,27 +46,52 @@ CREATE TABLE operations (
 	policy_digest  TEXT NOT NULL,
 	image          TEXT NOT NULL,
 	engine         TEXT NOT NULL,
-	limits         TEXT
-) STRICT;`
+	limits         TEXT,
+	facts          TEXT NOT NULL,
+	migrated       INTEGER NOT NULL,
+	session        TEXT AS (facts ->> 'session')
+) STRICT;
+CREATE INDEX sessions ON operations (session) WHERE session IS NOT NULL;
+CREATE TABLE chain (
+	seq       INTEGER PRIMARY KEY,
+	operation INTEGER NOT NULL,
+	id        TEXT NOT NULL,
+	digest    BLOB NOT NULL,
+	hash      BLOB NOT NULL,
+	tag       BLOB NOT NULL
+) STRICT;
+CREATE TABLE head (signed TEXT NOT NULL) STRICT;`
+
+// Hooks tell a journal's user what happens. Each may be nil.
+type Hooks struct {
+	Notify func(notice string)
+	// Witness gets each change once it is on disk. An error of its own is returned as an Unwitnessed.
+	Witness func(Event) error
+}
 
 // Journal is an open journal. It is safe for concurrent use, by many processes too.
 type Journal struct {
-	db   *sql.DB
-	path string
+	db    *sql.DB
+	path  string
+	hooks Hooks
+
+	keyMu sync.Mutex
+	key   *signkey.Key
 }
 
-// Open opens the journal at path, and makes it if it is missing. Its directory must exist.
-func Open(ctx context.Context, path string) (*Journal, error) {
+// Open opens the journal at path, and makes or migrates it if need be. Its directory must exist.
+func Open(ctx context.Context, path string, hooks Hooks) (*Journal, error) {
 	source := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
 		// A short log, because the first process to open the journal reads all of it.
 		"_pragma": {"busy_timeout(60000)", "synchronous(FULL)", "wal_autocheckpoint(32)"},
+		"_txlock": {"immediate"},
 	}.Encode()}
 	db, err := sql.Open("sqlite", source.String())
 	if err != nil {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
-	j := &Journal{db: db, path: path}
+	j := &Journal{db: db, path: path, hooks: hooks}
 	if err := j.prepare(ctx); err != nil {
 		return nil, errors.Join(j.failed("open", err), db.Close())
 	}
@@ -68,7 +100,7 @@ func Open(ctx context.Context, path string) (*Journal, error) {
 
 func (j *Journal) prepare(ctx context.Context) error {
 	if _, err := os.Stat(j.path); err == nil {
-		if current, err := j.isCurrent(ctx); current || err != nil {
+		if found, err := format(ctx, j.db); found == version || err != nil {
 			return err
 		}
 	}
@@ -78,33 +110,23 @@ func (j *Journal) prepare(ctx context.Context) error {
 		return err
 	}
 	defer lock.Close()
-	if current, err := j.isCurrent(ctx); current || err != nil {
+	found, err := format(ctx, j.db)
+	if found == version || err != nil {
 		return err
 	}
-	if err := os.Chmod(j.path, 0o600); err != nil {
-		return err
-	}
-	if _, err := j.db.ExecContext(ctx, "PRAGMA journal_mode = WAL; BEGIN IMMEDIATE;"+schema+setVersion+"COMMIT"); err != nil {
-		return err
-	}
-	return durable.Sync(filepath.Dir(j.path))
+	return j.create(ctx, found == 1)
 }
 
-func (j *Journal) isCurrent(ctx context.Context) (bool, error) {
-	var found int
-	if err := j.db.QueryRowContext(ctx, "PRAGMA user_version").Scan(&found); err != nil {
-		return false, err
+func format(ctx context.Context, db *sql.DB) (found int, err error) {
+	if err = db.QueryRowContext(ctx, "PRAGMA user_version").Scan(&found); found > version {
+		err = fmt.Errorf("a newer Cordon wrote it (format %d); upgrade Cordon", found)
 	}
-	if found > version {
-		return false, fmt.Errorf("a newer Cordon wrote it (format %d); upgrade Cordon", found)
-	}
-	return found == version, nil
+	return found, err
 }
 
-// Touch shows that the journal can be written, by storing its version again.
+// Touch shows that the journal can be signed and written, by storing its version again.
 func (j *Journal) Touch(ctx context.Context) error {
-	_, err := j.db.ExecContext(ctx, setVersion)
-	return j.failed("write to", err)
+	return j.write(ctx, func(w *writer) error { return w.exec(setVersion) })
 }
 
 // Close closes the journal.
@@ -115,7 +137,9 @@ func (j *Journal) failed(verb string, err error) error {
 		return nil
 	}
 	var remedy string
-	if cause := new(sqlite.Error); errors.As(err, &cause) {
+	if errors.As(err, new(Fault)) {
+		remedy = "; `cordon journal verify` says more, and moving the journal and its -wal file aside starts a new one"
+	} else if cause := new(sqlite.Error); errors.As(err, &cause) {
 		switch cause.Code() & 0xff {
 		case sqlitelib.SQLITE_FULL, sqlitelib.SQLITE_IOERR, sqlitelib.SQLITE_CANTOPEN:
 			remedy = "; the disk is full or cannot be written, so free some space or check it, and try again"

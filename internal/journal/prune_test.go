@@ -14,7 +14,7 @@ const day = 24 * time.Hour
 // within the slack, running, or running with a dead owner.
 func filled(t testing.TB, letters string) *Journal {
 	t.Helper()
-	j, err := Open(t.Context(), filepath.Join(t.TempDir(), "journal.sqlite"))
+	j, err := Open(t.Context(), filepath.Join(t.TempDir(), "journal.sqlite"), Hooks{})
 	if err != nil {
 		t.Fatal(err)
 	}

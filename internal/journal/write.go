@@ -1,0 +1,142 @@
+package journal
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"cordon/internal/signkey"
+)
+
+// Event is a committed change.
+type Event struct {
+	Name   string // "intent", "outcome" or "prune"
+	ID     string // the operation's, except for a prune
+	Sealed []byte // its record, likewise
+	Head   Head   // the journal's, after the change
+}
+
+// Unwitnessed is the witness's error. The change itself is on disk.
+type Unwitnessed struct{ error }
+
+func (u Unwitnessed) Unwrap() error { return u.error }
+
+// writer extends the chain from a head that the key signed. It believes nothing else that is
+// stored without checking it, so what it signs never covers up a change by hand.
+type writer struct {
+	*transaction
+	key    *signkey.Key
+	head   Head
+	free   int64 // the next link's number
+	events []Event
+}
+
+// write commits what do changes, with a new head.
+func (j *Journal) write(ctx context.Context, do func(*writer) error) error {
+	var w writer
+	_, _ = j.loadKey() // slow the first time, so not while other writers wait
+	err := j.transact(ctx, false, func(t *transaction) (err error) {
+		w.transaction = t
+		if w.head, w.key, err = j.ownHead(t); err != nil {
+			return err
+		}
+		// Rows beyond the head are passed over, and stay to be found.
+		err = t.one("SELECT max(?, ifnull((SELECT max(seq) FROM chain), 0), ifnull((SELECT max(seq) FROM operations), 0)) + 1", []any{w.head.Last}, &w.free)
+		if err == nil {
+			err = do(&w)
+		}
+		if err != nil || len(w.events) == 0 {
+			return err
+		}
+		return w.sign("UPDATE head SET signed = ?")
+	})
+	if err != nil || j.hooks.Witness == nil {
+		return j.failed("write to", err)
+	}
+	for _, event := range w.events {
+		event.Head = w.head
+		if err := j.hooks.Witness(event); err != nil {
+			return Unwitnessed{err}
+		}
+	}
+	return nil
+}
+
+func (w *writer) sign(statement string) error {
+	w.head.Signature = w.key.Sign(w.head.message())
+	return w.exec(statement, w.head.String())
+}
+
+// seal stores r under a new link. A row with no seq is a new operation.
+func (w *writer) seal(r row) error {
+	if r.link = w.free; r.seq == 0 {
+		r.seq = r.link
+	}
+	l := link{seq: r.link, operation: r.seq, id: r.id, digest: r.digest()}
+	l.hash = l.hashAfter(w.head.Hash)
+	l.tag = l.tagBy(w.key, w.head.Journal)
+	w.head.Last, w.head.Hash, w.free = l.seq, l.hash, l.seq+1
+	if err := w.exec("INSERT INTO chain VALUES (?, ?, ?, ?, ?, ?)", l.fields()...); err != nil {
+		return err
+	}
+	return w.exec("REPLACE INTO operations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", r.fields()...)
+}
+
+// record is seal for a change that the witness hears of.
+func (w *writer) record(r row) error {
+	event := Event{Name: "outcome", ID: r.id, Sealed: r.sealed()}
+	if r.outcome == string(Running) {
+		event.Name = "intent"
+	}
+	w.events = append(w.events, event)
+	return w.seal(r)
+}
+
+// stored returns an operation's checked row, whose seq is 0 if there is none.
+func (w *writer) stored(id string) (r row, err error) {
+	switch err = w.one("SELECT "+rowColumns+" FROM operations o WHERE id = ?", []any{id}, r.fields()...); {
+	case errors.Is(err, sql.ErrNoRows):
+		return row{}, nil
+	case err != nil:
+		return r, err
+	}
+	return r, w.check(&r, w.head, w.key)
+}
+
+// Save commits records durably, all or none: each as a new operation, or as the outcome of a running one.
+func (j *Journal) Save(ctx context.Context, records ...Record) error {
+	return j.write(ctx, func(w *writer) error {
+		for _, record := range records {
+			r, err := newRow(record)
+			if err != nil {
+				return err
+			}
+			before, err := w.stored(r.id)
+			if err != nil {
+				return err
+			}
+			if r.seq = before.seq; r.seq != 0 && (before.outcome != string(Running) || record.Outcome == Running) {
+				return fmt.Errorf("operation %s is %s already", r.id, before.outcome)
+			}
+			if err := w.record(r); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Abandon records that the owner of an operation died, unless it had an outcome by then or its record fails verification.
+func (j *Journal) Abandon(ctx context.Context, id string) error {
+	return j.write(ctx, func(w *writer) error {
+		r, err := w.stored(id)
+		if errors.As(err, new(Fault)) {
+			return nil
+		} else if err != nil || r.outcome != string(Running) {
+			return err
+		}
+		r.outcome = string(Unknown)
+		return w.record(r)
+	})
+}
