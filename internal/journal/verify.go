@@ -15,7 +15,7 @@ import (
 	"cordon/internal/signkey"
 )
 
-// maxFaults is how many a Report lists.
+// maxFaults is how many an Audited lists.
 const maxFaults = 100
 
 // Audit says what to hold a journal against. Each field may be nil.
@@ -25,8 +25,8 @@ type Audit struct {
 	Progress func(stage string, done, total int64)
 }
 
-// Report is the result of an audit.
-type Report struct {
+// Audited is the result of an audit.
+type Audited struct {
 	Operations int64      `json:"operations"`
 	Migrated   int64      `json:"sealed_at_migration"`
 	Oldest     *time.Time `json:"oldest"`
@@ -42,7 +42,7 @@ type Report struct {
 }
 
 // Add counts a fault, and lists it if there is room and it is no repetition.
-func (r *Report) Add(f Fault) {
+func (r *Audited) Add(f Fault) {
 	if slices.Contains(r.Faults, f) {
 		return
 	}
@@ -52,8 +52,8 @@ func (r *Report) Add(f Fault) {
 }
 
 // Verify reads the whole journal, as it was at one moment, in constant memory. Steps may run meanwhile.
-func (j *Journal) Verify(ctx context.Context, audit Audit) (Report, error) {
-	report := Report{Faults: []Fault{}}
+func (j *Journal) Verify(ctx context.Context, audit Audit) (Audited, error) {
+	report := Audited{Faults: []Fault{}}
 	if audit.Progress == nil {
 		audit.Progress = func(string, int64, int64) {}
 	}
@@ -114,7 +114,7 @@ func (w *walk) layout() (altered bool, err error) {
 }
 
 // against checks that the chain still passes through a head that it once had.
-func (w *walk) against(saved Head, report *Report) error {
+func (w *walk) against(saved Head, report *Audited) error {
 	hash := w.head.Base
 	if saved.Last >= w.head.First {
 		if err := w.one("SELECT (SELECT hash FROM chain WHERE seq = ?)", []any{saved.Last}, &hash); err != nil {
