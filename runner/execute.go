@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"cordon/internal/capture"
 	"cordon/internal/journal"
 	"cordon/policy"
 	"cordon/sandbox"
@@ -33,8 +32,9 @@ func (op *operation) execute(box *Box, shared bool) error {
 	if step.Timeout > 0 {
 		cmd.Timeout = min(cmd.Timeout, step.Timeout)
 	}
-	output := capture.New(0, hintWindow)
-	cmd.Stdout, cmd.Stderr, cmd.Observer = step.Stdout, step.Stderr, output
+	op.bind(box, cmd)
+	output := newOutput()
+	cmd.Stdout, cmd.Stderr, cmd.Tap = orDropped(step.Stdout), orDropped(step.Stderr), output.tap
 	if step.Terminal != nil {
 		if err := step.Terminal.Attach(box.box, &cmd, op.control.send); err != nil {
 			return fmt.Errorf("attach the terminal: %w", err)
@@ -50,8 +50,12 @@ func (op *operation) execute(box *Box, shared bool) error {
 		op.took = 0
 	}
 	interrupted := step.Terminal != nil && step.Terminal.Detach()
+	if streams := output.seal(); op.control.process != nil {
+		op.receipt.Output = streams
+		op.account(op.control.process.Usage(), result)
+	}
 	if err == nil {
-		tail, _ := output.Text()
+		tail, _ := output.tail.Text()
 		err = op.judge(box, cmd, result, interrupted || op.control.cancelled() != 0, tail)
 	}
 	if !op.ran {
@@ -66,6 +70,9 @@ func (op *operation) judge(box *Box, cmd sandbox.Command, result sandbox.Result,
 	switch {
 	case result.Cause == sandbox.Breached:
 		return fmt.Errorf("the step was ended: %s; check that file, and run the step again", result.Detail)
+	case result.Cause == sandbox.NoDirectory:
+		op.receipt.Note(journal.TagCwdMissing, "the start directory does not exist")
+		return fmt.Errorf("the step cannot start in %s, which is not a directory; make it, or name another", cmd.Dir)
 	case result.Cause == sandbox.TimedOut:
 		outcome, status = journal.TimedOut, StatusTimedOut
 		if notice = fmt.Sprintf("the step was ended at its time limit of %v", cmd.Timeout); cmd.Timeout != op.step.Timeout {

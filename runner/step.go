@@ -29,7 +29,7 @@ type Step struct {
 	Session string        // recorded, to group steps
 	Check   *Check        // for a verifier
 
-	// Nil streams are connected to /dev/null.
+	// Nil input is empty. Nil output is hashed like any other, and then dropped.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	Terminal       Terminal
@@ -41,7 +41,7 @@ type Step struct {
 
 // Terminal connects a step to the user's terminal and job control.
 type Terminal interface {
-	// Attach sets up cmd for a terminal of the box's own, whose output also goes to its Observer.
+	// Attach sets up cmd for a terminal of the box's own, whose output goes through its Tap.
 	// signal sends to the command, and a SIGKILL cancels the step.
 	Attach(box sandbox.Box, cmd *sandbox.Command, signal func(os.Signal)) error
 	// Detach gives the terminal back, and reports whether the user's last input interrupted the command.

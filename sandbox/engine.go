@@ -80,8 +80,9 @@ type Command struct {
 	// What a command leaves unread in a pipe or file stays there for the next reader.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
-	// Observer, if set, also gets both relayed streams: at least the first Observed bytes of each.
-	Observer io.Writer
+	// Tap, if set, is called once for each route that output takes. Every byte on that route is
+	// then written to the writer that it returns, which must pass it on to the destination.
+	Tap func(route Route, destination io.Writer) io.Writer
 
 	// Terminal is from Box.Terminal. A stream that is set to it is connected
 	// to its device, and if Stdin is, it becomes the controlling terminal.
@@ -93,8 +94,24 @@ type Command struct {
 	KeepOthers bool
 }
 
-// Observed is how much of a stream an observer is sure to see.
-const Observed = 16 << 20
+// Route is a way that output takes.
+type Route int
+
+// The routes.
+const (
+	ToStdout   Route = iota
+	ToStderr         // when it is not the same writer as Stdout
+	ToBoth           // when it is
+	ToTerminal       // for whoever reads the Terminal to tap
+)
+
+// Tapped returns the writer that output for destination must go to.
+func (c Command) Tapped(route Route, destination io.Writer) io.Writer {
+	if c.Tap == nil {
+		return destination
+	}
+	return c.Tap(route, destination)
+}
 
 // Process is a started command.
 type Process interface {
@@ -103,6 +120,19 @@ type Process interface {
 	// Wait returns after the command has ended and its output has been written.
 	// An error means that the sandbox failed, and says nothing about the command.
 	Wait() (Result, error)
+	// Usage waits too. It is zero if no program started, or if the box ended before it could report.
+	Usage() Usage
+}
+
+// Usage is what a command used, as the box's first process measured it.
+//
+// It covers the descendants that had ended by the report, orphaned and killed ones too. In a box that held
+// other commands' processes meanwhile, an orphan counts only if it kept the command's process group.
+// The kernel keeps no account of a child whose parent ignores SIGCHLD.
+type Usage struct {
+	Wall         time.Duration // from before the fork until the command itself had ended
+	User, System time.Duration
+	PeakRSS      int64 // in bytes, of the largest single process; 0 if that is not known
 }
 
 // Cause says why a command ended.
@@ -116,6 +146,7 @@ const (
 	Breached                   // the host undid a protection; Detail says how
 	NotFound                   // Detail is the missing program, interpreter or link target
 	NotExecutable              // Detail is the reason
+	NoDirectory                // Dir is missing, or is no directory
 )
 
 // Result is how a command ended.

@@ -89,6 +89,9 @@ func settleIn(s *supervisor, _ []int) error {
 	// Only a session's leader can take a terminal. Most engines have seen to it.
 	_, _ = unix.Setsid()
 	s.crowded, s.pidfds = true, false
+	if os.Getpid() != 1 && setup.Enforcement.Sandbox == sandbox.GVisor {
+		s.forwarded = billsFD
+	}
 	if announceChildren(s.wake); setup.Spec.Limits.Pids < roomyPids {
 		s.needThreads()
 	}

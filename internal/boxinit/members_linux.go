@@ -15,7 +15,7 @@ type members interface {
 	// signal reaches at least every child of this process.
 	signal(sig syscall.Signal)
 	// outlast returns when those that are not this process's to reap have gone.
-	outlast()
+	outlast(meanwhile func())
 }
 
 // wholeBox is every other process in this namespace.
@@ -23,8 +23,9 @@ type wholeBox struct{}
 
 func (wholeBox) signal(sig syscall.Signal) { _ = unix.Kill(-1, sig) }
 
-func (wholeBox) outlast() {
+func (wholeBox) outlast(meanwhile func()) {
 	for os.Getpid() != 1 && unix.Kill(-1, unix.SIGKILL) == nil {
+		meanwhile()
 		time.Sleep(time.Millisecond)
 	}
 }
@@ -49,4 +50,4 @@ func (children) signal(sig syscall.Signal) {
 	}
 }
 
-func (children) outlast() {}
+func (children) outlast(func()) {}

@@ -26,7 +26,13 @@ func Nest(way, uid, gid string) error {
 	}}
 	// On Linux the guest becomes a first process, which commands cannot signal. gVisor has no such thing.
 	emulated := way == wire.WayStdio
-	if !emulated {
+	var bills [2]int
+	if emulated {
+		if err := unix.Pipe2(bills[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
+			return fmt.Errorf("make a pipe to the guest: %w", err)
+		}
+		attr.Files = append(attr.Files, uintptr(bills[0]))
+	} else {
 		attr.Files = append(attr.Files, controlFD)
 		attr.Sys.Cloneflags |= unix.CLONE_NEWPID | unix.CLONE_NEWNS
 		attr.Sys.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP}
@@ -44,7 +50,16 @@ func Nest(way, uid, gid string) error {
 	}
 	for {
 		var status unix.WaitStatus
-		switch pid, err := unix.Wait4(-1, &status, unix.WUNTRACED|unix.WALL, nil); {
+		if _, err := waitID(unix.P_ALL, 0, unix.WEXITED|unix.WSTOPPED|unix.WNOWAIT, nil); errors.Is(err, unix.EINTR) {
+			continue
+		}
+		// The bill goes first, so the guest has it by the time that the process is gone.
+		child := -1
+		if b, _ := nextBill(unix.WNOHANG); b.Pid != 0 && emulated {
+			child = int(b.Pid)
+			b.forward(bills[1])
+		}
+		switch pid, err := unix.Wait4(child, &status, unix.WUNTRACED|unix.WALL|unix.WNOHANG, nil); {
 		case err != nil && !errors.Is(err, unix.EINTR):
 			return err
 		case pid != guest && (!status.Stopped() || !threadOf(guest, pid)):

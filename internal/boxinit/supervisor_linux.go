@@ -25,6 +25,7 @@ type supervisor struct {
 	breach   string // once set, no command starts
 
 	wake       int // an eventfd
+	forwarded  int // billsFD, or 0 if orphans come to this process
 	threaded   bool
 	pidfds     bool   // commands have them, so that announcing children can wait
 	crowded    bool   // this process shares the commands' memory limit
@@ -38,8 +39,10 @@ type command struct {
 	oomKills   int
 	deadline   time.Time
 	keepOthers bool
-	stopped    bool           // the owner knows, so a command cannot flood it with the news
-	verdict    sandbox.Result // why cordon-init ended it, if it did
+	stopped    bool             // the owner knows, so a command cannot flood it with the news
+	verdict    sandbox.Result   // why cordon-init ended it, if it did
+	status     *unix.WaitStatus // set from when it is reaped until it is reported
+	account
 }
 
 type request struct {
@@ -166,6 +169,7 @@ func (s *supervisor) start(r request) {
 		return
 	}
 	c := &command{id: r.ID, pidfd: -1, oomKills: oomcount.Read(s.oomFile), keepOthers: r.Start.KeepOthers}
+	s.openAccount(c)
 	var pidfd *int
 	if s.pidfds {
 		pidfd = &c.pidfd
@@ -195,31 +199,49 @@ func signalCommand(pid int, sig syscall.Signal) {
 	}
 }
 
-// reap collects the processes that have ended or stopped.
+// reap reports the commands that have ended or stopped.
 func (s *supervisor) reap() {
+	s.collectAll()
 	for {
-		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WUNTRACED|unix.WALL, nil)
-		if errors.Is(err, unix.EINTR) {
-			continue
-		} else if pid <= 0 {
-			return
+		pid, _ := waitID(unix.P_ALL, 0, unix.WSTOPPED|unix.WNOHANG, nil)
+		if pid == 0 {
+			break
 		}
-		if status.Stopped() {
-			for leader, c := range s.commands {
-				if !c.stopped && threadOf(leader, pid) {
-					c.stopped = true
-					s.send(wire.Event{ID: c.id, Stopped: true})
-				}
+		for leader, c := range s.commands {
+			if !c.stopped && threadOf(leader, pid) {
+				c.stopped = true
+				s.send(wire.Event{ID: c.id, Stopped: true})
 			}
-		} else if c := s.commands[pid]; c != nil {
-			delete(s.commands, pid)
-			if !c.keepOthers {
-				s.endAll()
-			}
-			s.report(c, status)
 		}
 	}
+	for pid := s.unreported(); pid != 0; pid = s.unreported() {
+		if c := s.commands[pid]; !c.keepOthers {
+			s.endAll()
+		} else {
+			if c.verdict.Cause == sandbox.TimedOut {
+				s.awaitGroup(pid)
+			}
+			s.report(pid)
+		}
+	}
+}
+
+// collectAll reaps the children that have ended.
+func (s *supervisor) collectAll() {
+	for pid, _ := s.collect(unix.WNOHANG); pid > 0; {
+		pid, _ = s.collect(unix.WNOHANG)
+	}
+	s.takeForwarded()
+}
+
+// unreported returns a command that has been reaped, or 0.
+func (s *supervisor) unreported() int {
+	for pid, c := range s.commands {
+		if c.status != nil {
+			return pid
+		}
+	}
+	return 0
 }
 
 // threadOf is needed because gVisor reports a stop under the number of any of the process's threads.
@@ -230,29 +252,27 @@ func threadOf(process, thread int) bool {
 // endAll kills every process in the box and waits until none is left.
 func (s *supervisor) endAll() {
 	s.members.signal(unix.SIGKILL)
-	ended := map[*command]unix.WaitStatus{}
 	for {
-		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, unix.WALL|unix.WNOHANG, nil)
-		if pid == 0 {
+		pid, err := s.collect(unix.WNOHANG)
+		if pid == 0 && err == nil {
 			s.members.signal(unix.SIGKILL)
-			pid, err = unix.Wait4(-1, &status, unix.WALL, nil)
+			_, err = s.collect(0)
 		}
 		if errors.Is(err, unix.ECHILD) {
 			break
 		}
-		if c := s.commands[pid]; c != nil && !status.Stopped() {
-			delete(s.commands, pid)
-			ended[c] = status
-		}
 	}
-	s.members.outlast()
-	for c, status := range ended {
-		s.report(c, status)
+	s.members.outlast(s.takeForwarded)
+	for pid := s.unreported(); pid != 0; pid = s.unreported() {
+		s.report(pid)
 	}
 }
 
-func (s *supervisor) report(c *command, status unix.WaitStatus) {
+func (s *supervisor) report(pid int) {
+	s.takeForwarded()
+	c := s.commands[pid]
+	status := *c.status
+	delete(s.commands, pid)
 	_ = unix.Close(c.pidfd)
 	result := c.verdict
 	if result.Status = status.ExitStatus(); status.Signaled() {
@@ -265,7 +285,7 @@ func (s *supervisor) report(c *command, status unix.WaitStatus) {
 	if breach := s.guard.check(); breach != "" && result.Cause == sandbox.Exited {
 		result.Cause, result.Detail = sandbox.Breached, breach
 	}
-	s.send(wire.Event{ID: c.id, Result: result})
+	s.send(wire.Event{ID: c.id, Result: result, Usage: c.usage})
 }
 
 // condemn ends every process, and gives each command this verdict.

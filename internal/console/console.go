@@ -139,8 +139,8 @@ func (c *Console) open(box sandbox.Box, cmd *sandbox.Command) (err error) {
 	}
 	c.takeKeyboard()
 	c.relays.Go(c.relayInput)
-	observer := cmd.Observer
-	c.relays.Go(func() { c.relayOutput(observer) })
+	screen := cmd.Tapped(sandbox.ToTerminal, c.screen)
+	c.relays.Go(func() { c.relayOutput(screen) })
 	return nil
 }
 

@@ -16,7 +16,7 @@ const (
 	endOfFile = 4 // Ctrl-D
 )
 
-func (c *Console) relayOutput(observer io.Writer) {
+func (c *Console) relayOutput(screen io.Writer) {
 	for buf := make([]byte, 32<<10); ; {
 		n, err := c.inner.Read(buf)
 		if err != nil {
@@ -25,8 +25,7 @@ func (c *Console) relayOutput(observer io.Writer) {
 		c.mu.Lock()
 		c.interrupt.printed(buf[:n])
 		c.mu.Unlock()
-		_, _ = observer.Write(buf[:n])
-		_, _ = c.screen.Write(buf[:n]) // a terminal that has gone sends SIGHUP
+		_, _ = screen.Write(buf[:n]) // a terminal that has gone sends SIGHUP
 	}
 }
 

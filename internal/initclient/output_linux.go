@@ -4,30 +4,25 @@ import (
 	"errors"
 	"io"
 	"os"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"cordon/internal/rawio"
 	"cordon/internal/wire"
-	"cordon/sandbox"
 )
 
 // outlet relays one output stream.
 type outlet struct {
-	from  *os.File
-	to    io.Writer
-	pipe  *os.File    // the destination, if that is a pipe
-	ended atomic.Bool // the command is gone
+	from *os.File
+	to   io.Writer
+	pipe *os.File // the destination, if that is a pipe
 }
 
-func (s *streams) output(observed, plain io.Writer) error {
+func (s *streams) output(tapped, plain io.Writer) error {
 	r, _, err := s.pipe(0)
 	if err != nil {
 		return err
 	}
-	o := &outlet{from: r, to: observed}
+	o := &outlet{from: r, to: tapped}
 	if f, ok := plain.(*os.File); ok {
 		if info, err := f.Stat(); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
 			o.pipe = f
@@ -36,7 +31,6 @@ func (s *streams) output(observed, plain io.Writer) error {
 	copied := make(chan error, 1)
 	go o.run(copied)
 	s.stops = append(s.stops, func(wire.Event) error {
-		o.ended.Store(true)
 		_ = r.SetReadDeadline(time.Now())
 		return s.written(copied)
 	})
@@ -57,13 +51,11 @@ func (o *outlet) run(copied chan<- error) {
 	_, _ = io.Copy(io.Discard, o.from)
 }
 
-// relay copies until the pipe or the command ends. It widens the pipe only for a command
-// that fills it, because the kernel rations each user's pipe memory.
+// relay copies until the pipe or the command ends. Splicing would hand on pages that a tap has not
+// seen, or that the command can still change. It widens the pipes only for a command that fills its
+// own, because the kernel rations each user's pipe memory.
 func (o *outlet) relay() error {
-	for buf, total := make([]byte, rawio.SmallPipe), 0; ; {
-		if total > sandbox.Observed && o.pipe != nil {
-			return o.handOn()
-		}
+	for buf := make([]byte, rawio.SmallPipe); ; {
 		n, err := o.from.Read(buf)
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -73,37 +65,10 @@ func (o *outlet) relay() error {
 		if _, err := o.to.Write(buf[:n]); err != nil {
 			return err
 		}
-		if total += n; n == rawio.SmallPipe && len(buf) == rawio.SmallPipe {
+		if n == rawio.SmallPipe && len(buf) == rawio.SmallPipe {
 			buf = make([]byte, rawio.LargePipe)
 			rawio.Resize(o.from, rawio.LargePipe)
+			rawio.Resize(o.pipe, rawio.LargePipe)
 		}
 	}
-}
-
-// handOn moves bulk output from pipe to pipe without copying it. It works in batches and outside
-// Go's poller, since being woken for each of the command's writes would cost more than the copy.
-func (o *outlet) handOn() (err error) {
-	rawio.Resize(o.from, rawio.LargePipe)
-	rawio.Resize(o.pipe, rawio.LargePipe)
-	from := -1
-	if rawio.Use(o.from, func(fd int) { from, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0) }); err != nil {
-		return err
-	}
-	_ = o.from.Close()
-	defer func() { o.from = os.NewFile(uintptr(from), "box stream") }()
-	rawio.Use(o.pipe, func(to int) {
-		const idleMS = 20
-		pause := unix.NsecToTimespec(int64(300 * time.Microsecond))
-		for err = os.ErrDeadlineExceeded; !o.ended.Load(); _ = unix.Nanosleep(&pause, nil) {
-			moved, spliceErr := unix.Splice(from, nil, to, nil, rawio.LargePipe, unix.SPLICE_F_NONBLOCK)
-			if retry(spliceErr) {
-				_, _ = unix.Poll([]unix.PollFd{{Fd: int32(from), Events: unix.POLLIN}}, idleMS)
-				_, _ = unix.Poll([]unix.PollFd{{Fd: int32(to), Events: unix.POLLOUT}}, idleMS)
-			} else if moved <= 0 {
-				err = spliceErr
-				return
-			}
-		}
-	})
-	return err
 }

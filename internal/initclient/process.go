@@ -16,6 +16,7 @@ type process struct {
 	box     *box
 	call    *call
 	streams *relays
+	usage   sandbox.Usage
 	wait    func() (sandbox.Result, error)
 }
 
@@ -54,6 +55,7 @@ func (b *box) Start(cmd sandbox.Command) (sandbox.Process, error) {
 	p.wait = sync.OnceValues(func() (sandbox.Result, error) {
 		r, err := b.await(c)
 		backstop.Stop()
+		p.usage = r.Usage
 		close(done)
 		if r.Result.Cause == sandbox.TimedOut {
 			time.AfterFunc(patience, s.giveUp)
@@ -87,3 +89,8 @@ func (p *process) Signal(sig syscall.Signal) error {
 }
 
 func (p *process) Wait() (sandbox.Result, error) { return p.wait() }
+
+func (p *process) Usage() sandbox.Usage {
+	_, _ = p.wait()
+	return p.usage
+}

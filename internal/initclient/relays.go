@@ -67,14 +67,14 @@ func plan(cmd sandbox.Command) [4]int {
 }
 
 // destination is where stream 1 or 2 goes.
-func destination(cmd sandbox.Command, stream int) (observed, plain io.Writer) {
-	if plain = cmd.Stdout; stream == 2 {
-		plain = cmd.Stderr
+func destination(cmd sandbox.Command, stream int) (tapped, plain io.Writer) {
+	route, plain := sandbox.ToStdout, cmd.Stdout
+	if stream == 2 {
+		route, plain = sandbox.ToStderr, cmd.Stderr
+	} else if plan(cmd)[2] == 1 {
+		route = sandbox.ToBoth
 	}
-	if cmd.Observer == nil {
-		return plain, plain
-	}
-	return io.MultiWriter(cmd.Observer, plain), plain
+	return cmd.Tapped(route, plain), plain
 }
 
 // inputKind returns the file behind r and its type, or fs.ModeIrregular.

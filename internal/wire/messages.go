@@ -12,7 +12,7 @@ import (
 )
 
 // Version changes with the messages, so that mismatched programs refuse each other.
-const Version = "2"
+const Version = "3"
 
 // The roles of cordon-init. Its arguments are a role, Version, and what the role takes.
 const (
@@ -168,6 +168,7 @@ type Event struct {
 	Flow    *Flow // not final
 
 	Result      sandbox.Result
+	Usage       sandbox.Usage
 	Enforcement sandbox.Enforcement // answers Setup
 	State       sandbox.TerminalState
 	Taken       int64 // how much of a byte stream's input the command read

@@ -43,6 +43,13 @@ func testStatuses(f *fixture) {
 			f.Errorf("%q: got %+v, want %+v", c.args, got, c.want)
 		}
 	}
+	for _, dir := range []string{"absent", "plain"} {
+		cmd := f.command("nothing")
+		cmd.Dir = f.path(dir)
+		if _, got := f.run(cmd); got.Cause != sandbox.NoDirectory || got.Status == 0 {
+			f.Errorf("starting in %s gave %+v", dir, got)
+		}
+	}
 }
 
 func testStreams(f *fixture) {

@@ -173,6 +173,35 @@ func consume(op string, a []string) error {
 			}
 		}
 		return nil
+	case "work": // uses this much processor time and these megabytes, makes the file, and then ends or sleeps
+		if err := consume("allocate", []string{a[1], ""}); err != nil {
+			return err
+		}
+		want, _ := time.ParseDuration(a[0])
+		for used := new(unix.Rusage); used.Utime.Nano()+used.Stime.Nano() < int64(want); {
+			if err := unix.Getrusage(unix.RUSAGE_SELF, used); err != nil {
+				return err
+			}
+		}
+		if err := os.WriteFile(a[2], nil, 0o644); err != nil || a[3] == "" {
+			return err
+		}
+		return do(a[3], a[4:])
+	case "await":
+		for unix.Access(a[0], unix.F_OK) != nil {
+			time.Sleep(10 * time.Millisecond)
+		}
+		if a[1] == "" {
+			return nil
+		}
+		return do(a[1], a[2:])
+	case "spawn": // starts a child, in this process's group or its own session, and never waits for it
+		child := exec.Command("/proc/self/exe", strings.Fields(a[1])...)
+		child.SysProcAttr = &syscall.SysProcAttr{Setsid: a[0] == "session"}
+		if err := child.Start(); err != nil || a[2] == "" {
+			return err
+		}
+		return do(a[2], a[3:])
 	case "spin": // tries for every CPU, and prints how many it got, in percent
 		var all unix.CPUSet
 		all.Fill()
