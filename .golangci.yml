@@ -45,6 +45,9 @@ linters:
       - linters: [forbidigo] # systemd's local socket
         path: ^internal/cgroup/systemd_linux\.go$
         text: network connection
+      - linters: [forbidigo] # the local socket of journald or syslog
+        path: ^internal/forward/forward\.go$
+        text: network connection
       - linters: [forbidigo] # an engine's local Unix socket
         path: ^internal/(enginesocket/|dockerapi/client\.go$)
         text: network connection

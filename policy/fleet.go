@@ -33,6 +33,7 @@ var ErrTooOld = errors.New("this Cordon is too old")
 // Journal says what becomes of the records of operations.
 type Journal struct {
 	Retention time.Duration // how long a record stays after its operation ended; 0 is for ever
+	Forward   []Logger
 }
 
 // fleet merges the keys that concern the installation rather than one step.
@@ -41,6 +42,7 @@ func (m *merger) fleet() {
 
 	m.policy.Execution.SystemImages = m.only(keySystemImages, DefaultSystemImages)
 
+	m.policy.Journal.Forward = m.loggers()
 	minimum, by := strictest(m, keyMinRetention, shorter)
 	m.record(keyMinRetention, minimum, by, "")
 	retention := bounded(m, keyRetention, forever, shorter)

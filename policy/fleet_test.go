@@ -12,7 +12,7 @@ import (
 )
 
 // managedOnly are the keys that no other layer may set.
-var managedOnly = []string{"min_cordon_version", "execution.system_images", "journal.min_retention"}
+var managedOnly = []string{"min_cordon_version", "execution.system_images", "journal.min_retention", "journal.forward"}
 
 func userKeys(keys []string) []string {
 	return slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return slices.Contains(managedOnly, key) })
@@ -31,11 +31,18 @@ func fleetLaws() map[string]law {
 		"execution.system_images": oneOf(func(p *policy.Policy, v string) bool { return p.Execution.SystemImages == v }, "/no-such/a", "/no-such/b"),
 		"journal.retention":       keeps,
 		"journal.min_retention":   keeps,
+		"journal.forward": someOf(func(p *policy.Policy, v []string) bool {
+			var sent []string
+			for _, logger := range p.Journal.Forward {
+				sent = append(sent, logger.Protocol+":"+logger.Socket)
+			}
+			return subset(v, sent)
+		}, 0, "syslog:/no-such/a", "syslog:/no-such/b", "journald:/no-such/a"),
 	}
 }
 
 func TestOnlyManagedPolicySetsSomeKeys(t *testing.T) {
-	for _, text := range []string{`min_cordon_version = "999.0.0"`, `execution.system_images = "/opt/x"`, `journal.min_retention = "1d"`} {
+	for _, text := range []string{`min_cordon_version = "999.0.0"`, `execution.system_images = "/opt/x"`, `journal.min_retention = "1d"`, `journal.forward = []`} {
 		newSite(t).user(text).refused("only managed policy")
 		newSite(t).project(text).trust().refused("policy.toml:1")
 	}
@@ -47,6 +54,7 @@ func TestBadFleetValues(t *testing.T) {
 		"min_cordon_version":      {`1`, `"1.2"`, `"v1.2.3"`, `"1.2.3+x"`, `""`},
 		"execution.system_images": {`"images"`, `"~/images"`, `"/"`, `"/a/../b"`, `"/a\u001b"`, `true`},
 		"journal.retention":       {`30`, `"0d"`, `"-1d"`, `"+1d"`, `"24h"`, `"36501d"`, `""`},
+		"journal.forward":         {`"syslog"`, `["kafka"]`, `["syslog:log"]`, `["syslog:"]`, `["syslog://host:514"]`, `["syslog:@abstract"]`, `["journald:/a\n"]`},
 	} {
 		for _, value := range values {
 			newSite(t).managed(key+" = "+value).refused("0.toml:1: "+key, "write")

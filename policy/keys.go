@@ -100,6 +100,7 @@ var keys = [...]key{
 	{name: "journal"},
 	{name: keyRetention, scalar: readRetention},
 	{name: keyMinRetention, scalar: readRetention, managed: true},
+	{name: keyForward, item: readLogger, managed: true},
 	{name: "paths", project: true},
 	{name: keyHidden, item: readPattern, project: true},
 	{name: keyVisible, item: readPattern},

@@ -56,6 +56,29 @@ func (r *Runner) settled(ctx context.Context, read func(*journal.Journal) ([]jou
 	return read(j)
 }
 
+// VerifyJournal audits this home's journal, and makes none. What keeps it from opening may itself be a fault.
+func (r *Runner) VerifyJournal(ctx context.Context, audit journal.Audit) (journal.Audited, error) {
+	report := journal.Audited{Faults: []journal.Fault{}}
+	h, err := r.home()
+	if err != nil {
+		return report, err
+	}
+	if _, err := os.Stat(h.Journal()); errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Stat(journal.KeyFile(h.Journal())); err == nil || audit.Key != nil || audit.Saved != nil {
+			report.Add(journal.Fault{Problem: journal.Removed, Detail: "there is a key or a saved head, but no journal at " + h.Journal()})
+		}
+		return report, nil
+	}
+	j, err := r.openJournal(ctx)
+	if fault := (journal.Fault{}); errors.As(err, &fault) {
+		report.Add(fault)
+		return report, nil
+	} else if err != nil {
+		return report, err
+	}
+	return j.Verify(ctx, audit)
+}
+
 // SigningKey returns the key of this home's journal, and makes both if they are missing.
 func (r *Runner) SigningKey(ctx context.Context) (*signkey.Key, error) {
 	j, err := r.openJournal(ctx)

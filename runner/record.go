@@ -74,5 +74,14 @@ func (r *Runner) save(ctx context.Context, record journal.Record) error {
 	if err != nil {
 		return err
 	}
-	return j.Save(ctx, record)
+	err = j.Save(ctx, record)
+	if errors.As(err, new(journal.Unwitnessed)) { // the intent is on disk, and nothing will run
+		status := statusFailed
+		if record.Engine != "" {
+			status = StatusRefused
+		}
+		record.End(journal.SandboxError, status)
+		err = errors.Join(err, j.Save(ctx, record))
+	}
+	return err
 }

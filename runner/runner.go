@@ -198,7 +198,7 @@ func (r *Runner) openJournal(ctx context.Context) (*journal.Journal, error) {
 		err = h.Create()
 	}
 	if err == nil {
-		r.journal, err = journal.Open(ctx, h.Journal(), journal.Hooks{Notify: r.config.Notify})
+		r.journal, err = journal.Open(ctx, h.Journal(), journal.Hooks{Notify: r.config.Notify, Witness: r.witness})
 	}
 	return r.journal, err
 }

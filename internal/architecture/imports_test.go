@@ -21,7 +21,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		"cordon/cmd/...": "github.com/spf13/cobra/doc",
 		// Every step pays for what this links.
 		"cordon/cmd/cordon": "cordon/images/snapshot cordon/images/unpack cordon/images/transfer cordon/internal/egress cordon/internal/fetch net/http " +
-			"cordon/internal/dockerapi cordon/internal/containerdapi cordon/internal/engineimage cordon/internal/imagebuild",
+			"cordon/internal/dockerapi cordon/internal/containerdapi cordon/internal/engineimage cordon/internal/imagebuild cordon/internal/receipt cordon/internal/trace",
 	} {
 		cmd := exec.Command("go", "list", "-deps", pattern)
 		cmd.Env = append(os.Environ(), "GOOS=linux", "CGO_ENABLED=1")

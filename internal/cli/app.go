@@ -39,8 +39,11 @@ type Extra struct {
 
 // extraCommands are the commands that cordon only lists, with their summaries.
 var extraCommands = map[string]string{
-	"image": "Make, import and pin the images that steps run in",
-	"deps":  "Fetch the packages that the lockfiles name, and execute nothing",
+	"journal": "Check that the journal has not been changed",
+	"receipt": "Show, export and check the signed record of a step",
+	"trace":   "Query the journal with SQL",
+	"image":   "Make, import and pin the images that steps run in",
+	"deps":    "Fetch the packages that the lockfiles name, and execute nothing",
 }
 
 // App is one invocation.

@@ -158,8 +158,18 @@ func examineJournal(ctx context.Context, r *runner.Runner, f *findings) {
 	if err == nil {
 		err = r.CheckJournal(ctx)
 	}
+	if loggers, _ := r.Loggers(); errors.As(err, new(journal.Unwitnessed)) {
+		if loggers != nil { // else managed policy is broken, which has its own check
+			f.add("forwarding", err, "")
+		}
+		err = nil
+	} else if err == nil {
+		for _, logger := range loggers {
+			f.add("forwarding", nil, "%s took the journal's head at %s", logger.Protocol, logger.Socket)
+		}
+	}
 	unknown := len(slices.DeleteFunc(records, func(r journal.Record) bool { return r.Outcome != journal.Unknown }))
-	if f.add("journal", err, "it takes durable writes") && unknown > 0 {
+	if f.add("journal", err, "it takes signed, durable writes") && unknown > 0 {
 		f.note("operations", "%d of the last %d were cut off, and their outcome is unknown; see `cordon operations`", unknown, recent)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"cordon/internal/depscli"
 	"cordon/internal/enginecli"
 	"cordon/internal/imagecli"
+	"cordon/internal/journalcli"
 )
 
 // New returns the parts that complete the command line.
@@ -16,8 +17,11 @@ func New() *cli.Extra {
 		Builder: imagecli.Builder,
 		Daemons: enginecli.Daemons,
 		Commands: map[string]func(*cli.App, *cobra.Command){
-			"image": imagecli.Complete,
-			"deps":  depscli.Complete,
+			"journal": journalcli.CompleteJournal,
+			"receipt": journalcli.CompleteReceipt,
+			"trace":   journalcli.CompleteTrace,
+			"image":   imagecli.Complete,
+			"deps":    depscli.Complete,
 		},
 	}
 }

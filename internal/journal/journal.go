@@ -124,9 +124,12 @@ func format(ctx context.Context, db *sql.DB) (found int, err error) {
 	return found, err
 }
 
-// Touch shows that the journal can be signed and written, by storing its version again.
+// Touch shows that the journal can be signed, written and witnessed, by storing its version again.
 func (j *Journal) Touch(ctx context.Context) error {
-	return j.write(ctx, func(w *writer) error { return w.exec(setVersion) })
+	return j.write(ctx, func(w *writer) error {
+		w.events = []Event{{Name: EventProbe}}
+		return w.exec(setVersion)
+	})
 }
 
 // Close closes the journal.

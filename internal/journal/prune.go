@@ -67,6 +67,6 @@ func (w *writer) prune(cutoff time.Time) (count int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	w.head.First, w.head.Base, w.events = batch.next, batch.hash, []Event{{Name: "prune"}}
+	w.head.First, w.head.Base, w.events = batch.next, batch.hash, []Event{{Name: EventPrune}}
 	return count, errors.Join(w.exec("DELETE FROM operations WHERE seq < ?", first), w.exec("DELETE FROM chain WHERE seq < ?", first))
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode/utf16"
 )
 
 // rowColumns are a row's, in the order of its fields.
@@ -50,11 +51,24 @@ func newRow(from Record) (row, error) {
 		if err != nil {
 			return r, err
 		}
-		r.limits = sql.NullString{String: string(limits), Valid: true}
+		r.limits = sql.NullString{String: ascii(limits), Valid: true}
 	}
 	facts, err := json.Marshal(from.Facts)
-	r.facts = string(facts)
+	r.facts = ascii(facts)
 	return r, err
+}
+
+// ascii escapes whatever in JSON a log or a terminal might change or act on.
+func ascii(text []byte) string {
+	var escaped []byte
+	for _, unit := range utf16.Encode([]rune(string(text))) {
+		if unit <= '~' {
+			escaped = append(escaped, byte(unit))
+		} else {
+			escaped = fmt.Appendf(escaped, `\u%04x`, unit)
+		}
+	}
+	return string(escaped)
 }
 
 // record returns as much as can be read, even with an error.

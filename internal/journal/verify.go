@@ -1,12 +1,11 @@
 package journal
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
-	"iter"
+	"io"
 	"math"
 	"slices"
 	"strings"
@@ -21,7 +20,7 @@ const maxFaults = 100
 // Audit says what to hold a journal against. Each field may be nil.
 type Audit struct {
 	Key      *signkey.Public // instead of the key beside the journal
-	Saved    iter.Seq[Head]  // heads that were kept elsewhere
+	Saved    io.Reader       // text with heads that were kept elsewhere
 	Progress func(stage string, done, total int64)
 }
 
@@ -57,6 +56,11 @@ func (j *Journal) Verify(ctx context.Context, audit Audit) (Audited, error) {
 	if audit.Progress == nil {
 		audit.Progress = func(string, int64, int64) {}
 	}
+	if audit.Saved != nil {
+		if err := j.compareSaved(ctx, audit, &report); err != nil {
+			return report, err
+		}
+	}
 	err := j.read(ctx, func(t *transaction) error {
 		w := walk{transaction: t, found: report.Add}
 		if altered, err := w.layout(); altered || err != nil {
@@ -85,16 +89,7 @@ func (j *Journal) Verify(ctx context.Context, audit Audit) (Audited, error) {
 			w.found(Fault{Problem: BadKey, Detail: fmt.Sprintf("the journal's head names the key %s, not the given %s", report.Key, audit.Key.Fingerprint())})
 		}
 		w.tick = func(seq int64) { audit.Progress("checking links", seq-report.Pruned, w.head.Last-report.Pruned) }
-		if err := w.through(math.MaxInt64); err != nil || audit.Saved == nil {
-			return err
-		}
-		for saved := range audit.Saved {
-			if err := w.against(saved, &report); err != nil {
-				return err
-			}
-			audit.Progress("checking saved heads", report.HeadsMatched+report.HeadsPruned, 0)
-		}
-		return nil
+		return w.through(math.MaxInt64)
 	})
 	return report, err
 }
@@ -111,30 +106,4 @@ func (w *walk) layout() (altered bool, err error) {
 		}
 	}
 	return altered, nil
-}
-
-// against checks that the chain still passes through a head that it once had.
-func (w *walk) against(saved Head, report *Audited) error {
-	hash := w.head.Base
-	if saved.Last >= w.head.First {
-		if err := w.one("SELECT (SELECT hash FROM chain WHERE seq = ?)", []any{saved.Last}, &hash); err != nil {
-			return err
-		}
-	}
-	switch {
-	case !saved.Key.Verify(saved.message(), saved.Signature):
-		w.found(Fault{Problem: BadHead, Seq: saved.Last, Detail: fmt.Sprintf("the saved head for link %d does not match its own signature", saved.Last)})
-	case saved.Key != w.head.Key || !bytes.Equal(saved.Journal, w.head.Journal):
-		w.found(Fault{Problem: Replaced, Detail: fmt.Sprintf("a saved head is of another journal, %x, with the key %s: "+
-			"this one replaced it, unless that head is from another user or home", saved.Journal, saved.Key.Fingerprint())})
-	case saved.Last > w.head.Last:
-		w.found(Fault{Problem: RolledBack, Seq: saved.Last, Detail: fmt.Sprintf("the chain once reached link %d, and now ends at %d", saved.Last, w.head.Last)})
-	case saved.Last < w.head.First-1:
-		report.HeadsPruned++
-	case !bytes.Equal(hash, saved.Hash):
-		w.found(Fault{Problem: Rewritten, Seq: saved.Last, Detail: fmt.Sprintf("the chain up to link %d is not the one that a saved head signed", saved.Last)})
-	default:
-		report.HeadsMatched++
-	}
-	return nil
 }

@@ -9,11 +9,18 @@ import (
 	"cordon/internal/signkey"
 )
 
+// The names of events.
+const (
+	EventIntent  = "intent"
+	EventOutcome = "outcome"
+	EventPrune   = "prune"
+	EventProbe   = "probe" // Touch changed nothing
+)
+
 // Event is a committed change.
 type Event struct {
-	Name   string // "intent", "outcome" or "prune"
-	ID     string // the operation's, except for a prune
-	Sealed []byte // its record, likewise
+	Name   string
+	Sealed []byte // the record of an intent or an outcome, in printable ASCII
 	Head   Head   // the journal's, after the change
 }
 
@@ -85,9 +92,9 @@ func (w *writer) seal(r row) error {
 
 // record is seal for a change that the witness hears of.
 func (w *writer) record(r row) error {
-	event := Event{Name: "outcome", ID: r.id, Sealed: r.sealed()}
+	event := Event{Name: EventOutcome, Sealed: r.sealed()}
 	if r.outcome == string(Running) {
-		event.Name = "intent"
+		event.Name = EventIntent
 	}
 	w.events = append(w.events, event)
 	return w.seal(r)
