@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"syscall"
 	"time"
 
 	"cordon/internal/journal"
@@ -55,8 +56,8 @@ func (op *operation) execute(box *Box, shared bool) error {
 		op.account(op.control.process.Usage(), result)
 	}
 	if err == nil {
-		tail, _ := output.tail.Text()
-		err = op.judge(box, cmd, result, interrupted || op.control.cancelled() != 0, tail)
+		op.tail, _ = output.tail.Text()
+		err = op.judge(box, cmd, result, interrupted || op.control.cancelled() != 0)
 	}
 	if !op.ran {
 		return err
@@ -65,10 +66,12 @@ func (op *operation) execute(box *Box, shared bool) error {
 }
 
 // judge turns the way a command ended into an outcome.
-func (op *operation) judge(box *Box, cmd sandbox.Command, result sandbox.Result, cancelled bool, output string) error {
+func (op *operation) judge(box *Box, cmd sandbox.Command, result sandbox.Result, cancelled bool) error {
 	outcome, status, notice := journal.Failed, result.Status, ""
+	var why cause
 	switch {
 	case result.Cause == sandbox.Breached:
+		op.receipt.Note(journal.TagProtectedArtifact, "it was ended because a protection no longer held")
 		return fmt.Errorf("the step was ended: %s; check that file, and run the step again", result.Detail)
 	case result.Cause == sandbox.NoDirectory:
 		op.receipt.Note(journal.TagCwdMissing, "the start directory does not exist")
@@ -82,19 +85,26 @@ func (op *operation) judge(box *Box, cmd sandbox.Command, result sandbox.Result,
 		outcome = journal.OutOfMemory
 		notice = fmt.Sprintf("the step ran out of memory at its limit of %d MB; --memory sets another", box.Policy.Execution.MemoryMB)
 	case result.Cause == sandbox.NotFound && box.onHost():
-		notice = result.Detail + " is not on this machine, or not on your PATH"
+		why = cause{notFound, result.Detail + " is not on this machine, or not on your PATH"}
 	case result.Cause == sandbox.NotFound:
-		notice = box.missingProgram(result.Detail)
+		why = cause{notFound, box.missingProgram(result.Detail)}
 	case result.Cause == sandbox.NotExecutable:
+		if result.Detail == syscall.ENOEXEC.Error() {
+			op.receipt.Note(journal.TagWrongRuntime, "the program is not in a format that this machine can execute")
+		}
 		notice = fmt.Sprintf("cannot execute %s: %s; check that it is a program and has execute permission", cmd.Args[0], result.Detail)
 	case cancelled:
 		outcome = journal.Cancelled
 	case status == 0:
 		if outcome = journal.Succeeded; !box.onHost() {
-			notice = box.gitHint(output)
+			why = box.gitHint(op.tail)
 		}
 	case !box.onHost():
-		notice = box.hint(output)
+		why = box.hint(op.tail)
+	}
+	if why.advice != "" {
+		notice = why.advice
+		op.receipt.Find(why.Finding)
 	}
 	if op.receipt.End(outcome, status); notice != "" {
 		op.config.Notify(notice)

@@ -12,6 +12,7 @@ import (
 
 	"cordon/internal/gitrepo"
 	"cordon/internal/gitstep"
+	"cordon/internal/journal"
 	"cordon/internal/linkpath"
 	"cordon/internal/termtext"
 	"cordon/internal/workspace"
@@ -20,8 +21,21 @@ import (
 // hintWindow is how much of the end of a failed command's output is searched for a cause that is Cordon's.
 const hintWindow = 16 << 10
 
-// hint explains a failure that the sandbox caused, or returns "".
-func (b *Box) hint(output string) string {
+// cause is a failure that the sandbox seems to have brought about, with its finding and what to do.
+type cause struct {
+	journal.Finding
+	advice string
+}
+
+var notFound = journal.Finding{Tag: journal.TagMissingDependency, Basis: journal.Fact, Reason: "a program that it needs is not there"}
+
+// seen is a cause that only the output's words point to.
+func seen(tag journal.Tag, reason, advice string) cause {
+	return cause{journal.Finding{Tag: tag, Basis: journal.Keyword, Reason: "its output shows " + reason}, advice}
+}
+
+// hint explains a failure that the sandbox caused, or returns the zero cause.
+func (b *Box) hint(output string) cause {
 	lower := strings.ToLower(output)
 	has := func(phrases ...string) bool {
 		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(lower, phrase) })
@@ -29,24 +43,31 @@ func (b *Box) hint(output string) string {
 	switch readOnly, git := has("read-only file system", "erofs"), b.gitHint(output); {
 	case has("disabled by goproxy=off", "enotcached", "no matching distribution found", "network connectivity is disabled", "--offline", "offline mode") ||
 		readOnly && has("/run/cordon/deps"):
-		return "steps have no network; run `cordon deps` to fetch what the lockfiles name (for Rust, `cargo fetch`), and steps will find it"
+		return seen(journal.TagMissingDependency, "a package that is not available offline",
+			"steps have no network; run `cordon deps` to fetch what the lockfiles name (for Rust, `cargo fetch`), and steps will find it")
 	case has("network is unreachable", "enetunreach", "could not resolve host", "name resolution", "eai_again", "[::1]:53", "cannot run ssh"):
-		return "steps have no network; run `cordon deps` for packages that a lockfile names, and fetch anything else into the workspace outside Cordon"
+		return seen(journal.TagBlockedTool, "an attempt to use the network",
+			"steps have no network; run `cordon deps` for packages that a lockfile names, and fetch anything else into the workspace outside Cordon")
 	case readOnly && b.readOnly:
-		return "this step has a read-only workspace"
-	case git != "":
+		return seen(journal.TagBlockedTool, "a write to a read-only workspace",
+			"this step has a read-only workspace")
+	case git.advice != "":
 		return git
 	case has("device or resource busy"):
-		return "a step cannot move or remove a protected file, a submodule, or a directory above one; do that outside Cordon"
+		return seen(journal.TagProtectedArtifact, "an attempt to move or remove a protected path",
+			"a step cannot move or remove a protected file, a submodule, or a directory above one; do that outside Cordon")
 	case has("replacement directory ..", "objects/info/alternates"):
-		return "a step sees nothing outside the workspace; add the directory that it needs to execution.read_only_mounts"
+		return seen(journal.TagMissingDependency, "a need for files outside the workspace",
+			"a step sees nothing outside the workspace; add the directory that it needs to execution.read_only_mounts")
 	case has("operation not permitted") && has("chmod", "permissions", "change mode"):
-		return "a step cannot set a setuid or setgid bit, nor keep a directory's in a chmod"
+		return seen(journal.TagBlockedTool, "an attempt to set a setuid or setgid bit",
+			"a step cannot set a setuid or setgid bit, nor keep a directory's in a chmod")
 	case readOnly:
-		return "a step can write only to the workspace, /tmp and its home, and not to files that your tools execute or that policy protects"
+		return seen(journal.TagBlockedTool, "a write to a read-only place",
+			"a step can write only to the workspace, /tmp and its home, and not to files that your tools execute or that policy protects")
 	}
 	if !has("not found", "no such file") {
-		return ""
+		return cause{}
 	}
 	// As bash, dash, env, make and Go's os/exec put it.
 	for _, pattern := range []string{
@@ -54,27 +75,29 @@ func (b *Box) hint(output string) string {
 		`"([\w.+-]+)": executable file not found`,
 	} {
 		if match := regexp.MustCompile(pattern).FindStringSubmatch(output); match != nil && onHost(match[1]) && !b.imageHas(match[1]) {
-			return b.missingProgram(match[1])
+			return cause{notFound, b.missingProgram(match[1])}
 		}
 	}
-	return ""
+	return cause{}
 }
 
 // gitHint explains a write to Git's directory. A script often goes on after one, and succeeds.
-func (b *Box) gitHint(output string) string {
+func (b *Box) gitHint(output string) cause {
 	if b.git != nil || b.readOnly {
-		return ""
+		return cause{}
 	}
 	for line := range strings.Lines(strings.ToLower(output)) {
 		if strings.Contains(line, "read-only file system") &&
 			(strings.Contains(line, ".git") || strings.Contains(line, "error: unable to create temporary file")) {
 			if strings.Contains(line, "config file") {
-				return "Git's directory is read-only, and even --git publishes no configuration; set Git and its hooks up outside Cordon"
+				return seen(journal.TagProtectedArtifact, "a write to Git's directory",
+					"Git's directory is read-only, and even --git publishes no configuration; set Git and its hooks up outside Cordon")
 			}
-			return "Git's directory is read-only in an ordinary step; use `cordon git ...` or `cordon run --git -- ...`"
+			return seen(journal.TagProtectedArtifact, "a write to Git's directory",
+				"Git's directory is read-only in an ordinary step; use `cordon git ...` or `cordon run --git -- ...`")
 		}
 	}
-	return ""
+	return cause{}
 }
 
 func onHost(program string) bool {
@@ -130,9 +153,9 @@ func (b *Box) hooksNotice(layout *gitrepo.Layout) string {
 	}
 	repo := layout.Repos[0]
 	dir, _, _ := linkpath.Resolve(repo.HooksPath)
-	seen := func(mount string) bool { return linkpath.Within(mount, dir) }
-	if hooks, _ := os.ReadDir(dir); len(hooks) == 0 || seen(b.Workspace.Root) || seen(repo.Common) ||
-		slices.ContainsFunc(b.Policy.Execution.ReadOnlyMounts, seen) {
+	mounted := func(mount string) bool { return linkpath.Within(mount, dir) }
+	if hooks, _ := os.ReadDir(dir); len(hooks) == 0 || mounted(b.Workspace.Root) || mounted(repo.Common) ||
+		slices.ContainsFunc(b.Policy.Execution.ReadOnlyMounts, mounted) {
 		return ""
 	}
 	return fmt.Sprintf("the hooks in %s are outside the workspace and do not run; add that directory to execution.read_only_mounts", dir)

@@ -49,6 +49,7 @@ func (r *Runner) run(ctx context.Context, step Step, shared *Box) (Receipt, erro
 		})
 	}
 	op.judgeCheck()
+	op.conclude()
 	err = errors.Join(err, op.finish())
 	return op.receipt, err
 }
@@ -63,6 +64,7 @@ type operation struct {
 	intent  func() error // waits until the intent is on disk; nil before that was tried
 	ran     bool
 	took    time.Duration // the command's own wall time
+	tail    string        // the end of its output
 	pruning sync.WaitGroup
 }
 
@@ -116,6 +118,7 @@ func (op *operation) start(shared *Box) (*Box, error) {
 		record.Image = box.image.Digest
 	}
 	if decision.Verdict == policy.Ask && !op.config.Confirm(decision.Reason+". Run it?") {
+		record.Note(journal.TagEscalation, "a rule asked for the user's word, which was not given")
 		return box, refusal{fmt.Errorf("refused: %s; that needs your word, at a terminal or with --yes", decision.Reason)}
 	}
 	if op.scratch, err = newScratch(s.Home, record.ID); err != nil {

@@ -1,0 +1,14 @@
+package policy
+
+// Commands lists the commands that argv visibly runs, without the shells and wrappers that only run others.
+func Commands(argv []string) (found [][]string) {
+	if len(argv) == 0 {
+		return nil
+	}
+	for _, c := range findCommands(argv).commands {
+		if !c.wrapper {
+			found = append(found, texts(c.words))
+		}
+	}
+	return found
+}
