@@ -44,6 +44,9 @@ var extraCommands = map[string]string{
 	"trace":   "Query the journal with SQL",
 	"image":   "Make, import and pin the images that steps run in",
 	"deps":    "Fetch the packages that the lockfiles name, and execute nothing",
+
+	"verify":    "Run the project's checks in the sandbox, and judge them",
+	"verifiers": "Find, add and edit the project's checks",
 }
 
 // App is one invocation.

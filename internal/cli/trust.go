@@ -3,12 +3,15 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"cordon/internal/home"
 	"cordon/internal/termtext"
+	"cordon/internal/verify/catalog"
 	"cordon/internal/workspace"
 	"cordon/policy"
 	"cordon/runner"
@@ -57,12 +60,14 @@ func (a *App) trustShow(t *trust, _ []string) error {
 	if err := project.Validate(); err != nil && project.Problem == "" && len(project.Files) > 0 {
 		project.Problem = err.Error()
 	}
+	checks, broken := grantedChecks(project)
 	if t.json {
 		files := map[string]string{}
 		for _, f := range project.Files {
 			files[f.Name] = string(f.Content)
 		}
-		return a.JSON(map[string]any{"workspace": t.root, "state": project.State, "digest": project.Digest, "files": files, "problem": project.Problem})
+		return a.JSON(map[string]any{"workspace": t.root, "state": project.State, "digest": project.Digest, "files": files, "problem": project.Problem,
+			"checks": checks, "checks_problem": broken})
 	}
 	for _, f := range project.Files {
 		a.Printf("--- .cordon/%s\n", f.Name)
@@ -75,12 +80,33 @@ func (a *App) trustShow(t *trust, _ []string) error {
 	if project.Digest != "" {
 		rows = append(rows, []string{"digest", project.Digest})
 	}
+	for _, id := range slices.Sorted(maps.Keys(checks)) {
+		rows = append(rows, []string{"check", id + ": " + checks[id]})
+	}
+	if broken != "" {
+		rows = append(rows, []string{"checks", "none can run: " + broken})
+	}
 	if project.Problem != "" {
 		rows = append(rows, []string{"problem", project.Problem})
 	} else if project.State == policy.ProjectUntrusted || project.State == policy.ProjectChanged {
 		defer a.Notify("to apply these rules, run: cordon trust grant " + project.Digest)
 	}
 	return a.Table(rows)
+}
+
+// grantedChecks returns the commands that a grant lets an agent run, by id. The file's own escapes could disguise them.
+func grantedChecks(project policy.Project) (checks map[string]string, problem string) {
+	checks = map[string]string{}
+	if data, found := project.Verifiers(); found {
+		c, err := catalog.Parse(data)
+		if err != nil {
+			return checks, err.Error()
+		}
+		for _, check := range c.Checks {
+			checks[check.ID] = check.CommandLine()
+		}
+	}
+	return checks, ""
 }
 
 func (a *App) trustGrant(t *trust, args []string) error {

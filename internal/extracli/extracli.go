@@ -9,6 +9,7 @@ import (
 	"cordon/internal/enginecli"
 	"cordon/internal/imagecli"
 	"cordon/internal/journalcli"
+	"cordon/internal/verifycli"
 )
 
 // New returns the parts that complete the command line.
@@ -22,6 +23,9 @@ func New() *cli.Extra {
 			"trace":   journalcli.CompleteTrace,
 			"image":   imagecli.Complete,
 			"deps":    depscli.Complete,
+
+			"verify":    verifycli.CompleteVerify,
+			"verifiers": verifycli.CompleteVerifiers,
 		},
 	}
 }
