@@ -39,11 +39,12 @@ type Extra struct {
 
 // extraCommands are the commands that cordon only lists, with their summaries.
 var extraCommands = map[string]string{
-	"journal": "Check that the journal has not been changed",
-	"receipt": "Show, export and check the signed record of a step",
-	"trace":   "Query the journal with SQL",
-	"image":   "Make, import and pin the images that steps run in",
-	"deps":    "Fetch the packages that the lockfiles name, and execute nothing",
+	"evidence": "Gather receipts and findings into bundles that can be handed on",
+	"journal":  "Check that the journal has not been changed",
+	"receipt":  "Show, export and check the signed record of a step",
+	"trace":    "Query the journal with SQL",
+	"image":    "Make, import and pin the images that steps run in",
+	"deps":     "Fetch the packages that the lockfiles name, and execute nothing",
 
 	"verify":    "Run the project's checks in the sandbox, and judge them",
 	"verifiers": "Find, add and edit the project's checks",

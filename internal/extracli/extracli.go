@@ -18,11 +18,12 @@ func New() *cli.Extra {
 		Builder: imagecli.Builder,
 		Daemons: enginecli.Daemons,
 		Commands: map[string]func(*cli.App, *cobra.Command){
-			"journal": journalcli.CompleteJournal,
-			"receipt": journalcli.CompleteReceipt,
-			"trace":   journalcli.CompleteTrace,
-			"image":   imagecli.Complete,
-			"deps":    depscli.Complete,
+			"evidence": journalcli.CompleteEvidence,
+			"journal":  journalcli.CompleteJournal,
+			"receipt":  journalcli.CompleteReceipt,
+			"trace":    journalcli.CompleteTrace,
+			"image":    imagecli.Complete,
+			"deps":     depscli.Complete,
 
 			"verify":    verifycli.CompleteVerify,
 			"verifiers": verifycli.CompleteVerifiers,

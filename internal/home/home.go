@@ -106,6 +106,9 @@ func (h Home) Images() string { return filepath.Join(h.Data, "images") }
 // Journal is the database of operations.
 func (h Home) Journal() string { return filepath.Join(h.Data, "journal.sqlite") }
 
+// Evidence holds the bundles.
+func (h Home) Evidence() string { return filepath.Join(h.Data, "evidence") }
+
 // Steps holds one scratch directory for each step in progress.
 func (h Home) Steps() string { return filepath.Join(h.Data, "steps") }
 

@@ -1,4 +1,4 @@
-// Package journalcli is the `journal`, `receipt` and `trace` commands. Only cordon-extra links it.
+// Package journalcli is the `evidence`, `journal`, `receipt` and `trace` commands. Only cordon-extra links it.
 package journalcli
 
 import (

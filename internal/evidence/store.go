@@ -1,0 +1,148 @@
+package evidence
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"cordon/internal/durable"
+	"cordon/internal/flock"
+	"cordon/internal/signkey"
+)
+
+// Store is the private directory that holds each bundle under its id.
+type Store string
+
+// A bundle is written under one name, and the one that it replaces waits under another, with its id after it.
+const (
+	newName   = ".new"
+	oldPrefix = ".old-"
+)
+
+// ErrNotFound means that no bundle has an id.
+var ErrNotFound = errors.New("evidence not found")
+
+// validID accepts only what is a plain name on every file system.
+func validID(id string) bool {
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
+	return id != "" && len(id) <= 200 && id[0] != '.' && strings.Trim(id, allowed) == ""
+}
+
+// Dir is where the bundle with a valid id is.
+func (s Store) Dir(id string) string { return filepath.Join(string(s), id) }
+
+// locked runs do alone, after it has finished or undone a replacement that was cut off.
+func (s Store) locked(do func() error) error {
+	lock, err := flock.Lock(string(s), flock.Exclusive)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := s.tidy(); err != nil {
+		return err
+	}
+	return do()
+}
+
+func (s Store) tidy() error {
+	entries, err := os.ReadDir(string(s))
+	for _, entry := range entries {
+		id, old := strings.CutPrefix(entry.Name(), oldPrefix)
+		if !old && entry.Name() != newName {
+			continue
+		}
+		if _, absent := os.Lstat(s.Dir(id)); old && errors.Is(absent, fs.ErrNotExist) {
+			err = errors.Join(err, os.Rename(s.Dir(entry.Name()), s.Dir(id)))
+		} else {
+			err = errors.Join(err, durable.RemoveAll(s.Dir(entry.Name())))
+		}
+	}
+	return err
+}
+
+// Save stores b in place of any bundle with its id. A crash leaves one of the two, whole.
+func (s Store) Save(b *Bundle) error {
+	if !validID(b.ID) {
+		return fmt.Errorf("%q cannot name a bundle: an id has at most 200 letters, digits, dots, hyphens and underscores", b.ID)
+	}
+	err := os.MkdirAll(string(s), 0o700)
+	if err == nil {
+		err = s.locked(func() error { return errors.Join(s.replace(b), s.tidy()) })
+	}
+	if err != nil {
+		return fmt.Errorf("write %s: %w", s.Dir(b.ID), durable.Explain(err))
+	}
+	return nil
+}
+
+func (s Store) replace(b *Bundle) error {
+	dir, fresh := s.Dir(b.ID), s.Dir(newName)
+	if before, _, err := Open(dir); errors.Is(err, ErrNewer) {
+		return err
+	} else if b.partial && len(before.Runs) > 0 && !slices.Contains(b.Runs, before.Runs[0]) {
+		return errors.New("it has runs that retention has since taken from the journal; move it aside to build one without them")
+	}
+	if err := os.Mkdir(fresh, 0o700); err != nil {
+		return err
+	}
+	for _, name := range allFiles() {
+		if err := durable.WriteFile(filepath.Join(fresh, name), b.files[name]); err != nil {
+			return err
+		}
+	}
+	if err := os.Rename(dir, s.Dir(oldPrefix+b.ID)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := os.Rename(fresh, dir); err != nil {
+		return err
+	}
+	return durable.Sync(string(s))
+}
+
+// Open is the package's Open for the bundle with this id.
+func (s Store) Open(id string) (report Report, signer signkey.Public, err error) {
+	var present bool
+	lockErr := s.locked(func() error {
+		if _, absent := os.Lstat(s.Dir(id)); validID(id) && absent == nil {
+			present = true
+			report, signer, err = s.open(id)
+		}
+		return nil
+	})
+	if lockErr != nil && !errors.Is(lockErr, fs.ErrNotExist) {
+		return report, signer, lockErr
+	} else if !present {
+		return report, signer, fmt.Errorf("%w: %s; `cordon evidence list` shows what there is", ErrNotFound, id)
+	}
+	return report, signer, err
+}
+
+func (s Store) open(id string) (Report, signkey.Public, error) {
+	report, signer, err := Open(s.Dir(id))
+	if err == nil && report.ID != id {
+		return Report{}, signkey.Public{}, fmt.Errorf("it is a copy of %s", report.ID)
+	}
+	return report, signer, err
+}
+
+// Each opens every bundle, in the order of their ids, and gives do the result.
+func (s Store) Each(do func(id string, report Report, signer signkey.Public, err error)) error {
+	err := s.locked(func() error {
+		entries, err := os.ReadDir(string(s))
+		for _, entry := range entries {
+			if id := entry.Name(); validID(id) {
+				report, signer, err := s.open(id)
+				do(id, report, signer, err)
+			}
+		}
+		return err
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
