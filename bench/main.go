@@ -17,7 +17,7 @@ import (
 
 func main() {
 	bin := flag.String("bin", "bin", "the `directory` of Cordon's programs")
-	only := flag.String("only", "start,engines,box,pipe,build", "the `measurements` to take")
+	only := flag.String("only", "start,engines,box,pipe,build,journal", "the `measurements` to take")
 	role := flag.String("role", "", "internal: the part that runs as the ordinary user")
 	flag.Parse()
 	var err error
@@ -25,7 +25,7 @@ func main() {
 	case "box":
 		err = timeOpenBox(*bin)
 	case "fill":
-		err = fillJournal()
+		err = fillJournal(flag.Arg(0))
 	default:
 		err = run(*bin, strings.Split(*only, ","))
 	}
@@ -53,7 +53,7 @@ func run(bin string, only []string) (err error) {
 	for _, m := range []struct {
 		name string
 		take func() ([]row, error)
-	}{{"start", lab.startUp}, {"engines", lab.engines}, {"box", lab.openBox}, {"pipe", lab.pipe}, {"build", lab.build}} {
+	}{{"start", lab.startUp}, {"engines", lab.engines}, {"box", lab.openBox}, {"pipe", lab.pipe}, {"build", lab.build}, {"journal", lab.journal}} {
 		if !slices.Contains(only, m.name) {
 			continue
 		}

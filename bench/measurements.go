@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"os"
@@ -13,7 +12,6 @@ import (
 	"strconv"
 	"syscall"
 
-	"cordon/internal/home"
 	"cordon/runner"
 )
 
@@ -38,7 +36,7 @@ func (l *lab) startUp() ([]row, error) {
 		mkdir ../full && printf %s "$3" | tee ../home/config.toml > ../full/config.toml`, l.dir, strconv.Itoa(many/2), policyFile); err != nil {
 		return nil, err
 	}
-	for _, cmd := range []*exec.Cmd{l.command("large", "full", "cordon", "run", "true"), l.command("large", "full", "bench", "-role=fill")} {
+	for _, cmd := range []*exec.Cmd{l.command("large", "full", "cordon", "run", "true"), l.command("large", "full", "bench", "-role=fill", strconv.Itoa(many))} {
 		if _, err := output(cmd); err != nil {
 			return nil, err
 		}
@@ -60,23 +58,6 @@ func (l *lab) startUp() ([]row, error) {
 		return nil, errors.New("no peer is installed; install bubblewrap at least")
 	}
 	return rows, err
-}
-
-// fillJournal copies the journal's one record until there are many.
-func fillJournal() error {
-	h, err := home.Find()
-	if err != nil {
-		return err
-	}
-	db, err := sql.Open("sqlite", h.Journal())
-	if err != nil {
-		return err
-	}
-	_, err = db.Exec(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
-		INSERT INTO operations (id, kind, outcome, started_us, duration_us, exit_code, pid, workspace_hash, args_hash, policy_digest, image, engine, limits)
-		SELECT printf('%024x', i), kind, outcome, started_us, duration_us, exit_code, pid, workspace_hash, args_hash, policy_digest, image, engine, limits
-		FROM n, (SELECT * FROM operations LIMIT 1)`, many)
-	return errors.Join(err, db.Close())
 }
 
 func (l *lab) openBox() ([]row, error) {

@@ -21,6 +21,7 @@ import (
 	"cordon/images"
 	"cordon/internal/home"
 	"cordon/internal/journal"
+	"cordon/internal/signkey"
 	"cordon/internal/workspace"
 	"cordon/policy"
 	"cordon/sandbox"
@@ -87,6 +88,7 @@ func New(config Config) *Runner {
 		return home.Find()
 	})
 	r.setting = sync.OnceValues(func() (*Setting, error) {
+		go signkey.Warm() // while only one CPU is busy
 		h, w, err := r.Locate()
 		if err != nil {
 			return nil, err

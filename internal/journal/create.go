@@ -21,7 +21,7 @@ import (
 // A new key gets its name after the commit, which tells a migration that was cut off from a second one.
 func (j *Journal) create(ctx context.Context, migrate bool) error {
 	var tables, chained int
-	err := j.db.QueryRowContext(ctx, "SELECT count(*), count(*) FILTER (WHERE name IN ('chain', 'head')) FROM sqlite_schema").Scan(&tables, &chained)
+	err := j.conn.QueryRowContext(ctx, "SELECT count(*), count(*) FILTER (WHERE name IN ('chain', 'head')) FROM sqlite_schema").Scan(&tables, &chained)
 	if err != nil {
 		return err
 	} else if chained > 0 || tables > 0 && !migrate {
@@ -46,10 +46,10 @@ func (j *Journal) create(ctx context.Context, migrate bool) error {
 	if err := os.Chmod(j.path, 0o600); err != nil {
 		return err
 	}
-	if _, err := j.db.ExecContext(ctx, "PRAGMA journal_mode = WAL"); err != nil {
+	if _, err := j.conn.ExecContext(ctx, "PRAGMA journal_mode = WAL"); err != nil {
 		return err
 	}
-	err = j.transact(ctx, false, func(t *transaction) (err error) {
+	err = j.transact(ctx, writing, func(t *transaction) (err error) {
 		none := make([]byte, sha256.Size)
 		w := writer{transaction: t, key: key, free: 1, head: Head{Journal: make([]byte, journalIDSize), Hash: none, First: 1, Base: none, Key: key.Public()}}
 		_, _ = rand.Read(w.head.Journal)
@@ -67,7 +67,7 @@ func (j *Journal) create(ctx context.Context, migrate bool) error {
 		return err
 	}
 	if migrate { // the log is as large as the journal now
-		_, _ = j.db.ExecContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)")
+		_, _ = j.conn.ExecContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)")
 	}
 	if _, err := j.loadKey(); err != nil {
 		return err

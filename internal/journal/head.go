@@ -4,11 +4,15 @@ import (
 	"crypto/ed25519"
 	"crypto/hmac"
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
+	"strconv"
+	"strings"
 
 	"cordon/internal/durable"
 	"cordon/internal/signkey"
@@ -41,11 +45,16 @@ func (h Head) String() string { return fmt.Sprintf("%s:%x", h.message(), h.Signa
 
 // ParseHead is the inverse of String. It does not check the signature.
 func ParseHead(text string) (Head, bool) {
-	var h Head
-	var key []byte
-	_, err := fmt.Sscanf(text, headFormat+":%x", &h.Journal, &h.Last, &h.Hash, &h.First, &h.Base, &key, &h.Signature)
-	copy(h.Key[:], key)
-	if err != nil || h.String() != text || len(h.Journal) != journalIDSize || len(h.Hash) != sha256.Size ||
+	words := strings.SplitN(text, ":", 8)
+	if len(words) < 8 {
+		return Head{}, false
+	}
+	// What fails to parse is caught by printing it again.
+	data := func(i int) []byte { b, _ := hex.DecodeString(words[i]); return b }
+	number := func(i int) int64 { n, _ := strconv.ParseInt(words[i], 10, 64); return n }
+	h := Head{Journal: data(1), Last: number(2), Hash: data(3), First: number(4), Base: data(5), Signature: data(7)}
+	copy(h.Key[:], data(6))
+	if h.String() != text || len(h.Journal) != journalIDSize || len(h.Hash) != sha256.Size ||
 		len(h.Base) != sha256.Size || len(h.Signature) != ed25519.SignatureSize {
 		return Head{}, false
 	}
@@ -75,7 +84,7 @@ func (j *Journal) ownHead(t *transaction) (Head, *signkey.Key, error) {
 	}
 	key, err := j.keyOf(h)
 	// Signing again spares a step the tables that verifying would build.
-	if err == nil && !hmac.Equal(key.Sign(h.message()), h.Signature) {
+	if err == nil && !reflect.DeepEqual(h, j.signed) && !hmac.Equal(key.Sign(h.message()), h.Signature) {
 		err = errForgedHead
 	}
 	return h, key, err
@@ -113,8 +122,6 @@ func ReadKey(path string) (*signkey.Key, error) {
 
 // loadKey must not be called before the journal has the current format.
 func (j *Journal) loadKey() (_ *signkey.Key, err error) {
-	j.keyMu.Lock()
-	defer j.keyMu.Unlock()
 	if j.key != nil {
 		return j.key, nil
 	}

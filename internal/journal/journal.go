@@ -75,32 +75,34 @@ type Journal struct {
 	path  string
 	hooks Hooks
 
-	keyMu sync.Mutex
-	key   *signkey.Key
+	mu         sync.Mutex // held for a transaction
+	conn       *sql.Conn
+	statements map[string]*sql.Stmt
+	key        *signkey.Key
+	signed     Head // the last one that this process signed, which needs no second check
 }
 
 // Open opens the journal at path, and makes or migrates it if need be. Its directory must exist.
 func Open(ctx context.Context, path string, hooks Hooks) (*Journal, error) {
 	source := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
 		// A short log, because the first process to open the journal reads all of it.
-		"_pragma": {"busy_timeout(60000)", "synchronous(FULL)", "wal_autocheckpoint(32)"},
-		"_txlock": {"immediate"},
+		"_pragma": {"busy_timeout(60000)", "synchronous(FULL)", "wal_autocheckpoint(64)"},
 	}.Encode()}
 	db, err := sql.Open("sqlite", source.String())
 	if err != nil {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
-	j := &Journal{db: db, path: path, hooks: hooks}
+	j := &Journal{db: db, path: path, hooks: hooks, statements: map[string]*sql.Stmt{}}
 	if err := j.prepare(ctx); err != nil {
-		return nil, errors.Join(j.failed("open", err), db.Close())
+		return nil, errors.Join(j.failed("open", err), j.Close())
 	}
 	return j, nil
 }
 
 func (j *Journal) prepare(ctx context.Context) error {
 	if _, err := os.Stat(j.path); err == nil {
-		if found, err := format(ctx, j.db); found == version || err != nil {
+		if found, err := j.connect(ctx); found == version || err != nil {
 			return err
 		}
 	}
@@ -110,15 +112,21 @@ func (j *Journal) prepare(ctx context.Context) error {
 		return err
 	}
 	defer lock.Close()
-	found, err := format(ctx, j.db)
+	found, err := j.connect(ctx)
 	if found == version || err != nil {
 		return err
 	}
 	return j.create(ctx, found == 1)
 }
 
-func format(ctx context.Context, db *sql.DB) (found int, err error) {
-	if err = db.QueryRowContext(ctx, "PRAGMA user_version").Scan(&found); found > version {
+// connect returns the journal's format.
+func (j *Journal) connect(ctx context.Context) (found int, err error) {
+	if j.conn == nil {
+		if j.conn, err = j.db.Conn(ctx); err != nil {
+			return 0, err
+		}
+	}
+	if err = j.conn.QueryRowContext(ctx, "PRAGMA user_version").Scan(&found); found > version {
 		err = fmt.Errorf("a newer Cordon wrote it (format %d); upgrade Cordon", found)
 	}
 	return found, err
@@ -133,7 +141,17 @@ func (j *Journal) Touch(ctx context.Context) error {
 }
 
 // Close closes the journal.
-func (j *Journal) Close() error { return j.db.Close() }
+func (j *Journal) Close() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, s := range j.statements {
+		_ = s.Close()
+	}
+	if j.conn != nil {
+		_ = j.conn.Close() // this only hands it back
+	}
+	return j.db.Close()
+}
 
 func (j *Journal) failed(verb string, err error) error {
 	if err == nil {

@@ -23,12 +23,14 @@ func (j *Journal) Prune(ctx context.Context, cutoff time.Time, alive func(id str
 	var id string
 	var outcome Outcome
 	var ended int64
-	err := j.db.QueryRowContext(ctx, `SELECT id, outcome, started_us + ifnull(duration_us, 0) FROM operations ORDER BY seq LIMIT 1`).Scan(&id, &outcome, &ended)
+	err := j.read(ctx, func(t *transaction) error {
+		return t.one("SELECT id, outcome, started_us + ifnull(duration_us, 0) FROM operations ORDER BY seq LIMIT 1", nil, &id, &outcome, &ended)
+	})
 	switch {
 	case errors.Is(err, sql.ErrNoRows):
 		return 0, nil
 	case err != nil:
-		return 0, j.failed("read", err)
+		return 0, err
 	case ended >= cutoff.Add(-pruneSlack).UnixMicro(), outcome == Running && alive(id):
 		return 0, nil
 	case outcome == Running:

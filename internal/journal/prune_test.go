@@ -53,6 +53,7 @@ func TestPruneTakesOnlyAnExpiredPrefix(t *testing.T) {
 	} {
 		j := filled(t, before)
 		deleted := prune(t, j)
+		intact(t, j)
 		records, err := j.List(t.Context(), 1000)
 		var left string
 		for _, r := range records {

@@ -23,13 +23,14 @@ func OpenReadOnly(ctx context.Context, path string) (*sql.DB, error) {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
+	j := &Journal{db: db, path: path}
 	if missing {
 		_, err = db.ExecContext(ctx, schema)
-	} else {
-		_, err = format(ctx, db)
+	} else if _, err = j.connect(ctx); err == nil {
+		err = j.conn.Close()
 	}
 	if err != nil {
-		return nil, errors.Join((&Journal{path: path}).failed("open", err), db.Close())
+		return nil, errors.Join(j.failed("open", err), j.Close())
 	}
 	return db, nil
 }

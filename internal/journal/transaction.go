@@ -6,34 +6,46 @@ import (
 	"errors"
 )
 
-// transaction is one view of the journal. It prepares each statement once.
+// transaction is one view of the journal.
 type transaction struct {
 	ctx        context.Context
-	tx         *sql.Tx
+	conn       *sql.Conn
 	statements map[string]*sql.Stmt
 }
 
-// transact commits unless do fails. A transaction that is not read-only excludes other writers from its start.
-func (j *Journal) transact(ctx context.Context, readOnly bool, do func(*transaction) error) error {
-	tx, err := j.db.BeginTx(ctx, &sql.TxOptions{ReadOnly: readOnly})
+// How a transaction begins.
+const (
+	reading = "BEGIN"
+	writing = "BEGIN IMMEDIATE"
+)
+
+// transact commits unless do fails. It is not a sql.Tx, whose prepared statements would end with it.
+func (j *Journal) transact(ctx context.Context, begin string, do func(*transaction) error) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	t := &transaction{ctx, j.conn, j.statements}
+	if err := t.exec(begin); err != nil {
+		return err
+	}
+	err := do(t)
+	if err == nil {
+		err = t.exec("COMMIT")
+	}
 	if err != nil {
-		return err
+		_, _ = j.conn.ExecContext(context.WithoutCancel(ctx), "ROLLBACK") // SQLite may have done so
 	}
-	defer func() { _ = tx.Rollback() }()
-	if err := do(&transaction{ctx, tx, map[string]*sql.Stmt{}}); err != nil {
-		return err
-	}
-	return tx.Commit()
+	return err
 }
 
 func (j *Journal) read(ctx context.Context, do func(*transaction) error) error {
-	return j.failed("read", j.transact(ctx, true, do))
+	return j.failed("read", j.transact(ctx, reading, do))
 }
 
 func (t *transaction) prepare(query string) (s *sql.Stmt, err error) {
 	if s = t.statements[query]; s == nil {
-		s, err = t.tx.PrepareContext(t.ctx, query)
-		t.statements[query] = s
+		if s, err = t.conn.PrepareContext(t.ctx, query); err == nil {
+			t.statements[query] = s
+		}
 	}
 	return s, err
 }
@@ -57,7 +69,7 @@ func (t *transaction) one(query string, args []any, into ...any) error {
 
 // each reads one row after another into the same place, and calls do for each.
 func (t *transaction) each(query string, args, into []any, do func() error) error {
-	rows, err := t.tx.QueryContext(t.ctx, query, args...)
+	rows, err := t.conn.QueryContext(t.ctx, query, args...)
 	if err != nil {
 		return err
 	}

@@ -42,8 +42,7 @@ type writer struct {
 // write commits what do changes, with a new head.
 func (j *Journal) write(ctx context.Context, do func(*writer) error) error {
 	var w writer
-	_, _ = j.loadKey() // slow the first time, so not while other writers wait
-	err := j.transact(ctx, false, func(t *transaction) (err error) {
+	err := j.transact(ctx, writing, func(t *transaction) (err error) {
 		w.transaction = t
 		if w.head, w.key, err = j.ownHead(t); err != nil {
 			return err
@@ -56,7 +55,9 @@ func (j *Journal) write(ctx context.Context, do func(*writer) error) error {
 		if err != nil || len(w.events) == 0 {
 			return err
 		}
-		return w.sign("UPDATE head SET signed = ?")
+		err = w.sign("UPDATE head SET signed = ?")
+		j.signed = w.head
+		return err
 	})
 	if err != nil || j.hooks.Witness == nil {
 		return j.failed("write to", err)
@@ -87,7 +88,13 @@ func (w *writer) seal(r row) error {
 	if err := w.exec("INSERT INTO chain VALUES (?, ?, ?, ?, ?, ?)", l.fields()...); err != nil {
 		return err
 	}
-	return w.exec("REPLACE INTO operations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", r.fields()...)
+	if r.seq == r.link {
+		return w.exec("INSERT INTO operations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", r.fields()...)
+	}
+	// The id stays, and so its index is not written.
+	return w.exec(`UPDATE operations SET link = ?2, kind = ?4, outcome = ?5, started_us = ?6, duration_us = ?7, exit_code = ?8, pid = ?9,
+		workspace_hash = ?10, args_hash = ?11, policy_digest = ?12, image = ?13, engine = ?14, limits = ?15, facts = ?16, migrated = ?17
+		WHERE seq = ?1 AND id = ?3`, r.fields()...)
 }
 
 // record is seal for a change that the witness hears of.

@@ -39,6 +39,9 @@ A statement that is malformed or would write ends with status 2.`,
 			return cli.Usage(cmd, "--timeout must be more than zero")
 		}
 		h, err := app.Runner(runner.Config{}).Home()
+		if err == nil {
+			err = trace.LimitMemory()
+		}
 		if err != nil {
 			return err
 		}

@@ -36,7 +36,10 @@ func Generate() []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: append([]byte(privatePrefix), seed...)})
 }
 
-// Parse reads the PEM of a private key. A process's first call takes a millisecond or two.
+// Warm builds the tables that a process's first key needs, which takes a millisecond or two.
+func Warm() { ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)) }
+
+// Parse reads the PEM of a private key.
 func Parse(text []byte) (*Key, error) {
 	seed, ok := decode(text, privatePrefix)
 	if !ok {

@@ -99,6 +99,8 @@ func (r *Result) fill(ctx context.Context, path, query string) error {
 		return errWrites
 	case cause.Code() == sqlitelib.SQLITE_ERROR:
 		return Refusal{err}
+	case cause.Code()&0xff == sqlitelib.SQLITE_NOMEM || cause.Code() == sqlitelib.SQLITE_IOERR_NOMEM:
+		return fmt.Errorf("the query needs more than %d MiB of memory; narrow it, or add a LIMIT", maxHeap>>20)
 	case cause.Code() == sqlitelib.SQLITE_TOOBIG:
 		return fmt.Errorf("the query makes a value or a row of more than %d MiB; ask for less", maxValue>>20)
 	}
@@ -107,7 +109,7 @@ func (r *Result) fill(ctx context.Context, path, query string) error {
 
 // confine sets *denied when it refuses an action.
 func confine(ctx context.Context, conn *sql.Conn, denied *bool) error {
-	if _, err := conn.ExecContext(ctx, "PRAGMA query_only = ON"); err != nil {
+	if _, err := conn.ExecContext(ctx, "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY"); err != nil {
 		return err
 	}
 	for limit, most := range map[int]int{sqlitelib.SQLITE_LIMIT_ATTACHED: 0, sqlitelib.SQLITE_LIMIT_LENGTH: maxValue, sqlitelib.SQLITE_LIMIT_COLUMN: maxColumns} {
@@ -133,7 +135,9 @@ func confine(ctx context.Context, conn *sql.Conn, denied *bool) error {
 
 func (r *Result) read(ctx context.Context, conn *sql.Conn, query string) error {
 	rows, err := conn.QueryContext(ctx, query)
-	if err != nil {
+	if err != nil && !errors.As(err, new(*sqlite.Error)) { // a parameter such as ?
+		return Refusal{err}
+	} else if err != nil {
 		return err
 	}
 	defer rows.Close()
