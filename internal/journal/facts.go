@@ -42,7 +42,7 @@ type Output struct {
 type Stream struct {
 	SHA256 string `json:"sha256"` // as sha256sum prints it
 	Bytes  int64  `json:"bytes"`
-	CutOff bool   `json:"cut_off,omitempty"` // the command printed more, which the destination did not take
+	CutOff bool   `json:"cut_off,omitempty"` // the command printed more, which the destination refused or was still taking
 }
 
 // Usage is what a command used. What could not be measured is left out.

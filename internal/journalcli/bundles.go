@@ -134,12 +134,12 @@ func listCommand(app *cli.App) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		all, trusted := []inspection{}, ownKey(app)
+		all, trusted, progress := []inspection{}, ownKey(app), patient(app)
 		err = store.Each(func(id string, report evidence.Report, signer signkey.Public, err error) {
 			i := inspection{ID: id, Path: store.Dir(id)}
 			i.judge(report, signer, err, trusted)
 			all = append(all, i)
-			app.Meter.Update("checking bundles", int64(len(all)), 0)
+			progress("checking bundles", int64(len(all)), 0)
 		})
 		if err != nil {
 			return err

@@ -61,7 +61,7 @@ Building it again gives the same bytes. The exit status is 0 however the runs en
 func buildBundle(cmd *cobra.Command, app *cli.App, source evidence.Source) (inspection, error) {
 	r := app.Runner(runner.Config{})
 	defer r.Close()
-	in, err := evidence.Gather(cmd.Context(), r, source, app.Meter.Update)
+	in, err := evidence.Gather(cmd.Context(), r, source, patient(app))
 	if err != nil {
 		return inspection{}, err
 	}
