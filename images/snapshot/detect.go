@@ -43,8 +43,9 @@ func detect(h *host) Recipe {
 	var names []string
 	for _, dir := range h.projectDirs() {
 		for _, e := range listing(dir) {
-			// A stray script in a subdirectory does not make a project.
-			if dir != h.workspace && !linkpath.Within(dir, h.cwd) && matches(e.Name(), "*.py", "*.mjs") && e.Name() != "setup.py" {
+			// A stray script in a subdirectory does not make a project, but a test does.
+			if dir != h.workspace && !linkpath.Within(dir, h.cwd) && matches(e.Name(), "*.py", "*.mjs") &&
+				!matches(e.Name(), "setup.py", "conftest.py", "test_*.py", "*_test.py") {
 				continue
 			}
 			names = append(names, e.Name())

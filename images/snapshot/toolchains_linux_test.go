@@ -198,6 +198,8 @@ func TestDetect(t *testing.T) {
 		m.write("@/ws/"+name, "")
 	}
 	check("@/ws", false)
+	m.write("@/ws/tests/test_app.py", "")
+	check("@/ws", false, "python3")
 	for _, name := range []string{"go.mod", "web/package.json", "pyproject.toml"} {
 		m.write("@/ws/"+name, "")
 	}

@@ -89,7 +89,13 @@ func (a *App) trustShow(t *trust, _ []string) error {
 	if project.Problem != "" {
 		rows = append(rows, []string{"problem", project.Problem})
 	} else if project.State == policy.ProjectUntrusted || project.State == policy.ProjectChanged {
-		defer a.Notify("to apply these rules, run: cordon trust grant " + project.Digest)
+		purpose := "to apply these rules"
+		if project.OnlyVerifiers() {
+			purpose = "to let an agent run these checks"
+		} else if len(checks) > 0 {
+			purpose += ", and let an agent run these checks"
+		}
+		defer a.Notify(purpose + ", run: cordon trust grant " + project.Digest)
 	}
 	return a.Table(rows)
 }

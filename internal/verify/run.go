@@ -41,7 +41,8 @@ type Summary struct {
 	Failed     int             `json:"failed"`
 	Unmeasured int             `json:"unmeasured"`
 	Checks     []Result        `json:"checks"`
-	Error      string          `json:"error,omitempty"` // why no check ran
+	Changed    []string        `json:"changed,omitempty"` // references and baselines that the next run will find different
+	Error      string          `json:"error,omitempty"`   // why no check ran
 }
 
 // Result is that of one check. Its texts may hold any bytes.
@@ -95,6 +96,7 @@ func (p *Project) Run(ctx context.Context, o Options) (*Summary, error) {
 		}
 		s.add(result)
 	}
+	s.Changed = changedStandards(t, checks, standards)
 	return s, nil
 }
 

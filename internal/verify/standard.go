@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 
@@ -58,4 +59,19 @@ func readStandards(t tree.Tree, checks []catalog.Check) []standard {
 		standards[i] = s
 	}
 	return standards
+}
+
+// changedStandards lists the files that are no longer as they were read.
+func changedStandards(t tree.Tree, checks []catalog.Check, standards []standard) (changed []string) {
+	seen := map[string]bool{}
+	for i, c := range checks {
+		if name := cmp.Or(c.Reference, c.Baseline); name != "" && !seen[name] {
+			seen[name] = true
+			if now, err := t.Read(name, numeric.MaxSize); standards[i].err == nil && (err != nil || !bytes.Equal(now, standards[i].data)) ||
+				rootfile.Absent(standards[i].err) && err == nil {
+				changed = append(changed, name)
+			}
+		}
+	}
+	return changed
 }

@@ -9,6 +9,7 @@ import (
 
 	"cordon/internal/cli"
 	"cordon/internal/journal"
+	"cordon/internal/termtext"
 	"cordon/internal/verify"
 	"cordon/internal/verify/catalog"
 	"cordon/policy"
@@ -106,6 +107,10 @@ func (s *session) run() (*verify.Summary, error) {
 }
 
 func (s *session) printSummary(summary *verify.Summary) error {
+	if len(summary.Changed) > 0 {
+		s.app.Notify("changed while the checks ran, which were judged by the earlier content: " + termtext.List(summary.Changed) +
+			"; review that before the next run, or keep such files in .cordon/, which no step can write")
+	}
 	if s.json {
 		return s.app.JSON(summary)
 	} else if summary.Error != "" {

@@ -1,0 +1,164 @@
+package verify_test
+
+import (
+	"context"
+	"encoding/xml"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"cordon/images"
+	"cordon/images/snapshot"
+	"cordon/images/unpack"
+	"cordon/internal/journal"
+	"cordon/internal/testenv"
+	"cordon/internal/testenv/fixture"
+	"cordon/internal/verify"
+	"cordon/internal/verify/catalog"
+	"cordon/internal/workspace"
+	"cordon/runner"
+)
+
+func TestMain(m *testing.M) { os.Exit(testenv.Main(m, "cordon/cmd/cordon-init")) }
+
+type builder struct{}
+
+func (builder) Snapshot(ctx context.Context, store *images.Store, root, _ string) (string, error) {
+	return snapshot.Build(ctx, store, snapshot.Options{Workspace: root, Automatic: true})
+}
+
+func (builder) Unpack(ctx context.Context, store *images.Store, digest string) error {
+	return unpack.Ensure(ctx, store, digest, nil)
+}
+
+type site struct {
+	*testing.T
+	dir string
+}
+
+func newSite(t *testing.T, check string) site {
+	s := site{t, testenv.TempDir(t)}
+	t.Setenv("HOME", s.dir+"/user")
+	t.Setenv("CORDON_POLICY", "")
+	s.catalog(check)
+	return s
+}
+
+func (s site) write(name, text string) {
+	fixture.Must(s, os.MkdirAll(filepath.Dir(s.dir+"/"+name), 0o700))
+	fixture.Must(s, os.WriteFile(s.dir+"/"+name, []byte(text), 0o600))
+}
+
+func (s site) catalog(check string) {
+	s.write("p/"+catalog.File, "version = 1\n[[checks]]\nid = 'a'\n"+check)
+}
+
+func (s site) runner() *runner.Runner {
+	r := runner.New(runner.Config{Init: testenv.Bin() + "/cordon-init", Home: s.dir + "/home", Dir: s.dir + "/p", Builder: builder{}})
+	s.Cleanup(func() { _ = r.Close() })
+	return r
+}
+
+func (s site) trust(granted bool) {
+	setting, err := s.runner().Setting()
+	fixture.Must(s, err)
+	fixture.Must(s, workspace.Update(setting.Home, setting.Workspace.Root, func(state *workspace.State) error {
+		if state.Trusted = ""; granted {
+			state.Trusted = setting.Policy.Project.Digest
+		}
+		return nil
+	}))
+}
+
+func (s site) refused(r *runner.Runner, when string) {
+	s.Helper()
+	if project, err := verify.OpenTrusted(r); project != nil || !errors.Is(err, verify.ErrUntrusted) {
+		s.Errorf("%s: got %v", when, err)
+	}
+}
+
+func TestAnAgentRunsOnlyTheGrantedBytes(t *testing.T) {
+	testenv.NeedNamespaces(t)
+	s := newSite(t, "command = ['echo', 'granted']")
+	s.refused(s.runner(), "before a grant")
+	s.trust(true)
+	r := s.runner()
+	_, err := r.Setting()
+	fixture.Must(t, err)
+
+	s.catalog("command = ['echo', 'swapped']")
+	s.refused(s.runner(), "after a change")
+	project, err := verify.OpenTrusted(r)
+	fixture.Must(t, err)
+	summary, err := project.Run(t.Context(), verify.Options{Session: "talk"})
+	if fixture.Must(t, err); summary.Verdict != journal.CheckPassed || summary.Checks[0].Output != "granted\n" || summary.Session != "talk" {
+		t.Errorf("got %+v", summary)
+	}
+
+	s.trust(false)
+	s.refused(r, "after the grant is revoked")
+	s.trust(true)
+	s.write("home/config.toml", "allow_project_config = false")
+	s.refused(s.runner(), "where projects are forbidden")
+}
+
+func TestAnotherVersionOfTheWorkspace(t *testing.T) {
+	testenv.NeedNamespaces(t)
+	s := newSite(t, "kind = 'numeric-compare'\ncommand = ['printenv', 'NUMBERS']\nreference = 'r.json'\ntolerance.ulp = 0")
+	s.write("p/r.json", `{"n": 1}`)
+	s.write("other/r.json", `{"n": 2}`)
+	project, err := verify.Open(s.runner())
+	fixture.Must(t, err)
+	for dir, want := range map[string]journal.Verdict{"": journal.CheckFailed, s.dir + "/other": journal.CheckPassed} {
+		summary, err := project.Run(t.Context(), verify.Options{Dir: dir, Prepare: func(step *runner.Step) { step.Env = []string{`NUMBERS={"n": 2}`} }})
+		if fixture.Must(t, err); summary.Verdict != want {
+			t.Errorf("in %q: got %+v", dir, summary)
+		}
+	}
+}
+
+func TestSaveAfterSomethingChanged(t *testing.T) {
+	s := newSite(t, "command = ['true']")
+	draft := func() *verify.Draft {
+		s.trust(true)
+		d, err := verify.NewDraft(s.runner())
+		fixture.Must(t, err)
+		d.Text += "\n# drafted"
+		return d
+	}
+	for _, name := range []string{catalog.File, ".cordon/policy.toml"} {
+		d := draft()
+		s.write("p/"+name, "version = 1 # theirs")
+		_, err := d.Save()
+		fixture.Fails(t, err, "has changed since the preview")
+		if now, _ := os.ReadFile(s.dir + "/p/" + catalog.File); string(now) != "version = 1 # theirs" {
+			t.Errorf("the catalog is now %q", now)
+		}
+		s.refused(s.runner(), "after another's change")
+	}
+	d := draft()
+	s.trust(false)
+	_, err := d.Save()
+	fixture.Must(t, err)
+	s.refused(s.runner(), "after the grant was revoked during the preview")
+}
+
+// FuzzJUnit checks that any bytes give XML that a parser reads, with nothing for a terminal in it.
+func FuzzJUnit(f *testing.F) {
+	for _, seed := range []string{"\x00\x1b[2J\r\xff", "]]></failure>&<", "\uffff\u009b\xed\xa0\x80"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		result := verify.Result{Check: journal.Check{ID: "a", Verdict: journal.CheckFailed}, Reason: text, Output: text, Notices: []string{text}}
+		data, err := (&verify.Summary{Checks: []verify.Result{result}}).JUnit()
+		fixture.Must(t, err)
+		var report struct {
+			Failures []string `xml:"testsuite>testcase>failure"`
+		}
+		if err := xml.Unmarshal(data, &report); err != nil || len(report.Failures) != 1 || strings.ContainsAny(string(data)+report.Failures[0], "\x1b\u009b\r") {
+			t.Fatalf("%v in %q", err, data)
+		}
+	})
+}
