@@ -1,7 +1,6 @@
 package policy_test
 
 import (
-	"flag"
 	"maps"
 	"os"
 	"slices"
@@ -12,17 +11,12 @@ import (
 	"github.com/BurntSushi/toml"
 	"pgregory.net/rapid"
 
+	"cordon/internal/testenv"
 	"cordon/policy"
 )
 
-// TestMain makes the properties repeatable. Pass -rapid.seed and -rapid.checks to explore.
 func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "400", "rapid.nofailfile": "true"} {
-		if err := flag.Set(name, value); err != nil {
-			panic(err)
-		}
-	}
-	os.Exit(m.Run())
+	os.Exit(testenv.Seeded(m))
 }
 
 // file is a policy file, by dotted key.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -53,8 +54,13 @@ func JSONFlag(cmd *cobra.Command) *bool {
 // JSON writes a result.
 func (a *App) JSON(result any) error {
 	a.Meter.Clear()
-	encoder := json.NewEncoder(a.Stdout)
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
-	return encoder.Encode(result)
+	if err := encoder.Encode(result); err != nil {
+		return err
+	}
+	_, err := a.Stdout.Write(termtext.JSON(text.Bytes()))
+	return err
 }

@@ -2,6 +2,8 @@
 package termtext
 
 import (
+	"bytes"
+	"fmt"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -30,6 +32,22 @@ func Lines(s string) string {
 		lines[i] = Line(strings.ReplaceAll(line, "\t", "    "))
 	}
 	return strings.Join(lines, "\n")
+}
+
+// JSON escapes the controls that encoding/json leaves in a string and a terminal may obey. The value stays the same.
+func JSON(text []byte) []byte {
+	obeyed := func(r rune) bool {
+		return r >= 0x7f && (r <= 0x9f || r >= 0x202a && r <= 0x202e || r >= 0x2066 && r <= 0x2069)
+	}
+	var escaped []byte
+	for i := bytes.IndexFunc(text, obeyed); i >= 0; i = bytes.IndexFunc(text, obeyed) {
+		r, size := utf8.DecodeRune(text[i:])
+		escaped, text = fmt.Appendf(append(escaped, text[:i]...), `\u%04x`, r), text[i+size:]
+	}
+	if escaped == nil {
+		return text
+	}
+	return append(escaped, text...)
 }
 
 // Word quotes s, where needed, so that a suggested command is safe to paste into a shell.

@@ -18,3 +18,9 @@ func TestWordSurvivesAShell(t *testing.T) {
 		}
 	}
 }
+
+func TestJSONKeepsItsValue(t *testing.T) {
+	if got := string(JSON([]byte("\"é\u009b2J\\\\\x7f\u202e.\""))); got != `"é\u009b2J\\\u007f\u202e."` {
+		t.Errorf("got %q", got)
+	}
+}

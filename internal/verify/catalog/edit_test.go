@@ -1,6 +1,7 @@
 package catalog_test
 
 import (
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -8,9 +9,12 @@ import (
 
 	"pgregory.net/rapid"
 
+	"cordon/internal/testenv"
 	"cordon/internal/testenv/fixture"
 	"cordon/internal/verify/catalog"
 )
+
+func TestMain(m *testing.M) { os.Exit(testenv.Seeded(m)) }
 
 func TestEditsChangeNothingElse(t *testing.T) {
 	type fields = catalog.Fields

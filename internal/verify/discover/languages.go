@@ -18,8 +18,11 @@ func goModule(s *site) bool {
 		s.propose("go-test", "go.mod", "Run the Go tests", "go test", "go", "test", "./...")
 		s.propose("go-vet", "go.mod", "Vet the Go packages", "go lint", "go", "vet", "./...")
 	}
+	if s.dir != "." {
+		return false
+	}
 	text, ok := s.read("go.work")
-	if !ok || s.dir != "." {
+	if !ok {
 		return false
 	}
 	work, err := modfile.ParseWork("go.work", []byte(text), nil)

@@ -5,15 +5,19 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	"cordon/internal/testenv"
 	"cordon/internal/testenv/fixture"
 	"cordon/internal/verify/catalog"
 )
+
+func TestMain(m *testing.M) { os.Exit(testenv.Seeded(m)) }
 
 func relative(n float64) catalog.Tolerance { return catalog.Tolerance{Relative: &n} }
 func absolute(n float64) catalog.Tolerance { return catalog.Tolerance{Absolute: &n} }
