@@ -28,7 +28,7 @@ linters:
       - linters: [forbidigo] # not part of the product
         path: (_test\.go$|^bench/|^packaging/|^test/|^internal/testenv/|^sandbox/sandboxtest/)
       - linters: [forbidigo] # they start cordon-init or cordon-extra, by absolute path
-        path: ^(internal/launch/container_linux|internal/idmap/(idmap|shelf)_linux|internal/gitstep/transaction|internal/cli/app)\.go$
+        path: ^(internal/launch/container_linux|internal/idmap/(idmap|shelf)_linux|internal/detached/detached|internal/cli/app)\.go$
         text: processes start
       - linters: [forbidigo] # they start what runs inside the box, or the runtime that policy names
         path: ^internal/boxinit/(execute|nest|keeper)_linux\.go$

@@ -82,6 +82,9 @@ func (p *Policy) NeedsStage(readOnlyWorkspace bool) (rule string, needed bool) {
 	return "", false
 }
 
+// Pattern normalises a glob as a path rule would.
+func Pattern(s string) (string, error) { return readPattern(s) }
+
 // readPattern normalises a glob, and refuses forms that would silently protect nothing.
 func readPattern(s string) (string, error) {
 	refuse := func(problem string) (string, error) { return "", fmt.Errorf("%s %s", quote(s), problem) }

@@ -30,10 +30,12 @@ type Box struct {
 	access   gitstep.Access
 	command  gitstep.Command
 
-	box    sandbox.Box
-	plan   *protect.Plan
-	git    *gitstep.Step // nil for an ordinary step
-	supply *deps.Supply
+	box      sandbox.Box
+	plan     *protect.Plan
+	git      *gitstep.Step // nil for an ordinary step
+	supply   *deps.Supply
+	stage    *staging // nil unless it shows a stage
+	verifier bool
 
 	own *scratch // for a box on the host, or with loose links
 }
@@ -54,9 +56,10 @@ func (r *Runner) Open(ctx context.Context, readOnly bool) (*Box, error) {
 	return b, nil
 }
 
-// Run is Runner.Run in this box. A step that needs other mounts, as a Git step does, gets a box of its own.
+// Run is Runner.Run in this box. A step that needs other mounts, as a Git step, a verifier or a staged one does, gets a box of its own.
 func (b *Box) Run(ctx context.Context, step Step) (Receipt, error) {
-	if step.ReadOnly = step.ReadOnly || b.readOnly; access(step) != gitstep.NotGit || step.ReadOnly != b.readOnly {
+	if step.ReadOnly = step.ReadOnly || b.readOnly; access(step) != gitstep.NotGit || step.ReadOnly != b.readOnly ||
+		step.Check != nil || stagedBy(b.Policy, step) != "" {
 		return b.runner.Run(ctx, step)
 	}
 	return b.runner.run(ctx, step, b)
@@ -78,7 +81,7 @@ func (b *Box) Close() error {
 
 // newBox checks that policy can be enforced, and takes the image. It opens nothing yet.
 func (r *Runner) newBox(ctx context.Context, s *Setting, step Step) (*Box, error) {
-	b := &Box{Setting: s, runner: r, readOnly: readOnly(step), access: access(step), command: gitstep.ParseCommand(step.Args)}
+	b := &Box{Setting: s, runner: r, readOnly: readOnly(step), access: access(step), command: gitstep.ParseCommand(step.Args), verifier: step.Check != nil}
 	err := enforceable(s.Policy, step)
 	if err != nil {
 		return nil, refusal{fmt.Errorf("refused: %w", err)}
@@ -98,6 +101,8 @@ func (r *Runner) newBox(ctx context.Context, s *Setting, step Step) (*Box, error
 func (b *Box) open(ctx context.Context, engine sandbox.Engine, scratch string) error {
 	if b.onHost() {
 		return b.openOnHost(ctx)
+	} else if b.stage != nil {
+		return b.openStaged(ctx, engine)
 	}
 	var layout *gitrepo.Layout
 	var protected []sandbox.Mount
@@ -110,8 +115,12 @@ func (b *Box) open(ctx context.Context, engine sandbox.Engine, scratch string) e
 	if err != nil {
 		return err
 	}
-	b.announce(layout)
-	mounts, err := b.ownMounts(layout)
+	var hidden []string
+	for _, path := range b.plan.Hidden {
+		hidden = append(hidden, strings.TrimPrefix(path, layout.Root+"/"))
+	}
+	b.announce(layout, hidden)
+	mounts, err := b.ownMounts(layout, b.Workspace.Root)
 	if err == nil {
 		err = b.listLinks(ctx)
 	}
@@ -122,16 +131,12 @@ func (b *Box) open(ctx context.Context, engine sandbox.Engine, scratch string) e
 }
 
 // announce tells the user what about this box they may not expect.
-func (b *Box) announce(layout *gitrepo.Layout) {
+func (b *Box) announce(layout *gitrepo.Layout, hidden []string) {
 	notify := b.runner.config.Notify
 	for _, notice := range append(layout.Notices, b.ProjectNotice(), b.versionsNotice(), b.hooksNotice(layout), b.command.Notice()) {
 		if notice != "" {
 			notify(notice)
 		}
-	}
-	var hidden []string
-	for _, path := range b.plan.Hidden {
-		hidden = append(hidden, strings.TrimPrefix(path, layout.Root+"/"))
 	}
 	if len(hidden) > 0 {
 		notify("hidden from the step, and read as empty: " + termtext.List(hidden))
@@ -139,14 +144,22 @@ func (b *Box) announce(layout *gitrepo.Layout) {
 }
 
 // ownMounts is everything but the workspace: scratch space, accounts, caches and the policy's read-only mounts.
-func (b *Box) ownMounts(layout *gitrepo.Layout) ([]sandbox.Mount, error) {
-	build := workspace.BuildCache(b.Home, b.Workspace.Root, b.image.Digest)
+// files is the host directory that the box shows as the workspace.
+func (b *Box) ownMounts(layout *gitrepo.Layout, files string) ([]sandbox.Mount, error) {
+	kind := "" // no kind of step can poison another's cache
+	if b.stage != nil {
+		kind += "-stage"
+	}
+	if b.verifier {
+		kind += "-verify"
+	}
+	build := workspace.BuildCache(b.Home, b.Workspace.Root, kind, b.image.Digest)
 	if err := errors.Join(b.Home.Create(), os.MkdirAll(build, 0o700)); err != nil {
 		return nil, fmt.Errorf("make the build cache: %w", durable.Explain(err))
 	}
 	var err error
 	b.supply, err = deps.Prepare(deps.Options{
-		Root: b.Workspace.Root, Dir: b.Workspace.Dir, Store: workspace.Dependencies(b.Home, b.Workspace.Root), Fetched: b.Home.Packages(),
+		Root: files, Dir: files + b.Workspace.Dir[len(b.Workspace.Root):], Store: workspace.Dependencies(b.Home, b.Workspace.Root), Fetched: b.Home.Packages(),
 		BuildCache: build, Notify: b.runner.config.Notify,
 	})
 	if err != nil {
@@ -169,9 +182,9 @@ func (b *Box) ownMounts(layout *gitrepo.Layout) ([]sandbox.Mount, error) {
 
 // workspaceMounts is the workspace, its protections, and its Git directories, real or private.
 func (b *Box) workspaceMounts(layout *gitrepo.Layout, scratch string) (_ []sandbox.Mount, err error) {
-	config, root := b.runner.config, b.Workspace.Root
+	root := b.Workspace.Root
 	options := protect.Options{
-		Policy: b.Policy, Git: layout, Own: append([]string{config.Init}, config.Programs...),
+		Policy: b.Policy, Git: layout, Own: b.runner.programs(),
 		CacheDir: b.Home.WorkspaceCache(root), ReadOnly: b.readOnly, MountsOnLinks: b.MountsOnLinks,
 	}
 	if b.access != gitstep.NotGit && len(layout.Repos) > 0 {
@@ -207,6 +220,9 @@ func (b *Box) close() error {
 	}
 	if b.supply != nil {
 		b.supply.Close()
+	}
+	if b.stage != nil {
+		err = errors.Join(err, b.stage.close())
 	}
 	if b.own != nil {
 		b.own.remove()

@@ -1,8 +1,6 @@
 package runner
 
 import (
-	"fmt"
-
 	"cordon/internal/gitstep"
 	"cordon/policy"
 )
@@ -11,7 +9,8 @@ import (
 type Explanation struct {
 	policy.Decision
 	Workspace string  `json:"workspace"`
-	Access    string  `json:"access"` // read-only, files, files and Git, or everything
+	Access    string  `json:"access"`              // read-only, files, files and Git, or everything
+	Staged    string  `json:"staged_by,omitempty"` // the flag or the path rule
 	Image     string  `json:"image"`
 	Engine    string  `json:"engine"`
 	MemoryMB  int64   `json:"memory_mb"`
@@ -32,7 +31,7 @@ func (r *Runner) Explain(step Step) (Explanation, error) {
 	limits, level := s.Policy.Execution, access(step)
 	e := Explanation{
 		Decision: s.Policy.Decide(step.Args), Workspace: s.Workspace.Root, Access: "files", Image: limits.Image, Engine: limits.Engine,
-		MemoryMB: limits.MemoryMB, CPUs: limits.CPUs, Pids: limits.Pids, Timeout: limits.Timeout.String(),
+		MemoryMB: limits.MemoryMB, CPUs: limits.CPUs, Pids: limits.Pids, Timeout: limits.Timeout.String(), Staged: stagedBy(s.Policy, step),
 	}
 	if s.onHost() {
 		e.Access, e.Image = "everything of yours: no sandbox", ""
@@ -49,10 +48,6 @@ func (r *Runner) Explain(step Step) (Explanation, error) {
 
 // enforceable refuses a step for which policy or the command asks something that cannot be done.
 func enforceable(p *policy.Policy, step Step) error {
-	if rule, needed := p.NeedsStage(readOnly(step)); needed {
-		return fmt.Errorf("mounts cannot enforce %s, and this version of Cordon has no stages; "+
-			"name the paths in paths.hidden or paths.read_only, without `**`", rule)
-	}
 	if err := gitstep.ParseCommand(step.Args).Check(); err != nil {
 		return err
 	}

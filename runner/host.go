@@ -22,8 +22,10 @@ func checkHost(p *policy.Policy, step Step) error {
 		return errors.New("on the host nothing can make the workspace read-only; leave --read-only out, or use a container")
 	case p.Setting("execution.image").Layer == policy.LayerFlag:
 		return errors.New("the host runs no image; leave --image out, or use a container")
-	case len(p.Paths.Hidden)+len(p.Paths.ReadOnly) > 0:
-		return errors.New("on the host nothing can enforce paths.hidden or paths.read_only, which `cordon policy show` lists; remove them, or use a container")
+	case step.Stage != "":
+		return errors.New("on the host nothing can show a stage at the workspace's path; leave --stage out, or use a container")
+	case len(p.Paths.Hidden)+len(p.Paths.ReadOnly)+len(p.Paths.NoWrite)+len(p.Paths.NoDelete) > 0:
+		return errors.New("on the host nothing can enforce paths.hidden or the other path rules, which `cordon policy show` lists; remove them, or use a container")
 	}
 	return nil
 }

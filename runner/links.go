@@ -115,15 +115,7 @@ func (b *Box) lockLists(ctx context.Context, mode flock.Mode) (*os.File, error) 
 	if err := b.Home.Create(); err != nil {
 		return nil, err
 	}
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(2 * time.Millisecond) {
-		turn, err := flock.Dir(b.Home.Steps(), mode|flock.NoWait)
-		switch {
-		case !errors.Is(err, flock.ErrBusy):
-			return turn, err
-		case ctx.Err() != nil:
-			return nil, context.Cause(ctx)
-		case time.Now().After(deadline):
-			return nil, errors.New("another step has been starting for a minute; resume or end it")
-		}
-	}
+	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, errors.New("another step has been starting for a minute; resume or end it"))
+	defer cancel()
+	return flock.Await(ctx, b.Home.Steps(), mode)
 }

@@ -16,18 +16,27 @@ const statusFailed = 1
 
 // HostOperation is work that Cordon does itself, outside any box.
 type HostOperation struct {
-	Kind    string   // "pull", "deps" or "build"
+	Kind    string   // "pull", "deps", "build", "apply" or "undo"
 	Args    []string // only their hash is stored
 	Refusal error    // why it may not happen, if policy has decided that already
+	Facts   journal.Facts
 }
 
 // Record journals op around do, which returns the digest of the image that it stored, if any. No intent, no run.
 // It returns the error of do or the Refusal, joined with any failure to record the outcome.
 func (r *Runner) Record(ctx context.Context, s *Setting, op HostOperation, do func() (image string, err error)) error {
+	return r.record(ctx, s, op, func(record *journal.Record) (err error) {
+		record.Image, err = do()
+		return err
+	})
+}
+
+// record is Record for work that adds to its record.
+func (r *Runner) record(ctx context.Context, s *Setting, op HostOperation, do func(*journal.Record) error) error {
 	now := time.Now()
 	record := journal.Record{
 		ID: journal.NewID(now), Kind: op.Kind, Outcome: journal.Running, Started: now, PID: os.Getpid(),
-		ArgsHash: journal.Hash(op.Args...), PolicyDigest: s.Policy.Digest(),
+		ArgsHash: journal.Hash(op.Args...), PolicyDigest: s.Policy.Digest(), Facts: op.Facts,
 	}
 	if s.Workspace.Root != "" {
 		record.WorkspaceHash = journal.Hash(s.Workspace.Root)
@@ -49,14 +58,14 @@ func (r *Runner) Record(ctx context.Context, s *Setting, op HostOperation, do fu
 		return fmt.Errorf("nothing was done, because it could not be recorded: %w", err)
 	}
 	if err = ctx.Err(); err == nil {
-		record.Image, err = do()
+		err = do(&record)
 	}
 	switch {
 	case err == nil:
 		record.End(journal.Succeeded, 0)
 	case ctx.Err() != nil:
 		record.End(journal.Cancelled, statusFailed)
-	case errors.Is(err, policy.ErrNetworkRefused):
+	case errors.Is(err, policy.ErrNetworkRefused), errors.As(err, new(refusal)):
 		record.End(journal.Denied, statusFailed)
 	default:
 		record.End(journal.Failed, statusFailed)

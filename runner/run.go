@@ -124,6 +124,9 @@ func (op *operation) start(shared *Box) (*Box, error) {
 	if op.scratch, err = newScratch(s.Home, record.ID); err != nil {
 		return box, err
 	}
+	if err := op.enter(box); err != nil {
+		return box, err
+	}
 
 	// Opening a box executes nothing, so it need not wait for the disk. The container starts
 	// first because forking is much slower while SQLite is filling memory.

@@ -47,6 +47,8 @@ type Config struct {
 	Daemons Daemons
 	// Notify gets each thing that the user should know, as it happens. The text may hold any bytes.
 	Notify func(notice string)
+	// Progress gets the state of work that takes long, from many goroutines at once.
+	Progress func(what string, done, total int64)
 	// Confirm asks the user. Without it, the answer is no.
 	Confirm func(question string) bool
 }
@@ -97,6 +99,9 @@ func New(config Config) *Runner {
 	})
 	return r
 }
+
+// programs lists those that no step may replace.
+func (r *Runner) programs() []string { return append([]string{r.config.Init}, r.config.Programs...) }
 
 // Home returns Cordon's home, which need not exist yet.
 func (r *Runner) Home() (home.Home, error) { return r.home() }

@@ -18,7 +18,9 @@ import (
 // settle deals with what the command left: protected files and, after a Git step, the private directories.
 // It runs however the command ended, since a commit made before a timeout is still a commit.
 func (op *operation) settle(box *Box, shared bool) (err error) {
-	if box.readOnly || box.onHost() {
+	if box.stage != nil {
+		return op.settleStage(box)
+	} else if box.readOnly || box.onHost() {
 		return nil
 	}
 	root, err := hold.Open(box.Workspace.Root)
@@ -58,12 +60,16 @@ func (op *operation) publish(box *Box, git *gitstep.Step, areas []sandbox.Area, 
 	report, err := git.Publish(op.gitHost(box.Setting, box.venue, op.receipt.ID), guarded, changes)
 	op.receipt.Dropped, op.receipt.Rescued = report.Dropped, report.Rescued
 	if len(report.Dropped) > 0 {
-		op.config.Notify("a Git step publishes only data, so this was dropped: " + termtext.List(report.Dropped) + "; make such changes outside Cordon")
+		op.config.Notify(droppedNotice(report.Dropped))
 	}
 	if err != nil && len(report.Rescued) > 0 {
 		err = fmt.Errorf("%w; %s", err, keptIn(report.Rescued))
 	}
 	return report.Revert, cmp.Or(err, unpublished(report))
+}
+
+func droppedNotice(dropped []string) string {
+	return "a Git step publishes only data, so this was dropped: " + termtext.List(dropped) + "; make such changes outside Cordon"
 }
 
 // adopt publishes the data of a repository that the step made, changes[made], into a new one of Cordon's making.

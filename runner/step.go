@@ -28,6 +28,8 @@ type Step struct {
 	Timeout time.Duration // if set, and shorter than the policy's, its time limit
 	Session string        // recorded, to group steps
 	Check   *Check        // for a verifier
+	// Stage, if set, is the stage that the step works on instead of the workspace: an id, StageCurrent or StageNew.
+	Stage string
 
 	// Nil input is empty. Nil output is hashed like any other, and then dropped.
 	Stdin          io.Reader

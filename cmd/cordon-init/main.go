@@ -13,6 +13,7 @@ import (
 	"cordon/internal/boxinit"
 	"cordon/internal/idmap"
 	"cordon/internal/locktx"
+	"cordon/internal/swap"
 	"cordon/internal/wire"
 )
 
@@ -53,9 +54,16 @@ func run(args []string) error {
 	case wire.RoleWait:
 		_, err := io.Copy(io.Discard, os.Stdin)
 		return err
-	case wire.RoleCommit:
+	case wire.RoleCommit, wire.RoleSwap:
 		signal.Ignore(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
-		return locktx.Serve(os.Stdin)
+		if args[0] == wire.RoleCommit {
+			return locktx.Serve(os.Stdin)
+		}
+		dir, err := io.ReadAll(os.Stdin)
+		if err != nil {
+			return err
+		}
+		return swap.Run(string(dir))
 	}
 	return fmt.Errorf("cordon-init has no role %q", args[0])
 }

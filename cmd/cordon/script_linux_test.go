@@ -57,6 +57,9 @@ func must(t testing.TB, err error) {
 func TestScripts(t *testing.T) {
 	testenv.NeedNamespaces(t)
 	runScripts(t, testscript.Params{Dir: "testdata"}, "")
+	t.Run("native", func(t *testing.T) {
+		runScripts(t, testscript.Params{Files: []string{"testdata/engines/stage.txtar"}}, "")
+	})
 }
 
 // runScripts gives each script a user of its own, with this configuration.
@@ -101,9 +104,10 @@ func runScripts(t *testing.T, scripts testscript.Params, config string) {
 					ts.Fatalf("unexpected result: %v", err)
 				}
 			},
-			// step SCRIPT, gitstep SCRIPT: run it in an ordinary step or a Git step. With !, it must fail by itself.
+			// step SCRIPT, gitstep SCRIPT, staged SCRIPT: run it in an ordinary step, a Git step or a stage. With !, it must fail by itself.
 			"step":    scriptStep("run"),
 			"gitstep": scriptStep("run", "--git"),
+			"staged":  scriptStep("run", "--stage"),
 			// keep NAME: saves the last output in a variable.
 			"keep": func(ts *testscript.TestScript, _ bool, args []string) {
 				ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))

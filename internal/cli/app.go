@@ -5,9 +5,11 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -45,6 +47,7 @@ var extraCommands = map[string]string{
 	"trace":    "Query the journal with SQL",
 	"image":    "Make, import and pin the images that steps run in",
 	"deps":     "Fetch the packages that the lockfiles name, and execute nothing",
+	"stage":    "Review, apply, discard or undo what staged steps changed",
 
 	"verify":    "Run the project's checks in the sandbox, and judge them",
 	"verifiers": "Find, add and edit the project's checks",
@@ -157,6 +160,18 @@ func Group(name, short string) *cobra.Command {
 	}
 }
 
+// Interruptible calls do with a context that Ctrl-C ends. A second one ends the process, in case do is stuck.
+func Interruptible(parent context.Context, do func(context.Context) error) error {
+	ctx, stop := signal.NotifyContext(parent, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	err := do(ctx)
+	if err != nil && ctx.Err() != nil {
+		return errors.New("cancelled")
+	}
+	return err
+}
+
 // Arguments accepts from least to most arguments, or any number from least if most is negative.
 func Arguments(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
@@ -211,6 +226,9 @@ func (a *App) Runner(config runner.Config) *runner.Runner {
 	}
 	if config.Workspace = a.workspace; config.Notify == nil {
 		config.Notify = a.Notify
+	}
+	if config.Progress == nil && a.Meter != nil {
+		config.Progress = a.Meter.Update
 	}
 	if a.Extra != nil {
 		config.Builder, config.Daemons = a.Extra.Builder(a), a.Extra.Daemons(a)

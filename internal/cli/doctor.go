@@ -107,11 +107,11 @@ func (a *App) examine(ctx context.Context, r *runner.Runner, clean bool) (f find
 		f.add("policy", err, "")
 		return f
 	}
-	if rule, needed := s.Policy.NeedsStage(false); needed {
-		err = fmt.Errorf("steps are refused, because mounts cannot enforce %s; see `cordon policy explain -- true`", rule)
-	}
-	if f.add("policy", err, "%s", s.Policy.Digest()); s.ProjectNotice() != "" {
+	if f.add("policy", nil, "%s", s.Policy.Digest()); s.ProjectNotice() != "" {
 		f.note("project", "%s", s.ProjectNotice())
+	}
+	if rule, needed := s.Policy.NeedsStage(false); needed {
+		f.note("stages", "each step that may write copies the workspace first, because of %s", rule)
 	}
 	if shared, err := s.Images.System.List(); err != nil || len(shared) > 0 {
 		f.add("system_images", err, "%d in %s", len(shared), s.Images.System.Dir())

@@ -66,7 +66,8 @@ func (a *App) policyExplainCommand() *cobra.Command {
 	a.addStepFlags(cmd, &o)
 	_ = cmd.Flags().MarkHidden("yes")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := o.check(cmd); err != nil {
+		args, err := o.check(cmd, args)
+		if err != nil {
 			return err
 		}
 		o.step.Args = args
@@ -85,8 +86,12 @@ func (a *App) policyExplainCommand() *cobra.Command {
 				}
 				rows = append(rows, []string{"command", strings.Join(quoted, " ")})
 			}
+			access := e.Access
+			if e.Staged != "" {
+				access += ", in a stage because of " + e.Staged
+			}
 			err = a.Table(append(rows, [][]string{
-				{"workspace", e.Workspace}, {"access", e.Access}, {"image", cmp.Or(e.Image, "none yet; the first run makes one")},
+				{"workspace", e.Workspace}, {"access", access}, {"image", cmp.Or(e.Image, "none yet; the first run makes one")},
 				{"limits", fmt.Sprintf("%d MB, %g CPUs, %d processes, %s, no network", e.MemoryMB, e.CPUs, e.Pids, e.Timeout)},
 			}...))
 		}

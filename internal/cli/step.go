@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -40,26 +41,33 @@ func (a *App) addStepFlags(cmd *cobra.Command, o *stepOptions) {
 	a.AddBoxFlags(cmd, &o.flags)
 	f.BoolVar(&o.step.ReadOnly, "read-only", false, "mount the workspace read-only")
 	f.BoolVar(&o.step.Git, "git", false, "let the command change the Git repository")
+	a.StageFlag(cmd, &o.step.Stage)
 	f.StringArrayVarP(&o.env, "env", "e", nil, "set a variable as `NAME=VALUE`, or pass on NAME from here")
-	f.BoolVarP(&o.yes, "yes", "y", false, "answer yes to an \"ask\" rule, and to a Git step's own version of a protected file")
+	f.BoolVarP(&o.yes, "yes", "y", false, "answer yes to an \"ask\" rule, and to a Git step's or a stage's own version of a protected file")
 }
 
 // check finishes parsing.
-func (o *stepOptions) check(cmd *cobra.Command) error {
+func (o *stepOptions) check(cmd *cobra.Command, args []string) ([]string, error) {
+	args, err := SpacedStage(cmd, args)
+	if err != nil {
+		return nil, err
+	} else if len(args) == 0 && !o.step.Shell {
+		return nil, Arguments(1, -1)(cmd, args)
+	}
 	if err := CheckBoxFlags(cmd, o.flags); err != nil {
-		return err
+		return nil, err
 	}
 	for _, pair := range o.env {
 		switch name, _, hasValue := strings.Cut(pair, "="); {
 		case name == "":
-			return Usage(cmd, "-e %q has no name", pair)
+			return nil, Usage(cmd, "-e %q has no name", pair)
 		case hasValue:
 			o.step.Env = append(o.step.Env, pair)
 		default:
 			o.flags.PassEnv = append(o.flags.PassEnv, name)
 		}
 	}
-	return nil
+	return args, nil
 }
 
 func (a *App) runCommand() *cobra.Command {
@@ -101,6 +109,10 @@ Hooks, pointers and configuration are never published. Cordon's own flags come f
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cmd.Flags().AddFlagSet(cmd.InheritedFlags())
 			own := leadingFlags(cmd, args)
+			for own > 0 && own < len(args) && args[own-1] == "--stage" && namesStage(args[own]) {
+				args = slices.Concat(args[:own-1], []string{"--stage=" + args[own]}, args[own+1:])
+				own = leadingFlags(cmd, args)
+			}
 			if err := cmd.Flags().Parse(args[:own]); err != nil {
 				return flagError(cmd, err)
 			}
@@ -148,7 +160,8 @@ type stepResult struct {
 }
 
 func (a *App) runStep(cmd *cobra.Command, o *stepOptions, args []string) error {
-	if err := o.check(cmd); err != nil {
+	args, err := o.check(cmd, args)
+	if err != nil {
 		return err
 	}
 	step := o.step

@@ -9,6 +9,7 @@ import (
 	"cordon/internal/enginecli"
 	"cordon/internal/imagecli"
 	"cordon/internal/journalcli"
+	"cordon/internal/stagecli"
 	"cordon/internal/verifycli"
 )
 
@@ -24,6 +25,7 @@ func New() *cli.Extra {
 			"trace":    journalcli.CompleteTrace,
 			"image":    imagecli.Complete,
 			"deps":     depscli.Complete,
+			"stage":    stagecli.Complete,
 
 			"verify":    verifycli.CompleteVerify,
 			"verifiers": verifycli.CompleteVerifiers,

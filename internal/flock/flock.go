@@ -2,10 +2,12 @@
 package flock
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"syscall"
+	"time"
 )
 
 // Mode says how to lock. Combine Shared or Exclusive with NoWait to fail with ErrBusy.
@@ -56,6 +58,20 @@ func Dir(path string, mode Mode) (*os.File, error) {
 		}
 	}
 }
+
+// Await is Dir that stops waiting when ctx ends.
+func Await(ctx context.Context, path string, mode Mode) (*os.File, error) {
+	for ; ; time.Sleep(2 * time.Millisecond) {
+		if f, err := Dir(path, mode|NoWait); !errors.Is(err, ErrBusy) {
+			return f, err
+		} else if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// Change takes a lock that is held in another mode.
+func Change(f *os.File, mode Mode) error { return take(f, mode) }
 
 func take(f *os.File, mode Mode) error {
 	err := error(syscall.EINTR)

@@ -78,6 +78,21 @@ func (e *Entry) ForgetFile() {
 	clear(e.stat[28:])
 }
 
+// Restamp makes what is cached about the file with the inode and change time of old be about its copy, made.
+// Each is an inode number and Unix nanoseconds. It does nothing if the cache is about another version.
+func (e *Entry) Restamp(old, made [2]uint64) {
+	stat := e.stat
+	for i, stamp := range [][2]uint64{old, made} {
+		order.PutUint32(stat[0:], uint32(stamp[1]/1e9))
+		order.PutUint32(stat[4:], uint32(stamp[1]%1e9))
+		order.PutUint32(stat[20:], uint32(stamp[0]))
+		if i == 0 && stat != e.stat {
+			return
+		}
+	}
+	e.stat = stat
+}
+
 // Owner is a uid and a gid.
 type Owner [2]uint32
 

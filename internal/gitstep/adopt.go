@@ -19,12 +19,29 @@ import (
 // Adopt treats the Git directory that a step made in a workspace without one, now renamed to made, as
 // that step's private directory. It makes an empty real one, into which Publish brings the data.
 func Adopt(dir, workspace, made string, hidden []string, user sandbox.User) (*Step, error) {
-	root, err := os.OpenRoot(workspace)
+	r := newRepo(dir, 0, origin{WorkTree: workspace, Common: workspace + "/.git"})
+	return r.adopt(dir, made, hidden, user)
+}
+
+// AdoptStaged is Adopt for the .git in files, a copy of the workspace. The new Git directory is .git in dir.
+func AdoptStaged(dir, workspace, files string, hidden []string, user sandbox.User) (*Step, error) {
+	r := newRepo(dir, 0, origin{WorkTree: workspace, Common: dir + "/.git"})
+	r.checkout = files
+	return r.adopt(dir, ".git", hidden, user)
+}
+
+func (r *repo) adopt(dir, made string, hidden []string, user sandbox.User) (*Step, error) {
+	work, err := r.openFiles()
+	if err != nil {
+		return nil, err
+	}
+	defer work.Close()
+	root, err := os.OpenRoot(filepath.Dir(r.Common))
 	if err != nil {
 		return nil, err
 	}
 	defer root.Close()
-	config, err := rootfile.Read(root, made+"/config", gitconfig.MaxSize)
+	config, err := rootfile.Read(work, made+"/config", gitconfig.MaxSize)
 	if err != nil {
 		return nil, err
 	}
@@ -32,8 +49,7 @@ func Adopt(dir, workspace, made string, hidden []string, user sandbox.User) (*St
 	if err != nil {
 		return nil, err
 	}
-	r := newRepo(dir, 0, origin{WorkTree: workspace, Common: workspace + "/.git", HashSize: sha1.Size})
-	r.private = filepath.Join(workspace, made)
+	r.private, r.HashSize = filepath.Join(r.checkout, made), sha1.Size
 	r.config = slices.DeleteFunc(entries, func(e gitconfig.Entry) bool { return !gitconfig.Inert(e) })
 	if gitconfig.Last(r.config, "extensions.objectformat") == "sha256" {
 		r.HashSize = sha256.Size
@@ -70,5 +86,5 @@ func Adopt(dir, workspace, made string, hidden []string, user sandbox.User) (*St
 			r.given[template] = f
 		}
 	}
-	return &Step{dir: dir, root: workspace, access: Checkout, user: user, repos: []*repo{r}}, nil
+	return &Step{dir: dir, root: r.WorkTree, access: Checkout, user: user, repos: []*repo{r}}, nil
 }

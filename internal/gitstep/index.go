@@ -14,15 +14,15 @@ import (
 
 func (p *proposal) proposeIndex(inside gitindex.Owner) (err error) {
 	name := p.Own + "index"
-	now, exists := p.after[name]
-	if p.reindexed = exists && !bytes.Equal(now.data, p.given[name].data); !p.reindexed {
+	now, found := p.after[name]
+	if p.reindexed = found && !bytes.Equal(now.data, p.given[name].data); !p.reindexed {
 		p.entries = p.index
 		return nil
 	}
 	if p.entries, err = gitindex.Parse(now.data, p.HashSize); err != nil {
 		return fmt.Errorf("read the step's index: %w", err)
 	}
-	root, err := os.OpenRoot(p.WorkTree)
+	root, err := p.openFiles()
 	if err != nil {
 		return err
 	}
@@ -41,17 +41,26 @@ func (p *proposal) proposeIndex(inside gitindex.Owner) (err error) {
 			continue
 		}
 		if e.Skipped() && !old.Skipped() || e.Assumed() && !old.Assumed() {
-			if _, err := root.Lstat(e.Path); err == nil { // a sparse checkout skips only what is absent
+			if _, err := root.Lstat(e.Path); err == nil || p.isStaged() && exists(p.WorkTree+"/"+e.Path) { // a sparse checkout skips only what is absent
 				e.SetSkipped(old.Skipped())
 				e.SetAssumed(old.Assumed())
 				p.dropped = append(p.dropped, "the index's flag to ignore "+e.Path)
 			}
 		}
-		if mode := e.Mode(); mode != gitindex.ModeGitlink && mode != gitindex.ModeDir && p.blobID(root, e.Path) != e.ID() {
+		if mode := e.Mode(); mode != gitindex.ModeGitlink && mode != gitindex.ModeDir && !p.isStaged() && p.blobID(root, e.Path) != e.ID() {
 			e.ForgetFile()
 		}
 	}
+	if p.isStaged() {
+		p.keepHostCache(before)
+	}
 	return nil
+}
+
+// exists is true unless the path is known to be absent.
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !rootfile.Absent(err)
 }
 
 // blobID is the name that the file's bytes, or the link's target, have as an object, or "".

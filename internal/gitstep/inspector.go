@@ -50,7 +50,7 @@ func (in *inspector) open() error {
 	}
 	files := tree{
 		"HEAD": {data: []byte("ref: refs/heads/none\n")}, "config": {data: []byte(config)},
-		"objects/info/alternates": {data: []byte(realObjects + "\n")},
+		alternates: {data: []byte(realObjects + "\n")},
 	}
 	if shallow, err := r.readReal("shallow", maxBytes); err == nil {
 		files["shallow"] = file{data: shallow}

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
+	"cordon/internal/detached"
 	"cordon/internal/hold"
 	"cordon/internal/locktx"
 	"cordon/internal/termtext"
@@ -17,6 +17,8 @@ type Guarded struct {
 	Ruled    []string // ever
 	// Agree asks the user about the paths of which the step has a version of its own.
 	Agree func(paths []string) bool
+
+	concerns Concerns // for a stage, instead of the lists
 }
 
 // Report says what became of a step's work.
@@ -33,52 +35,26 @@ type Report struct {
 // step's to protected files, with paths from the workspace. After an error the private
 // directories may hold the only copy of a commit.
 func (s *Step) Publish(host Host, guarded Guarded, changes []hold.Change) (Report, error) {
-	report := Report{Revert: changes}
-	var proposals []*proposal
-	var own []string
-	var unexplained []hold.Change
-	rest := slices.Clone(changes)
-	for _, r := range slices.Backward(s.repos) { // a submodule claims its paths before its parent
-		var mine []hold.Change
-		rest = slices.DeleteFunc(rest, func(c hold.Change) bool {
-			var ok bool
-			if c.Path, ok = r.relative(s.root + "/" + c.Path); ok {
-				mine = append(mine, c)
-			}
-			return ok
-		})
-		p, paths, left, err := s.examine(r, host, guarded, mine)
-		if err != nil {
-			return report, fmt.Errorf("check the step's work in %s: %w", r.WorkTree, err)
-		}
-		prefix := (r.WorkTree + "/")[len(s.root)+1:]
-		for _, name := range p.dropped {
-			report.Dropped = append(report.Dropped, strings.TrimSuffix(name+" in "+prefix, " in "))
-		}
-		for _, name := range paths {
-			own = append(own, prefix+name)
-		}
-		for _, c := range left {
-			c.Path = prefix + c.Path
-			unexplained = append(unexplained, c)
-		}
-		proposals = append(proposals, p)
+	pending, err := s.examineAll(host, guarded, changes)
+	report := Report{Dropped: pending.Dropped, Revert: changes}
+	if err != nil {
+		return report, err
 	}
-	report.Revert = unexplained
-
-	var err error
-	if report.Unpublished = s.consent(guarded, own, &report); report.Unpublished == "" {
-		if err = publish(host, proposals); err == nil {
+	report.Revert = pending.Unexplained
+	if report.Unpublished = s.consent(guarded, pending.Own, &report); report.Unpublished == "" {
+		var ops []locktx.Op
+		if ops, err = pending.Operations(); err == nil {
+			err = commit(host.Init, ops)
+		}
+		if err == nil {
 			return report, nil
-		} else if clash := new(conflictError); errors.As(err, clash) {
-			report.Unpublished, err = clash.what, nil
+		} else if clash := new(detached.Conflict); errors.As(err, clash) {
+			report.Unpublished, err = clash.Error(), nil
 		}
 	}
-	for _, p := range proposals {
-		names, rescueErr := p.rescue(host, p.after)
-		report.Rescued, err = append(report.Rescued, names...), errors.Join(err, rescueErr)
-	}
-	return report, err
+	var rescueErr error
+	report.Rescued, rescueErr = pending.Rescue()
+	return report, errors.Join(err, rescueErr)
 }
 
 // examine stores the repository's new objects, which harm nothing until a ref names them. It returns
@@ -93,7 +69,7 @@ func (s *Step) examine(r *repo, host Host, guarded Guarded, changes []hold.Chang
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	v := newVetting(p, git, slices.Concat(guarded.Executed, guarded.Ruled), changes)
+	v := newVetting(p, git, guarded, changes)
 	if own, err = v.own(); err != nil {
 		return nil, nil, nil, err
 	}
@@ -136,16 +112,4 @@ func (s *Step) consent(guarded Guarded, own []string, report *Report) string {
 	}
 	return fmt.Sprintf("the step made its own version of %s, which your tools would execute; "+
 		"that needs your word, at a terminal or with --yes", termtext.List(paths))
-}
-
-func publish(host Host, proposals []*proposal) error {
-	var all []locktx.Op
-	for _, p := range proposals {
-		ops, err := p.operations()
-		if err != nil {
-			return err
-		}
-		all = append(all, ops...)
-	}
-	return commit(host.Init, all)
 }

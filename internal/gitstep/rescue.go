@@ -66,10 +66,8 @@ func FindAbandoned(dir string) (*Abandoned, error) {
 		return nil, nil
 	case err != nil:
 		return nil, err
-	case data[0] > version:
-		return nil, fmt.Errorf("a newer Cordon left it (format %d)", data[0])
 	}
-	m, err := flat.Decode[manifest](data[1:])
+	m, err := flat.DecodeVersioned[manifest](data, version)
 	if err != nil {
 		return nil, fmt.Errorf("read its description: %w", err)
 	}

@@ -28,6 +28,7 @@ import (
 
 const (
 	objectsMount = "/run/cordon/git/objects-"
+	alternates   = "objects/info/alternates"
 	manifestName = "git-step"
 	version      = 1
 )
@@ -46,6 +47,7 @@ type repo struct {
 	origin
 	dir       string // holds the private copy, and later the checked objects
 	private   string
+	checkout  string // where the step's work tree is on the host: WorkTree, unless it is staged
 	config    []gitconfig.Entry
 	sources   []string // of config
 	filters   []string
@@ -74,7 +76,7 @@ type manifest struct {
 
 func newRepo(stepDir string, i int, o origin) *repo {
 	dir := filepath.Join(stepDir, strconv.Itoa(i))
-	return &repo{origin: o, dir: dir, private: filepath.Join(dir, "private")}
+	return &repo{origin: o, dir: dir, private: filepath.Join(dir, "private"), checkout: o.WorkTree}
 }
 
 // readReal reads a file of the real Git directory. That may come from a download, so no link leads out of it.
@@ -146,6 +148,20 @@ func (r *repo) relatives(paths []string) (names []string) {
 	return names
 }
 
+func (r *repo) isStaged() bool { return r.checkout != r.WorkTree }
+
+// openFiles opens the step's work tree. In a stage the step may have removed it, or put a link in its place.
+func (r *repo) openFiles() (*os.Root, error) {
+	if resolved, _, _ := linkpath.Resolve(r.checkout); r.isStaged() {
+		if info, err := os.Lstat(r.checkout); err != nil || !info.IsDir() || resolved != r.checkout {
+			empty := filepath.Join(r.dir, "nothing")
+			_ = os.Mkdir(empty, 0o700) // opening it reports a failure
+			return os.OpenRoot(empty)
+		}
+	}
+	return os.OpenRoot(r.checkout)
+}
+
 func withinAny(dirs []string, name string) bool {
 	return slices.ContainsFunc(dirs, func(dir string) bool { return linkpath.Within(dir, name) })
 }
@@ -157,14 +173,11 @@ func (s *Step) Prepare(hidden, ignored []string, image string, readOnly bool) (m
 	m := manifest{Image: image}
 	for i, r := range s.repos {
 		r.hidden = r.relatives(hidden)
-		objects := objectsMount + strconv.Itoa(i)
-		if err := s.prepare(r, objects, hidden, r.relatives(slices.Concat(hidden, ignored))); err != nil {
-			return nil, fmt.Errorf("prepare a Git step in %s: %w", r.WorkTree, durable.Explain(err))
+		if err := s.prepare(r, i, hidden, r.relatives(slices.Concat(hidden, ignored)), nil); err != nil {
+			return nil, err
 		}
 		m.Repos = append(m.Repos, r.origin)
-		mounts = append(mounts,
-			sandbox.Mount{Kind: sandbox.Bind, Source: r.private, Target: r.Common, ReadOnly: readOnly && s.access != Reads, Watched: true},
-			sandbox.Mount{Kind: sandbox.Bind, Source: r.Common + "/objects", Target: objects, ReadOnly: true})
+		mounts = append(mounts, r.mounts(i, readOnly && s.access != Reads, true)...)
 		// Git rewrites a submodule's pointer as it checks out, so the step gets a copy to spoil.
 		dotGit := r.WorkTree + "/.git"
 		if info, err := os.Lstat(dotGit); err == nil && info.Mode().IsRegular() && !readOnly {
@@ -185,7 +198,19 @@ func (s *Step) Prepare(hidden, ignored []string, image string, readOnly bool) (m
 	return mounts, durable.Explain(err)
 }
 
-func (s *Step) prepare(r *repo, objects string, hidden, ignored []string) error {
+// mounts shows the private directory of the step's i-th repository, and the objects that it borrows.
+func (r *repo) mounts(i int, readOnly, watched bool) []sandbox.Mount {
+	return []sandbox.Mount{
+		{Kind: sandbox.Bind, Source: r.private, Target: r.Common, ReadOnly: readOnly, Watched: watched},
+		{Kind: sandbox.Bind, Source: r.Common + "/objects", Target: objectsMount + strconv.Itoa(i), ReadOnly: true},
+	}
+}
+
+func (r *repo) borrow(i int) error {
+	return tree{alternates: {data: []byte(objectsMount + strconv.Itoa(i) + "\n")}}.write(r.private)
+}
+
+func (s *Step) prepare(r *repo, i int, hidden, ignored []string, stamps Stamps) error {
 	r.given = maps.Clone(r.base)
 	r.given["config"] = file{data: gitconfig.Encode(s.privateConfig(r, hidden))}
 	if len(ignored) > 0 {
@@ -196,8 +221,11 @@ func (s *Step) prepare(r *repo, objects string, hidden, ignored []string) error 
 		r.given["info/exclude"] = file{data: exclude}
 	}
 	inside, entries := gitindex.Owner{uint32(s.user.UID), uint32(s.user.GID)}, slices.Clone(r.index)
-	rewrite := inside != r.owner
+	rewrite := inside != r.owner || stamps != nil
 	for i := range entries {
+		if stamps != nil {
+			entries[i].Restamp(stamps(r.WorkTree + "/" + entries[i].Path))
+		}
 		if entries[i].Reown(r.owner, inside); withinAny(r.hidden, entries[i].Path) {
 			entries[i].SetSkipped(true)
 			rewrite = true
@@ -216,10 +244,14 @@ func (s *Step) prepare(r *repo, objects string, hidden, ignored []string) error 
 			dirs = append(dirs, below) // a submodule's mount point
 		}
 	}
-	if err := r.given.write(r.private, dirs...); err != nil {
-		return err
+	err := r.given.write(r.private, dirs...)
+	if err == nil {
+		err = r.borrow(i)
 	}
-	return tree{"objects/info/alternates": {data: []byte(objects + "\n")}}.write(r.private)
+	if err != nil {
+		return fmt.Errorf("prepare a Git step in %s: %w", r.WorkTree, durable.Explain(err))
+	}
+	return nil
 }
 
 func (s *Step) privateConfig(r *repo, hidden []string) (entries []gitconfig.Entry) {

@@ -2,27 +2,24 @@ package gitstep
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"maps"
-	"os/exec"
 	"slices"
 	"strings"
-	"syscall"
 
+	"cordon/internal/detached"
 	"cordon/internal/gitconfig"
 	"cordon/internal/gitindex"
 	"cordon/internal/locktx"
 	"cordon/internal/wire"
 )
 
-// conflictError means that the host changed something that the step changed too.
-type conflictError struct{ what string }
+// hostsIsAsGood lists the files whose newer version on the host is no conflict.
+const hostsIsAsGood = "FETCH_HEAD ORIG_HEAD COMMIT_EDITMSG"
 
-func (e conflictError) Error() string { return e.what }
-
+// conflict means that the host changed something that the step changed too.
 func conflict(name string) error {
-	return conflictError{name + " changed outside the step while it ran"}
+	return detached.Conflict(name + " changed outside the step while it ran")
 }
 
 // transaction collects the writes to one real Git directory.
@@ -129,7 +126,7 @@ func (t *transaction) addFiles() error {
 			t.put(name, data)
 		case kindOf(name, t.Own) == logFile && appended && data != nil:
 			t.put(name, slices.Concat(now, added))
-		case !oneOf(strings.TrimPrefix(name, t.Own), "FETCH_HEAD ORIG_HEAD COMMIT_EDITMSG"): // the host's is as good
+		case !oneOf(strings.TrimPrefix(name, t.Own), hostsIsAsGood):
 			return conflict(name)
 		}
 	}
@@ -151,23 +148,16 @@ func (t *transaction) addConfig() error {
 	return err
 }
 
-// commit runs the transaction in a session of its own, beyond the reach of whatever kills Cordon.
 func commit(init string, ops []locktx.Op) error {
 	if len(ops) == 0 {
 		return nil
 	}
-	cmd := exec.Command(init, wire.RoleCommit, wire.Version)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	var err error
-	if cmd.Stdin, err = locktx.Encode(ops); err != nil {
-		return err
+	input, err := locktx.Encode(ops)
+	if err == nil {
+		err = detached.Run(init, wire.RoleCommit, input)
 	}
-	said, err := cmd.CombinedOutput()
-	message := strings.TrimSpace(string(said))
-	if exit := new(exec.ExitError); errors.As(err, &exit) && exit.ExitCode() == locktx.ConflictStatus {
-		return conflictError{message}
-	} else if err != nil {
-		return fmt.Errorf("write to the Git directory: %s (%w)", message, err)
+	if err != nil {
+		return fmt.Errorf("write to the Git directory: %w", err)
 	}
 	return nil
 }

@@ -20,6 +20,8 @@ import (
 	"cordon/sandbox"
 )
 
+const linkMode = "120000"
+
 // fileVersion is a file's content and mode at one path. A removed file has only the path.
 type fileVersion struct{ path, mode, id string }
 
@@ -31,7 +33,7 @@ func entryVersion(e gitindex.Entry) fileVersion {
 func (r *repo) versions(name string, f sandbox.File) []fileVersion {
 	mode := "100644"
 	if f.Mode&fs.ModeSymlink != 0 {
-		mode = "120000"
+		mode = linkMode
 	} else if f.Mode&0o100 != 0 {
 		mode = "100755"
 	}
@@ -47,28 +49,39 @@ func (r *repo) versions(name string, f sandbox.File) []fileVersion {
 // before it, nor staged, nor in the work tree as the user left it.
 type vetting struct {
 	*proposal
-	git     *inspector
-	guarded []string               // relative to the work tree
-	changes map[string]hold.Change // by path
-	history []string
-	known   map[fileVersion]bool
+	git      *inspector
+	guarded  []string               // relative to the work tree
+	concerns Concerns               // in a stage, instead of guarded
+	changes  map[string]hold.Change // by path
+	history  []string
+	known    map[fileVersion]bool
 }
 
-// touches reports whether a non-directory at name would be, or lead to, a guarded path.
-func (v *vetting) touches(name string) bool {
+// touches reports whether the version would be, or lead to, a guarded path.
+func (v *vetting) touches(version fileVersion) bool {
+	name := version.path
+	if v.concerns != nil {
+		return v.concerns(v.WorkTree+"/"+name, version.mode == "", version.mode == linkMode)
+	}
 	return slices.ContainsFunc(v.guarded, func(g string) bool { return linkpath.Within(g, name) || linkpath.Within(name, g) })
 }
 
 // newVetting takes the step's changes to the work tree, with paths from that work tree.
-func newVetting(p *proposal, git *inspector, guarded []string, changes []hold.Change) *vetting {
-	v := &vetting{proposal: p, git: git, guarded: p.relatives(guarded), changes: map[string]hold.Change{}, known: map[fileVersion]bool{}}
+func newVetting(p *proposal, git *inspector, guarded Guarded, changes []hold.Change) *vetting {
+	v := &vetting{
+		proposal: p, git: git, guarded: p.relatives(slices.Concat(guarded.Executed, guarded.Ruled)), concerns: guarded.concerns,
+		changes: map[string]hold.Change{}, known: map[fileVersion]bool{},
+	}
+	if v.concerns != nil {
+		v.guarded = []string{"."} // any path may be
+	}
 	for _, c := range changes {
 		v.changes[c.Path] = c
 	}
 	v.history = p.base.history(p.Own, p.HashSize)
 	for _, e := range p.index {
-		if v.touches(strings.TrimSuffix(e.Path, "/")) {
-			v.learn(entryVersion(e))
+		if version := entryVersion(e); v.touches(version) {
+			v.learn(version)
 		}
 	}
 	return v
@@ -105,7 +118,7 @@ func (v *vetting) log(revisions, paths []string, options ...string) ([]fileVersi
 
 // learnUsers adds the version of name that the user had in the work tree, committed or not.
 func (v *vetting) learnUsers(root *os.Root, name string) {
-	for above := name; above != "."; above = path.Dir(above) {
+	for above := name; above != "." && !v.isStaged(); above = path.Dir(above) {
 		if c, changed := v.changes[above]; changed {
 			if above == name && c.Before != nil {
 				v.learn(v.versions(name, *c.Before)...)
@@ -114,7 +127,7 @@ func (v *vetting) learnUsers(root *os.Root, name string) {
 		}
 	}
 	// The step did not change it, so it is still as the user left it.
-	if f, err := hold.Read(root, name); err == nil && withinAny(v.guarded, name) {
+	if f, err := hold.Read(root, name); err == nil && (v.isStaged() || withinAny(v.guarded, name)) {
 		v.learn(v.versions(name, f)...)
 	} else if rootfile.Absent(err) {
 		v.learn(fileVersion{path: name})
@@ -192,19 +205,19 @@ func (v *vetting) own() ([]string, error) {
 			certain = append(certain, version.path) // even an old version: a secret file that is tracked is no longer hidden
 		case e.Mode() == gitindex.ModeGitlink && v.adoptsRepository(e.Path):
 			certain = append(certain, e.Path)
-		case v.touches(version.path):
+		case v.touches(version):
 			versions = append(versions, version)
 		}
 	}
 	components := strings.Split(strings.Join(v.guarded, "/"), "/")
 	for name, data := range v.files {
-		if isPatch(name) && len(v.guarded) > 0 && mayName(data, components) {
+		if isPatch(name) && data != nil && len(v.guarded) > 0 && (v.isStaged() || mayName(data, components)) {
 			certain = append(certain, ".git/"+name)
 		}
 	}
 	var candidates [][]fileVersion
 	for _, version := range versions {
-		if v.touches(version.path) {
+		if v.touches(version) {
 			candidates = append(candidates, []fileVersion{version})
 		}
 	}
@@ -214,8 +227,7 @@ func (v *vetting) own() ([]string, error) {
 
 // adoptsRepository reports whether a new gitlink would make the host's `git status` run in a nested repository.
 func (v *vetting) adoptsRepository(name string) bool {
-	_, err := os.Lstat(v.WorkTree + "/" + name + "/.git")
-	return !rootfile.Absent(err) && !slices.ContainsFunc(v.index, func(e gitindex.Entry) bool {
+	return (exists(v.WorkTree+"/"+name+"/.git") || exists(v.checkout+"/"+name+"/.git")) && !slices.ContainsFunc(v.index, func(e gitindex.Entry) bool {
 		return e.Path == name && e.Mode() == gitindex.ModeGitlink
 	})
 }
@@ -247,7 +259,7 @@ func (v *vetting) checkComplete(tips, exclude []string) error {
 
 // notCheckedOut returns the paths of the changes to the work tree that are not Git's doing.
 func (v *vetting) notCheckedOut() (map[string]bool, error) {
-	root, err := os.OpenRoot(v.WorkTree)
+	root, err := v.openFiles()
 	if err != nil {
 		return nil, err
 	}

@@ -107,7 +107,7 @@ func (w *walk) visit(name string, depth int) {
 			return
 		}
 		change.Before = &before
-	} else if info.Mode().IsRegular() && w.inert(name, depth) {
+	} else if info.Mode().IsRegular() && w.area.Kind == sandbox.ToolFile && depth == 1 && Inert(name) {
 		return
 	}
 	w.changes = append(w.changes, change)
@@ -128,9 +128,10 @@ func (w *walk) list(dir string) (entries []fs.DirEntry) {
 	return entries
 }
 
-func (w *walk) inert(name string, depth int) bool {
+// Inert reports whether a regular file at the top of a tool's directory is one that the tool only displays.
+func Inert(name string) bool {
 	base := path.Base(name)
-	return w.area.Kind == sandbox.ToolFile && depth == 1 && (base == ".gitignore" || base == "extensions.json" || path.Ext(base) == ".md")
+	return base == ".gitignore" || base == "extensions.json" || path.Ext(base) == ".md"
 }
 
 // Read returns the regular file or the link at name.

@@ -118,6 +118,9 @@ func (h Home) Boxes() string { return filepath.Join(h.Data, "boxes") }
 // Kept holds the work of Git steps that could not be published or rescued.
 func (h Home) Kept() string { return filepath.Join(h.Data, "kept") }
 
+// Stages holds the stages of each workspace.
+func (h Home) Stages() string { return filepath.Join(h.Data, "stages") }
+
 // Workspaces holds the pin and the trust grant of each workspace.
 func (h Home) Workspaces() string { return filepath.Join(h.Data, "workspaces") }
 

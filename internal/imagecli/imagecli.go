@@ -3,11 +3,7 @@ package imagecli
 
 import (
 	"context"
-	"errors"
-	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -76,14 +72,10 @@ func (c commands) command(use, short string, least, most int, run func(call) err
 		if err != nil {
 			return err
 		}
-		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-		defer stop()
-		context.AfterFunc(ctx, stop) // a second signal ends a read that is stuck
-		in.ctx = ctx
-		if err = run(in); err != nil && ctx.Err() != nil {
-			return errors.New("cancelled")
-		}
-		return err
+		return cli.Interruptible(cmd.Context(), func(ctx context.Context) error {
+			in.ctx = ctx
+			return run(in)
+		})
 	}
 	return cmd
 }

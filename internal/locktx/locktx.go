@@ -23,6 +23,8 @@ import (
 // ConflictStatus is the exit status of a process whose transaction met a conflict.
 const ConflictStatus = 3
 
+const patience = 2 * time.Second // for another holder of a lock
+
 // ErrConflict means that a file has changed or stays locked. Nothing was written.
 var ErrConflict = errors.New("changed or locked meanwhile")
 
@@ -111,6 +113,8 @@ func Commit(ops []Op) error {
 
 func (op Op) full() string { return op.Dir + "/" + op.Path }
 
+func (op Op) conflict() error { return fmt.Errorf("%s: %w", op.full(), ErrConflict) }
+
 // locked is a file whose lock this process holds.
 type locked struct {
 	Op
@@ -174,7 +178,7 @@ func commit(ops []Op) (err error) {
 
 // acquire waits a little, since an editor's background `git status` holds the index for a moment.
 func (l *locked) acquire() (*os.File, error) {
-	for deadline := time.Now().Add(2 * time.Second); ; time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
 		if err := l.root.MkdirAll(path.Dir(l.Path), 0o777); err != nil {
 			return nil, err
 		}
@@ -192,14 +196,14 @@ func (l *locked) prepare(lock *os.File) error {
 	// Git leaves an empty directory where a deleted branch's children were.
 	info, err := l.root.Stat(l.Path)
 	if err == nil && info.IsDir() && !removeEmpty(l.root, l.Path) {
-		return fmt.Errorf("%s: %w", l.full(), ErrConflict)
+		return l.conflict()
 	}
 	now, err := rootfile.Read(l.root, l.Path, math.MaxInt32)
 	if err != nil && !rootfile.Absent(err) {
 		return err
 	}
 	if VersionOf(now) != l.Expect {
-		return fmt.Errorf("%s: %w", l.full(), ErrConflict)
+		return l.conflict()
 	}
 	if l.Action != Write {
 		return nil

@@ -33,6 +33,8 @@ type Options struct {
 	// Tracked, if set, reports whether Git tracks a path or something below it.
 	// Such protected files stay writable, so that Git can check them out, and become areas.
 	Tracked func(path string) bool
+
+	shallow bool // leave the patterns with ** to the caller
 }
 
 // Plan is how one step is kept from what it must not read or write. Its paths are absolute.

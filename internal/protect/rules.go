@@ -58,6 +58,9 @@ func (p *Plan) expand(pattern string) (names []string, err error) {
 
 func (p *Plan) expandAll(patterns []string) (all []string, err error) {
 	for _, pattern := range patterns {
+		if p.shallow && strings.Contains(pattern, "**") {
+			continue
+		}
 		matches, err := p.expand(pattern)
 		if err != nil {
 			return nil, err

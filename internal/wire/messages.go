@@ -23,6 +23,7 @@ const (
 	RoleWait   = "wait"   // keep a user namespace alive until stdin ends
 	RoleClear  = "clear"  // remove id-mapped mounts if their owner dies; takes their name
 	RoleCommit = "commit" // commit the Git transaction on stdin
+	RoleSwap   = "swap"   // run the transaction whose directory stdin names
 )
 
 // The ways in which a guest reaches its owner.

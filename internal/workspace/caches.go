@@ -11,9 +11,10 @@ import (
 	"cordon/internal/home"
 )
 
-// BuildCache is the directory that a workspace's ordinary steps share while they use one image.
-func BuildCache(h home.Home, root, image string) string {
-	return filepath.Join(h.WorkspaceCache(root), "build", strings.TrimPrefix(image, "sha256:"))
+// BuildCache is the directory that a workspace's steps of one kind share while they use one image.
+// The kind of an ordinary step is "".
+func BuildCache(h home.Home, root, kind, image string) string {
+	return filepath.Join(h.WorkspaceCache(root), "build"+kind, strings.TrimPrefix(image, "sha256:"))
 }
 
 // EngineCache is the directory for what is made once to load an image into a daemon. It goes with the image, as a build cache does.
@@ -39,7 +40,7 @@ func PruneCaches(h home.Home, stored func(image string) bool) (int, error) {
 			stale = append(stale, h.WorkspaceCache(state.Root))
 		}
 	}
-	builds, _ := fs.Glob(os.DirFS(h.Cache), "*/build/*")
+	builds, _ := fs.Glob(os.DirFS(h.Cache), "*/build*/*")
 	for _, dir := range builds {
 		if !stored("sha256:" + filepath.Base(dir)) {
 			stale = append(stale, filepath.Join(h.Cache, dir))

@@ -1,0 +1,159 @@
+package filetree
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"cordon/internal/nolink"
+	"cordon/internal/rootfile"
+)
+
+// Limits on one tree.
+const (
+	maxEntries = 2_000_000
+	maxDepth   = 256
+	maxPaths   = 512 << 20 // bytes of all paths together
+	maxBytes   = 1 << 40
+)
+
+// ErrTooLarge means that a tree is past the limits.
+var ErrTooLarge = fmt.Errorf("it has more than %d entries, %d levels, %d MiB of names or 1 TiB of data", maxEntries, maxDepth, maxPaths>>20)
+
+// Place is where a tree is: the entry Name in Dir, which may be Top.
+type Place struct {
+	Dir  nolink.Dir
+	Name string
+}
+
+func (p Place) at(c *nolink.Cursor, path string, do func(dir nolink.Dir, name string) error) error {
+	return c.At(Join(p.Name, path), do)
+}
+
+// Options say what to list.
+type Options struct {
+	Skip   func(path string) bool // leave it out
+	Opaque func(path string) bool // list it, but do not look inside
+	// Insist opens what its owner has closed, until the listing is closed. Otherwise that is Opaque.
+	Insist bool
+}
+
+// Listing is a tree whose files have no sums yet. It is empty if nothing is at its place.
+type Listing struct {
+	Tree
+	place   Place
+	options Options
+	opened  []Entry
+	names   int
+	bytes   int64
+}
+
+// List walks the tree at place. The caller closes the result, which is never nil.
+func List(ctx context.Context, place Place, options Options) (*Listing, error) {
+	l := &Listing{place: place, options: options}
+	return l, l.visit(ctx, place.Dir, place.Name, Top)
+}
+
+// Look describes the entry at path, without its sum. It returns nil if there is none, or a link is on the way.
+func Look(c *nolink.Cursor, path string) (*Entry, error) {
+	e := &Entry{Path: path}
+	err := c.At(path, func(dir nolink.Dir, name string) error {
+		st, err := dir.Stat(name)
+		e.describe(&st)
+		return err
+	})
+	if rootfile.Absent(err) {
+		return nil, nil
+	}
+	return e, err
+}
+
+// Scan lists and hashes a tree, and insists.
+func Scan(ctx context.Context, place Place) (Tree, error) {
+	l, err := List(ctx, place, Options{Insist: true})
+	defer l.Close()
+	if err != nil {
+		return nil, err
+	}
+	return Hash(ctx, place, l.Tree, nil)
+}
+
+// Close gives back their modes to the entries that were opened.
+func (l *Listing) Close() {
+	c := nolink.Cursor{Top: l.place.Dir}
+	defer c.Close()
+	for _, e := range slices.Backward(l.opened) {
+		_ = l.place.at(&c, e.Path, func(dir nolink.Dir, name string) error { return dir.Chmod(name, e.Mode&0o7777) }) // it may be gone
+	}
+	l.opened = nil
+}
+
+func (l *Listing) visit(ctx context.Context, dir nolink.Dir, name, path string) error {
+	if l.options.Skip != nil && l.options.Skip(path) {
+		return nil
+	}
+	st, err := dir.Stat(name)
+	e := Entry{Path: path}
+	if e.describe(&st); err == nil && e.IsLink() {
+		e.Sum, err = dir.Readlink(name)
+	}
+	if rootfile.Absent(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if e.Opaque = !e.IsLink() && l.options.Opaque != nil && l.options.Opaque(path); e.Opaque {
+		e.Size = 0
+	}
+	l.names, l.bytes = l.names+len(path), l.bytes+min(e.Size, maxBytes+1)
+	if len(l.Tree) >= maxEntries || l.names > maxPaths || l.bytes > maxBytes || strings.Count(path, "/") >= maxDepth {
+		return ErrTooLarge
+	}
+	l.Tree = append(l.Tree, e)
+	if e.Opaque || !e.IsDir() && !e.IsFile() {
+		return nil
+	}
+	needed := uint32(0o400)
+	if e.IsDir() {
+		needed = 0o500
+	}
+	if l.options.Insist && e.Mode&needed != needed && dir.Chmod(name, e.Mode&0o7777|needed) == nil {
+		l.opened = append(l.opened, e)
+	}
+	if e.IsDir() {
+		return l.enter(ctx, dir, name, path)
+	}
+	return nil
+}
+
+// enter lists the directory that is the tree's last entry.
+func (l *Listing) enter(ctx context.Context, parent nolink.Dir, name, path string) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	self := len(l.Tree) - 1
+	dir, err := parent.Sub(name)
+	if err == nil {
+		defer dir.Close()
+		var names []string
+		names, err = dir.Names()
+		slices.Sort(names)
+		for _, child := range names {
+			if err == nil {
+				err = l.visit(ctx, dir, child, Join(path, child))
+			}
+		}
+	}
+	switch {
+	case rootfile.Absent(err):
+		l.Tree = l.Tree[:self]
+	case errors.Is(err, fs.ErrPermission) && path != Top:
+		l.Tree, l.Tree[self].Opaque = l.Tree[:self+1], true
+	default:
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,30 @@
+package nolink
+
+import (
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// chmod goes through /proc, since fchmodat can leave a link alone only from Linux 6.6 on.
+func chmod(dir int, name string, mode uint32) error {
+	fd, err := unix.Openat(dir, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	return unix.Chmod("/proc/self/fd/"+strconv.Itoa(fd), mode)
+}
+
+func renameNew(dir int, name, as string) error {
+	return unix.Renameat2(dir, name, dir, as, unix.RENAME_NOREPLACE)
+}
+
+// Clone makes a new file that shares the blocks of f, where the file system can. Otherwise the file is empty.
+func (d Dir) Clone(name string, mode uint32, f File) (made File, cloned bool, err error) {
+	made, err = d.Create(name, mode)
+	return made, err == nil && unix.IoctlFileClone(made.fd, f.fd) == nil, err
+}
+
+// SyncAll flushes the whole file system that holds the directory.
+func (d Dir) SyncAll() error { return d.failed("sync", ".", unix.Syncfs(d.fd)) }

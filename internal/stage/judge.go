@@ -1,0 +1,108 @@
+package stage
+
+import (
+	"cmp"
+	"path"
+	"slices"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"cordon/internal/filetree"
+	"cordon/internal/journal"
+	"cordon/internal/protect"
+)
+
+// Selection is the changes of a stage that are to be applied.
+type Selection struct {
+	*Stage
+	Changes []filetree.Change
+	Left    int // changes that are left out
+
+	after    filetree.Tree
+	excluded func(path string) bool
+}
+
+// Select leaves out the changes at and below what the globs match and, with noIgnored, those that Git ignores.
+func (s *Stage) Select(globs []string, noIgnored bool) *Selection {
+	sel := &Selection{Stage: s, excluded: func(name string) bool {
+		return slices.ContainsFunc(globs, func(glob string) bool {
+			return doublestar.MatchUnvalidated(glob, name) || doublestar.MatchUnvalidated(glob+"/**", name)
+		})
+	}}
+	changes := s.Changes()
+	left := map[string]bool{}
+	for _, c := range changes {
+		left[c.Path] = sel.excluded(c.Path) || noIgnored && s.Ignored(c)
+	}
+	// What stays keeps its directories, and a directory that is not made takes along what it would hold.
+	for _, c := range changes {
+		for dir := path.Dir(c.Path); left[c.Path] && c.Before != nil && dir != filetree.Top && !s.seen.Tree.Find(dir).IsDir(); dir = path.Dir(dir) {
+			left[dir] = true
+		}
+	}
+	for before, after := range filetree.Pairs(s.base.Tree, s.seen.Tree) {
+		name := cmp.Or(before, after).Path
+		if dir := path.Dir(name); left[dir] && !s.base.Tree.Find(dir).IsDir() {
+			left[name] = true
+		}
+		if left[name] {
+			after = before
+			sel.Left++
+		}
+		if after != nil {
+			sel.after = append(sel.after, *after)
+		}
+	}
+	sel.Changes = filetree.Changes(s.base.Tree, sel.after)
+	return sel
+}
+
+// Content identifies the stage without the changes that are left out.
+func (sel *Selection) Content() *journal.Content { return contentOf(sel.after) }
+
+// NewRepository reports whether the stage has made a repository of a workspace that was none.
+func (sel *Selection) NewRepository() bool {
+	return sel.Git == nil && sel.base.Tree.Find(".git") == nil && sel.after.Find(".git").IsDir()
+}
+
+// Judge returns the objection to a change, or nil. A new repository's data is judged when it is published.
+func (sel *Selection) Judge(rules *protect.Rules, c filetree.Change) *protect.Objection {
+	if sel.NewRepository() && filetree.Within(".git", c.Path) {
+		return nil
+	}
+	var found []*protect.Objection
+	if c.Before != nil && !filetree.SameKind(c.Before, c.After) {
+		found = append(found, rules.Judge(c.Path, protect.Edit{Removed: true, Dir: c.Before.IsDir(), Link: c.Before.IsLink()}))
+	}
+	if c.After != nil {
+		found = append(found, rules.Judge(c.Path, protect.Edit{New: c.Before == nil, Dir: c.After.IsDir(), Link: c.After.IsLink()}))
+	}
+	for dir := c.Path; dir != filetree.Top; {
+		dir = path.Dir(dir)
+		if above := sel.base.Tree.Find(dir); above != nil && above.Opaque {
+			found = append(found, &protect.Objection{Path: c.Path, Reason: "its directory is hidden or unreadable", Final: true})
+		}
+	}
+	if sel.InBareRepository(c) {
+		found = append(found, protect.Executed(c.Path))
+	}
+	if c.Before != nil && c.Before.Opaque {
+		found = append(found, &protect.Objection{Path: c.Path, Reason: "it is hidden or unreadable", Final: true})
+	}
+	if c.Before.IsDir() && !c.After.IsDir() && slices.ContainsFunc(sel.gitPlaces, func(git string) bool { return filetree.Within(c.Path, git) }) {
+		found = append(found, &protect.Objection{Path: c.Path, Reason: protect.HoldsRepository, Final: true})
+	}
+	return protect.Gravest(found...)
+}
+
+// InBareRepository reports whether the change is in a directory that Git would take for a repository, and obey.
+func (sel *Selection) InBareRepository(c filetree.Change) bool {
+	for dir := c.Path; dir != filetree.Top && c.After != nil; {
+		dir = path.Dir(dir)
+		has := func(name string) bool { return sel.after.Find(filetree.Join(dir, name)) != nil }
+		if has("HEAD") && (has("commondir") || has("objects") && has("refs")) && (!c.After.IsDir() || path.Dir(c.Path) == dir) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,207 @@
+package stage
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/git-pkgs/gitignore"
+
+	"cordon/internal/durable"
+	"cordon/internal/filetree"
+	"cordon/internal/flat"
+	"cordon/internal/gitrepo"
+	"cordon/internal/journal"
+	"cordon/internal/linkpath"
+	"cordon/internal/nolink"
+	"cordon/internal/protect"
+)
+
+// Progress is told what is being done, and how much of it is. It is called from many goroutines.
+type Progress func(what string, done, total int64)
+
+// of stays quiet about work that is over at once.
+func (p Progress) of(what string) filetree.Progress {
+	began := time.Now()
+	return func(done, total int64) {
+		if p != nil && time.Since(began) > time.Second {
+			p(what, done, total)
+		}
+	}
+}
+
+// Scope is the real workspace as steps may see it.
+type Scope struct {
+	Git      *gitrepo.Layout // its Root is the workspace
+	Rules    *protect.Rules  // nil hides nothing
+	Cache    string          // a directory that remembers the files' sums, or ""
+	Progress Progress
+}
+
+// gitPlaces lists the workspace's Git directories and the pointers to them, which are not content.
+func (sc Scope) gitPlaces() (places []string) {
+	for _, repo := range sc.Git.Repos {
+		for _, place := range []string{repo.WorkTree + "/.git", repo.Common} {
+			if linkpath.Within(sc.Git.Root, place) {
+				places = append(places, place[len(sc.Git.Root)+1:])
+			}
+		}
+	}
+	return places
+}
+
+// survey is the listed workspace. Hidden entries and Git's directories are opaque in it.
+type survey struct {
+	filetree.Place
+	filetree.Snapshot
+	known filetree.Snapshot
+}
+
+// survey also extends the rules through the workspace's links. The caller closes its Dir.
+func (sc Scope) survey(ctx context.Context) (s survey, err error) {
+	if s.Dir, err = nolink.Open(sc.Git.Root); err != nil {
+		return s, err
+	}
+	s.Name, s.Taken = filetree.Top, time.Now().UnixNano()
+	gitPlaces := sc.gitPlaces()
+	hides := func(path string) bool { return sc.Rules != nil && sc.Rules.Hides(path) }
+	l, err := filetree.List(ctx, s.Place, filetree.Options{Opaque: func(path string) bool {
+		return hides(path) || slices.Contains(gitPlaces, path) && isDir(sc.Git.Root+"/"+path)
+	}})
+	var grown bool
+	if err == nil && sc.Rules != nil {
+		grown, err = sc.Rules.FollowLinks(links(l.Tree))
+	}
+	if err != nil {
+		s.Dir.Close()
+		return s, err
+	}
+	if grown { // a hidden link hides its target
+		s.Dir.Close()
+		return sc.survey(ctx)
+	}
+	s.Tree = l.Tree
+	s.known, _ = flat.ReadFile[filetree.Snapshot](sc.sums(), version) // it only saves work
+	s.known.Recall(s.Tree)
+	return s, nil
+}
+
+func isDir(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.IsDir()
+}
+
+func links(t filetree.Tree) (paths []string) {
+	for i := range t {
+		if t[i].IsLink() {
+			paths = append(paths, t[i].Path)
+		}
+	}
+	return paths
+}
+
+func (sc Scope) sums() string {
+	if sc.Cache == "" {
+		return ""
+	}
+	return filepath.Join(sc.Cache, "sums")
+}
+
+// remember saves the sums of the hashed survey. It needs no flush, since a damaged file is not used.
+func (sc Scope) remember(s survey) {
+	current := slices.Clone(s.Tree)
+	for i := range current {
+		if current[i].IsFile() && !current[i].Opaque {
+			current[i].Sum = ""
+		}
+	}
+	if s.known.Recall(current); sc.Cache != "" && !slices.Equal(current, s.Tree) && os.MkdirAll(sc.Cache, 0o700) == nil {
+		_ = save(sc.sums(), s.Snapshot)
+	}
+}
+
+// Content identifies the workspace's files as they are now.
+func (sc Scope) Content(ctx context.Context) (*journal.Content, error) {
+	s, err := sc.survey(ctx)
+	if err == nil {
+		defer s.Dir.Close()
+		s.Tree, err = filetree.Hash(ctx, s.Place, s.Tree, sc.Progress.of("hashing the workspace"))
+	}
+	if err != nil {
+		return nil, explain("read the workspace", err)
+	}
+	sc.remember(s)
+	t := without(s.Tree, sc.gitPlaces())
+	markIgnored(s.Place, t)
+	return contentOf(t), nil
+}
+
+func without(t filetree.Tree, places []string) filetree.Tree {
+	return slices.DeleteFunc(t, func(e filetree.Entry) bool { return slices.Contains(places, e.Path) })
+}
+
+func contentOf(t filetree.Tree) *journal.Content {
+	return &journal.Content{
+		All:     t.Digest(func(*filetree.Entry) bool { return true }),
+		Sources: t.Digest(func(e *filetree.Entry) bool { return !e.Ignored && !e.IsDir() && !e.Opaque && !InGit(e.Path) }),
+	}
+}
+
+// InGit reports whether the path is, or lies in, something named .git.
+func InGit(path string) bool { return strings.Contains("/"+strings.ToLower(path)+"/", "/.git/") }
+
+// maxIgnoreLines bounds the patterns of one path. Those of a file beyond it are passed over, so more is shown.
+const maxIgnoreLines = 10_000
+
+// markIgnored marks what the tree's own .gitignore files cover.
+func markIgnored(place filetree.Place, t filetree.Tree) {
+	type level struct {
+		dir     string
+		matcher *gitignore.Matcher
+		lines   int
+	}
+	var levels []level
+	ignoredDir := ""
+	for i := range t {
+		e := &t[i]
+		if e.Ignored = ignoredDir != "" && filetree.Within(ignoredDir, e.Path); e.Ignored {
+			continue
+		}
+		levels = slices.DeleteFunc(levels, func(l level) bool { return !filetree.Within(l.dir, e.Path) })
+		lines := 0
+		for _, l := range levels { // the innermost file that names it decides
+			name := strings.TrimPrefix(e.Path, l.dir+"/")
+			if lines += l.lines; e.IsDir() {
+				name += "/"
+			}
+			if match := l.matcher.MatchDetail(name); match.Matched {
+				e.Ignored = match.Ignored
+			}
+		}
+		if e.Ignored {
+			ignoredDir = e.Path
+		} else if !e.IsDir() {
+			continue
+		} else if file := t.Find(path.Join(e.Path, ".gitignore")); file.IsFile() && file.Size < 1<<20 {
+			data, _ := place.Read(file) // Git passes over one that it cannot read
+			if l := (level{e.Path, gitignore.New(""), bytes.Count(data, []byte("\n"))}); lines+l.lines <= maxIgnoreLines {
+				l.matcher.AddPatterns(data, "")
+				levels = append(levels, l)
+			}
+		}
+	}
+}
+
+func explain(what string, err error) error {
+	if errors.Is(err, filetree.ErrTooLarge) {
+		return fmt.Errorf("%s: %w; name a smaller part with --workspace, or cover the bulk with paths.hidden", what, err)
+	}
+	return fmt.Errorf("%s: %w", what, durable.Explain(err))
+}

@@ -1,0 +1,132 @@
+// Package stagecli is the `cordon stage` commands. Only cordon-extra links it.
+package stagecli
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"cordon/internal/cli"
+	"cordon/internal/stage"
+	"cordon/runner"
+)
+
+// Complete adds the subcommands of `stage`.
+func Complete(app *cli.App, parent *cobra.Command) {
+	parent.Long = `A stage is a private copy of the workspace, which steps with --stage work on. It lasts until you apply or discard it.
+Without an ID, a command takes the workspace's newest open stage, and undo the one that was applied last.`
+	parent.Example = "  cordon run --stage -- make generate\n  cordon stage diff\n  cordon stage apply"
+	c := commands{app}
+	parent.AddCommand(c.list(), c.diff(), c.apply(), c.discard(), c.undo())
+}
+
+type commands struct{ *cli.App }
+
+// call is one stage command in progress.
+type call struct {
+	ctx    context.Context
+	runner *runner.Runner
+	args   []string
+	json   bool
+}
+
+// command returns one that takes --json and at most most ids, and that Ctrl-C ends cleanly.
+func (c commands) command(use, short string, most int, run func(call) error) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cli.Arguments(0, most), ValidArgsFunction: c.CompleteStages}
+	asJSON := cli.JSONFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		r := c.Runner(runner.Config{})
+		defer r.Close()
+		return cli.Interruptible(cmd.Context(), func(ctx context.Context) error { return run(call{ctx, r, args, *asJSON}) })
+	}
+	return cmd
+}
+
+// find returns the stage that the argument names, or else the one that pick chooses.
+func (in call) find(here bool, pick func([]stage.Info) (stage.Info, bool), none string) (stage.Info, error) {
+	if len(in.args) > 0 {
+		return in.runner.FindStage(in.ctx, in.args[0], here)
+	}
+	infos, err := in.runner.Stages(in.ctx, false)
+	info, found := pick(infos)
+	if !found && err == nil {
+		err = errors.New(none + "; see `cordon stage list`, and name one")
+	}
+	return info, err
+}
+
+const noneOpen = "this workspace has no open stage"
+
+func (c commands) list() *cobra.Command {
+	var all bool
+	cmd := c.command("list", "List the workspace's stages, newest first", 0, func(in call) error {
+		infos, err := in.runner.Stages(in.ctx, all)
+		if err != nil && len(infos) == 0 {
+			return err
+		} else if in.json {
+			return errors.Join(c.JSON(append([]stage.Info{}, infos...)), err)
+		}
+		rows := [][]string{{"ID", "STATE", "OPENED", "BY", "WORKSPACE"}}
+		for _, info := range infos {
+			by := "--stage"
+			if info.Automatic {
+				by = "path rule"
+			}
+			rows = append(rows, []string{info.ID, string(info.State), info.Created.Local().Format(time.DateTime), by, info.Workspace})
+		}
+		return errors.Join(c.Table(rows), err)
+	})
+	cmd.Flags().BoolVar(&all, "all", false, "list those of every workspace")
+	return cmd
+}
+
+func (c commands) discard() *cobra.Command {
+	cmd := c.command("discard [ID...]", "Delete stages, and leave the workspace as it is", -1, func(in call) error {
+		var infos []stage.Info
+		for i := range max(len(in.args), 1) {
+			one := in
+			one.args = in.args[i:]
+			info, err := one.find(false, stage.Current, noneOpen)
+			if err != nil {
+				return err
+			}
+			infos = append(infos, info)
+		}
+		var err error
+		discarded := []string{}
+		for _, info := range infos {
+			if err = stage.Discard(info); err != nil {
+				break
+			} else if discarded = append(discarded, info.ID); !in.json {
+				c.Printf("discarded stage %s\n", info.ID)
+			}
+		}
+		if in.json {
+			return errors.Join(err, c.JSON(map[string][]string{"discarded": discarded}))
+		}
+		return err
+	})
+	cmd.Long = cmd.Short + ". An applied stage can then no longer be undone."
+	return cmd
+}
+
+func (c commands) undo() *cobra.Command {
+	cmd := c.command("undo [ID]", "Put the workspace and its repository back as they were before an apply", 1, func(in call) error {
+		info, err := in.find(true, stage.LastApplied, "this workspace has no applied stage")
+		if err != nil {
+			return err
+		}
+		receipt, err := in.runner.UndoStage(in.ctx, info)
+		if err != nil {
+			return err
+		} else if in.json {
+			return c.JSON(map[string]string{"stage": info.ID, "receipt": receipt})
+		}
+		c.Printf("undid stage %s; `cordon stage apply %s` applies it again\n", info.ID, info.ID)
+		return nil
+	})
+	cmd.Long = cmd.Short + ".\nIt is all or nothing, and is refused if you have since changed something that it would put back."
+	return cmd
+}

@@ -1,0 +1,168 @@
+package swap
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"cordon/internal/durable"
+	"cordon/internal/filetree"
+	"cordon/internal/locktx"
+	"cordon/internal/nolink"
+	"cordon/internal/rootfile"
+)
+
+// Recovery says what became of a transaction that was cut off.
+type Recovery struct {
+	Finished bool     // otherwise it was rolled back
+	Held     []string // versions that were in the way, because somebody wrote there after the cut
+}
+
+// Recover finishes the transaction in dir if it was committed, and otherwise rolls it back. It may be cut off itself.
+func Recover(dir string) (r Recovery, err error) {
+	t, err := open(dir)
+	if errors.Is(err, fs.ErrNotExist) { // it never began, or the workspace is gone
+		return r, durable.RemoveAll(dir)
+	} else if err != nil {
+		return r, err
+	}
+	defer t.close()
+	if r.Finished = exists(dir, committedMark); r.Finished {
+		return r, t.finish()
+	}
+	r.Held, err = t.rollBack(nil)
+	return r, err
+}
+
+// eachLeft calls do for each item whose directory is still there.
+func (t *transaction) eachLeft(do func(i int, dir nolink.Dir, name string) error) error {
+	for i, item := range t.Items {
+		dir, name, err := t.cursor.Parent(item.Path)
+		if err == nil {
+			err = do(i, dir, name)
+		} else if rootfile.Absent(err) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *transaction) removeTemporary(which string) error {
+	return t.eachLeft(func(i int, dir nolink.Dir, _ string) error { return dir.RemoveAll(t.temporary(i, which)) })
+}
+
+func (t *transaction) finish() error {
+	err := t.openDirs()
+	if err == nil {
+		err = t.removeTemporary("old")
+	}
+	if err == nil {
+		err = t.setMarks(func(m Mark) (uint32, int64) { return m.NewMode, m.NewTime })
+	}
+	if err == nil {
+		err = durable.RemoveAll(t.Done)
+	}
+	if err == nil {
+		err = os.Rename(t.dir, t.Done)
+	}
+	if err != nil {
+		return fmt.Errorf("every change is in place, but clearing up failed: %w", err)
+	}
+	return durable.Sync(filepath.Dir(t.dir))
+}
+
+func (t *transaction) setMarks(want func(Mark) (mode uint32, modified int64)) error {
+	for _, m := range slices.Backward(t.Marks) {
+		mode, modified := want(m)
+		err := t.cursor.At(m.Path, func(dir nolink.Dir, name string) error {
+			st, err := dir.Stat(name)
+			now := uint32(st.Mode) //nolint:unconvert // it is narrower on macOS
+			if err != nil || now&unix.S_IFMT != mode&unix.S_IFMT {
+				return err
+			}
+			if modified != 0 {
+				_ = dir.Touch(name, modified) // only the owner may, and nothing depends on it
+			}
+			if now != mode && now == m.OldMode|0o700 && now&unix.S_IFMT == unix.S_IFDIR { // as openDirs left it
+				return dir.Chmod(name, mode&0o7777)
+			}
+			return nil
+		})
+		if err != nil && !rootfile.Absent(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// rollBack puts everything back, at once after a failure or, with no cause, after a cut.
+// The directories' times then stay, since the old ones would hide a later change.
+func (t *transaction) rollBack(cause error) (held []string, err error) {
+	atOnce := cause != nil
+	if exists(t.dir, gitMark) && !errors.Is(cause, locktx.ErrConflict) {
+		err = t.Git.RollBack(!atOnce)
+	}
+	if err == nil && exists(t.dir, swappingMark) {
+		if err = t.openDirs(); err == nil {
+			err = t.eachLeft(func(i int, dir nolink.Dir, name string) error {
+				aside, err := t.putBack(i, dir, name)
+				if aside {
+					held = append(held, t.Items[i].Path+t.heldSuffix())
+				}
+				return err
+			})
+		}
+		if err == nil { // without this mark, a missing new version no longer means that it is in place
+			err = errors.Join(t.sync(), os.Remove(filepath.Join(t.dir, swappingMark)), durable.Sync(t.dir))
+		}
+	}
+	if err == nil {
+		err = t.removeTemporary("new")
+	}
+	if err == nil {
+		err = t.setMarks(func(m Mark) (uint32, int64) {
+			if atOnce && m.OldMode&unix.S_IFMT == unix.S_IFDIR {
+				return m.OldMode, m.OldTime
+			}
+			return m.OldMode, 0
+		})
+	}
+	if err != nil {
+		return held, fmt.Errorf("roll back: %w", err)
+	}
+	return held, durable.RemoveAll(t.dir)
+}
+
+func (t *transaction) heldSuffix() string { return "." + t.Name + ".cordon-held" }
+
+// putBack returns one item to its old version. It reports whether it had to set somebody's version aside.
+func (t *transaction) putBack(i int, dir nolink.Dir, name string) (aside bool, err error) {
+	item, oldName, newName := t.Items[i], t.temporary(i, "old"), t.temporary(i, "new")
+	has := func(name string) bool {
+		_, err := dir.Stat(name)
+		return err == nil
+	}
+	placed := len(item.New) > 0 && !has(newName) && (len(item.Old) == 0 || has(oldName))
+	if (placed || has(oldName)) && has(name) {
+		now, err := filetree.Scan(t.ctx, filetree.Place{Dir: dir, Name: name})
+		as := newName
+		if aside = err != nil || !placed || len(filetree.Changes(item.New, now)) > 0; aside {
+			as = name[:min(len(name), 200)] + t.heldSuffix()
+		}
+		if err := dir.Rename(name, as); err != nil {
+			return false, err
+		}
+	}
+	if has(oldName) {
+		err = dir.Rename(oldName, name)
+	}
+	return aside, err
+}

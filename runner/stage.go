@@ -1,0 +1,223 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"cordon/internal/flock"
+	"cordon/internal/gitrepo"
+	"cordon/internal/gitstep"
+	"cordon/internal/protect"
+	"cordon/internal/stage"
+	"cordon/policy"
+	"cordon/sandbox"
+)
+
+// Values of Step.Stage other than an id.
+const (
+	StageCurrent = "current" // the workspace's newest open stage, or a new one if it has none
+	StageNew     = "new"
+)
+
+// staging is a box's part in a stage.
+type staging struct {
+	*stage.Stage
+	scope  stage.Scope
+	unused bool // it was made for this step, which has not run
+}
+
+// stagedBy says why the step works on a stage, or is "".
+func stagedBy(p *policy.Policy, step Step) string {
+	if step.Stage != "" {
+		return "--stage"
+	}
+	rule, _ := p.NeedsStage(readOnly(step))
+	return rule
+}
+
+func (r *Runner) stages(s *Setting) stage.Store {
+	return stage.StoreOf(s.Home, s.Workspace.Root, r.config.Notify)
+}
+
+// scope reads what steps may see of the workspace, and what they may change.
+func (r *Runner) scope(s *Setting) (sc stage.Scope, err error) {
+	sc = stage.Scope{Cache: s.Home.WorkspaceCache(s.Workspace.Root), Progress: r.config.Progress}
+	if sc.Git, err = gitrepo.Discover(s.Workspace.Root, sc.Cache); err == nil {
+		sc.Rules, err = protect.NewRules(protect.Options{Policy: s.Policy, Git: sc.Git, Own: r.programs(), CacheDir: sc.Cache})
+	}
+	return sc, err
+}
+
+// enter gives the box its stage, if it needs one, and binds the content that a stage's or a verifier's step will see.
+func (op *operation) enter(b *Box) (err error) {
+	ctx := op.control.ctx
+	if err := op.stages(b.Setting).Settle(ctx); err != nil {
+		return err
+	}
+	staged := stagedBy(b.Policy, op.step) != ""
+	if !staged && op.step.Check == nil {
+		return nil
+	}
+	// A link that another step has changed would lead the rules astray.
+	var sc stage.Scope
+	if err := b.withSteadyLinks(ctx, func() (err error) { sc, err = op.scope(b.Setting); return err }); err != nil {
+		return err
+	}
+	if !staged {
+		op.receipt.Content, err = sc.Content(ctx)
+		return err
+	}
+	if b.stage, err = op.takeStage(ctx, b.Setting, sc, b.User, op.step.Stage); err != nil {
+		return err
+	}
+	op.receipt.Stage, op.receipt.Content = b.stage.ID, b.stage.Content()
+	return nil
+}
+
+// takeStage holds the stage that which names, or for "" a new one that lasts for this step.
+func (r *Runner) takeStage(ctx context.Context, s *Setting, sc stage.Scope, user sandbox.User, which string) (*staging, error) {
+	if err := s.Home.Create(); err != nil {
+		return nil, err
+	}
+	turn, err := r.stages(s).Lock(ctx)
+	if err != nil {
+		return nil, err
+	}
+	infos, _ := turn.List() // a damaged stage is no reason against another
+	info, exists := stage.Current(infos)
+	if which == "" || which == StageNew || which == StageCurrent && !exists {
+		defer turn.Close()
+		flags := r.config.Flags
+		made, err := turn.Create(ctx, sc, user, stage.Origin{Automatic: which == "", Engine: flags.Engine, Image: flags.Image})
+		if err != nil {
+			return nil, err
+		}
+		if which != "" {
+			r.config.Notify(fmt.Sprintf("opened stage %s; the workspace stays as it is until `cordon stage apply`", made.ID))
+			err = made.Share()
+		}
+		return &staging{made, sc, true}, err
+	}
+	if turn.Close(); which != StageCurrent {
+		if info, err = r.FindStage(ctx, which, true); err != nil {
+			return nil, refusal{err}
+		}
+	} else {
+		age := time.Since(info.Created).Round(time.Second)
+		r.config.Notify(fmt.Sprintf("continuing stage %s, a copy of the workspace as it was %v ago; --stage=new opens another", info.ID, age))
+	}
+	return r.resumeStage(ctx, info, sc)
+}
+
+func (r *Runner) resumeStage(ctx context.Context, info stage.Info, sc stage.Scope) (*staging, error) {
+	held, err := stage.Hold(info, flock.Shared, r.config.Progress)
+	if err != nil {
+		return nil, refusal{err}
+	}
+	if held.State != stage.Open {
+		err = refusal{fmt.Errorf("stage %s is %s and takes no more steps; open another with --stage=new", held.ID, held.State)}
+	} else if err = held.Follow(sc); err != nil {
+		err = refusal{err}
+	} else if err = held.CheckHidden(sc); err != nil {
+		err = refusal{fmt.Errorf("refused: %w", err)}
+	} else {
+		err = held.Scan(ctx)
+	}
+	if held.CloseFiles(); err != nil {
+		held.Close()
+		return nil, err
+	}
+	return &staging{Stage: held, scope: sc}, nil
+}
+
+// openStaged is open for a box that shows a stage. It needs no guard, since nothing in it is the user's.
+func (b *Box) openStaged(ctx context.Context, engine sandbox.Engine) error {
+	layout := b.stage.scope.Git
+	b.announce(layout, b.stage.Hidden())
+	own, err := b.ownMounts(layout, b.stage.Files())
+	if err != nil {
+		return err
+	}
+	staged, err := b.stage.Mounts(b.readOnly, b.access != gitstep.Reads && b.readOnly)
+	if err == nil {
+		b.box, err = b.runner.openSandbox(ctx, b.Setting, venue{b.Offer, engine, b.image}, slices.Concat(own, staged), sandbox.Guard{})
+	}
+	return err
+}
+
+// settleStage looks at what the step changed, and applies that if only a path rule made it a stage.
+func (op *operation) settleStage(box *Box) error {
+	st, ctx := box.stage, op.control.ctx
+	if box.readOnly {
+		st.unused = st.Automatic
+		return nil
+	}
+	if st.unused = false; ctx.Err() != nil {
+		ctx = context.WithoutCancel(ctx) // the work of a cancelled step counts, as it does without a stage
+	}
+	if err := errors.Join(box.box.Close(), st.Scan(ctx)); err != nil {
+		return fmt.Errorf("the step's work stays in stage %s: %w", st.ID, err)
+	}
+	st.KeepOriginals()
+	if !st.Automatic {
+		return nil
+	}
+	a := application{Runner: op.Runner, s: box.Setting, stage: st.Stage, rules: st.scope.Rules, venue: box.venue, record: &op.receipt.Record, prompt: true}
+	err := a.apply(ctx, Applying{})
+	op.receipt.Dropped, op.receipt.Rescued = a.Dropped, a.Rescued
+	if st.unused = err == nil && a.idle; st.unused {
+		return nil
+	} else if err != nil {
+		err = fmt.Errorf("%w\nThe step ran in a stage because of %s.", err, stagedBy(box.Policy, op.step)) //nolint:revive,staticcheck // it ends a report
+	}
+	return errors.Join(err, st.Seal())
+}
+
+func (st *staging) close() (err error) {
+	if st.unused && st.Alone() {
+		err = st.Remove()
+	}
+	st.Close()
+	return err
+}
+
+// Stages lists the workspace's stages, or with all those of every workspace, newest first.
+func (r *Runner) Stages(ctx context.Context, all bool) (infos []stage.Info, err error) {
+	h, w, err := r.Locate()
+	stores := []stage.Store{stage.StoreOf(h, w.Root, r.config.Notify)}
+	if all {
+		if h, err = r.Home(); err == nil {
+			stores, err = stage.Stores(h, r.config.Notify)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, store := range stores {
+		settleErr := store.Settle(ctx)
+		more, listErr := store.List()
+		infos, err = append(infos, more...), errors.Join(err, settleErr, listErr)
+	}
+	slices.SortStableFunc(infos, func(a, b stage.Info) int { return b.Created.Compare(a.Created) })
+	return infos, err
+}
+
+// FindStage returns the stage whose id starts with prefix. With here, it must be this workspace's.
+func (r *Runner) FindStage(ctx context.Context, prefix string, here bool) (stage.Info, error) {
+	infos, listErr := r.Stages(ctx, true)
+	infos = slices.DeleteFunc(infos, func(info stage.Info) bool { return prefix == "" || !strings.HasPrefix(info.ID, prefix) })
+	switch {
+	case len(infos) == 0:
+		return stage.Info{}, errors.Join(fmt.Errorf("there is no stage %q; see `cordon stage list`", prefix), listErr)
+	case len(infos) > 1:
+		return stage.Info{}, fmt.Errorf("%d stages start with %q; give more of the id", len(infos), prefix)
+	}
+	if _, w, _ := r.Locate(); here && w.Root != infos[0].Workspace {
+		return stage.Info{}, fmt.Errorf("stage %s belongs to %s; change to that directory, or name it with --workspace", infos[0].ID, infos[0].Workspace)
+	}
+	return infos[0], nil
+}
