@@ -71,7 +71,7 @@ func decode(text string) (*document, error) {
 	return d, d.split(marks)
 }
 
-// repeated is for a list, since the decoder lets a second one replace the first.
+// repeated is for what the decoder lets through: after a.b = 1, it drops a = 2.
 func repeated(m tomltext.Mark, first int) error {
 	return &Error{m.Line, m.Key[len(m.Key)-1:].String(), fmt.Errorf("already set on line %d; keep one of the two", first)}
 }
@@ -139,23 +139,23 @@ func (d *document) split(marks []tomltext.Mark) error {
 
 func (e entry) parse() (Check, error) {
 	c := Check{Kind: Command, Dir: ".", Timeout: MaxTimeout, lines: map[string]int{"": e.line}}
-	set := map[string]tomltext.Mark{}
+	items := map[string][]int{}
 	for _, m := range e.marks {
 		name := m.Key[1:].String()
-		if before, seen := set[name]; seen && !m.Header {
-			return c, repeated(m, before.Line)
-		} else if len(m.Key) > 1 {
-			set[name], c.lines[m.Key[1]] = m, cmp.Or(c.lines[m.Key[1]], m.Line)
-			c.lines[name] = cmp.Or(c.lines[name], m.Line)
+		if len(m.Key) == 1 {
+			continue
+		} else if line, seen := c.lines[name]; seen && !m.Header {
+			return c, repeated(m, line)
 		}
+		items[name], c.lines[name], c.lines[m.Key[1]] = m.Items, m.Line, cmp.Or(c.lines[m.Key[1]], m.Line)
 	}
 	for _, name := range byLine(e.values, c.lines) {
 		if !slices.Contains(Keys, name) {
 			return c, &Error{Line: cmp.Or(c.lines[name], e.line), Err: unknownKey(name, Keys)}
 		}
 		err := c.read(name, e.values[name])
-		if item, ok := errors.AsType[itemError](err); ok && item.index < len(set[name].Items) {
-			c.lines[name] = set[name].Items[item.index]
+		if item, ok := errors.AsType[itemError](err); ok && item.index < len(items[name]) {
+			c.lines[name] = items[name][item.index]
 		}
 		if _, placed := errors.AsType[*Error](err); placed {
 			return c, err
