@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"cordon/internal/findings"
 	"cordon/internal/journal"
 	"cordon/policy"
 )
@@ -82,6 +83,9 @@ func (r *Runner) save(ctx context.Context, record journal.Record) error {
 	j, err := r.openJournal(ctx)
 	if err != nil {
 		return err
+	}
+	if record.Outcome != journal.Running && record.Summary == nil { // it was no step
+		findings.Conclude(&record, findings.Text{})
 	}
 	err = j.Save(ctx, record)
 	if errors.As(err, new(journal.Unwitnessed)) { // the intent is on disk, and nothing will run
