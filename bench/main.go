@@ -17,7 +17,7 @@ import (
 
 func main() {
 	bin := flag.String("bin", "bin", "the `directory` of Cordon's programs")
-	only := flag.String("only", "start,engines,box,pipe,build,journal", "the `measurements` to take")
+	only := flag.String("only", "start,engines,box,pipe,build,stage,journal", "the `measurements` to take")
 	role := flag.String("role", "", "internal: the part that runs as the ordinary user")
 	flag.Parse()
 	var err error
@@ -53,7 +53,7 @@ func run(bin string, only []string) (err error) {
 	for _, m := range []struct {
 		name string
 		take func() ([]row, error)
-	}{{"start", lab.startUp}, {"engines", lab.engines}, {"box", lab.openBox}, {"pipe", lab.pipe}, {"build", lab.build}, {"journal", lab.journal}} {
+	}{{"start", lab.startUp}, {"engines", lab.engines}, {"box", lab.openBox}, {"pipe", lab.pipe}, {"build", lab.build}, {"stage", lab.stage}, {"journal", lab.journal}} {
 		if !slices.Contains(only, m.name) {
 			continue
 		}
@@ -110,10 +110,14 @@ func race(rounds int, contenders ...contender) (map[string]float64, error) {
 		}
 		slices.Reverse(contenders)
 	}
-	medians := map[string]float64{}
+	return medians(samples), nil
+}
+
+func medians(samples map[string][]time.Duration) map[string]float64 {
+	middle := map[string]float64{}
 	for name, times := range samples {
 		slices.Sort(times)
-		medians[name] = (times[len(times)/2] + times[(len(times)-1)/2]).Seconds() * 500
+		middle[name] = (times[len(times)/2] + times[(len(times)-1)/2]).Seconds() * 500
 	}
-	return medians, nil
+	return middle
 }

@@ -180,9 +180,9 @@ func (a *application) examineGit(ctx context.Context, sel *stage.Selection) (err
 		}
 	}
 	judged := map[string]*protect.Objection{}
-	a.git, err = git.Examine(a.gitHost(a.s, a.venue, a.record.ID), func(path string, removed, link bool) bool {
+	a.git, err = git.Examine(a.gitHost(a.s, a.venue, a.record.ID), func(path string, edit protect.Edit) bool {
 		name := strings.TrimPrefix(path, root)
-		o := a.rules.Judge(name, protect.Edit{Removed: removed, Link: link})
+		o := a.rules.Judge(name, edit)
 		if o != nil {
 			judged[name] = protect.Gravest(judged[name], o)
 		}

@@ -84,7 +84,7 @@ func Hash(ctx context.Context, place Place, t Tree, progress Progress) (Tree, er
 	})
 }
 
-// read brings e up to date and calls use with its file, unless that has vanished or is closed to the user.
+// read brings the size of e up to date and calls use with its file, unless that has vanished or is closed to the user.
 func (w *worker) read(place Place, e *Entry, use func(nolink.File) error) error {
 	var f nolink.File
 	err := place.at(&w.from, e.Path, func(dir nolink.Dir, name string) (err error) {
@@ -103,14 +103,14 @@ func (w *worker) read(place Place, e *Entry, use func(nolink.File) error) error 
 	}
 	defer f.Close()
 	st, err := f.Stat()
-	listed := *e
-	if e.describe(&st); err != nil || !e.IsFile() {
+	var now Entry
+	if now.describe(&st); err != nil || !now.IsFile() {
 		e.Mode = 0
 		return err
-	} else if e.Size > maxBytes {
+	} else if now.Size > maxBytes {
 		return ErrTooLarge
-	} else if e.Stamp != listed.Stamp {
-		e.Sum = ""
+	} else if now.Stamp != e.Stamp {
+		e.Sum, e.Size, e.Stamp = "", now.Size, now.Stamp
 	}
 	return use(f)
 }

@@ -8,10 +8,11 @@ import (
 
 	"cordon/internal/hold"
 	"cordon/internal/locktx"
+	"cordon/internal/protect"
 )
 
 // Concerns reports whether a step may not simply give the absolute path a version of its own, or remove it.
-type Concerns func(path string, removed, link bool) bool
+type Concerns func(path string, edit protect.Edit) bool
 
 // Pending is a step's work once it has been examined. Its paths are from the top of the workspace.
 type Pending struct {

@@ -16,11 +16,16 @@ import (
 	"cordon/internal/gitindex"
 	"cordon/internal/hold"
 	"cordon/internal/linkpath"
+	"cordon/internal/protect"
 	"cordon/internal/rootfile"
 	"cordon/sandbox"
 )
 
-const linkMode = "120000"
+const (
+	linkMode    = "120000"
+	gitlinkMode = "160000"
+	dirMode     = "040000"
+)
 
 // fileVersion is a file's content and mode at one path. A removed file has only the path.
 type fileVersion struct{ path, mode, id string }
@@ -61,7 +66,8 @@ type vetting struct {
 func (v *vetting) touches(version fileVersion) bool {
 	name := version.path
 	if v.concerns != nil {
-		return v.concerns(v.WorkTree+"/"+name, version.mode == "", version.mode == linkMode)
+		edit := protect.Edit{Removed: version.mode == "", Link: version.mode == linkMode, Submodule: version.mode == gitlinkMode}
+		return v.concerns(v.WorkTree+"/"+name, edit) || version.mode == dirMode // which a sparse index has, and may hold anything
 	}
 	return slices.ContainsFunc(v.guarded, func(g string) bool { return linkpath.Within(g, name) || linkpath.Within(name, g) })
 }

@@ -86,6 +86,7 @@ type Edit struct {
 	Removed   bool
 	New       bool // nothing was there
 	Dir, Link bool
+	Submodule bool // the commit that a repository records for one
 }
 
 // Objection says why a change cannot simply be applied.
@@ -128,7 +129,7 @@ func (r *Rules) Judge(name string, e Edit) *Objection {
 	case e.Removed && hits(&r.noDelete):
 		return final("paths.no_delete covers it")
 	case slices.ContainsFunc(r.gitPlaces, func(git string) bool {
-		return linkpath.Within(git, place) || !e.Dir && linkpath.Within(place, git)
+		return linkpath.Within(git, place) || !e.Dir && !e.Submodule && linkpath.Within(place, git)
 	}):
 		return final(HoldsRepository)
 	case e.Dir:
