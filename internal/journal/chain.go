@@ -53,7 +53,7 @@ func (l *link) compare(r *row) error {
 	return Fault{Problem: Edited, Seq: r.seq, ID: l.id, Detail: "the record of operation " + l.id + " was edited"}
 }
 
-// check returns a Fault unless r is what key last sealed for its operation. It does not walk the chain.
+// check returns a Fault unless key sealed r as it is. It reads one link.
 func (t *transaction) check(r *row, head Head, key *signkey.Key) error {
 	var l link
 	err := t.one("SELECT "+linkColumns+" FROM chain c WHERE seq = ? AND operation = ?", []any{r.link, r.seq}, l.fields()...)
@@ -65,13 +65,27 @@ func (t *transaction) check(r *row, head Head, key *signkey.Key) error {
 	case !l.taggedBy(key, head.Journal):
 		return l.fault(Edited, "was not made with the journal's key")
 	}
-	if r.outcome == string(Running) { // the only state that a later one replaces
-		err := t.one("SELECT "+linkColumns+" FROM chain c WHERE seq > ? AND operation = ?", []any{r.link, r.seq}, l.fields()...)
-		if err != nil && !errors.Is(err, sql.ErrNoRows) {
-			return err
-		}
-	}
 	return l.compare(r)
+}
+
+// checkLatest is check for whoever does not own the operation, and so cannot know that it has no outcome.
+// An outcome could have been taken back to its intent, which only the links since then can rule out.
+func (t *transaction) checkLatest(r *row, head Head, key *signkey.Key) error {
+	if err := t.check(r, head, key); err != nil || r.outcome != string(Running) {
+		return err
+	}
+	var l link
+	var sound int64
+	err := t.each("SELECT "+linkColumns+" FROM chain c WHERE seq > ? AND seq <= ?", []any{r.link, head.Last}, l.fields(), func() error {
+		if l.operation != r.seq && l.taggedBy(key, head.Journal) {
+			sound++
+		}
+		return nil
+	})
+	if err == nil && sound != head.Last-r.link {
+		return r.fault(Edited, "shows no outcome, but the links after it hold one, or were changed")
+	}
+	return err
 }
 
 func (r *row) unchained() Fault {

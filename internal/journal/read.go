@@ -66,7 +66,7 @@ func (j *Journal) sealed(ctx context.Context, where, value string) (found []Seal
 			record, unreadable := r.record()
 			err := unsigned
 			if err == nil {
-				err = t.check(&r, head, key)
+				err = t.checkLatest(&r, head, key)
 			}
 			if err == nil {
 				err = unreadable

@@ -102,10 +102,23 @@ func carryOn(t testing.TB, j *Journal) {
 	}
 }
 
+// undoB takes b back to its intent, exactly as that was sealed.
+const undoB = "UPDATE operations SET link = 2, outcome = 'running', duration_us = NULL, exit_code = NULL, limits = NULL WHERE id = 'b';"
+
+func TestOutcomeCannotBeTradedForUnknown(t *testing.T) {
+	for _, hide := range []string{"", "DELETE FROM chain WHERE seq = 5", "UPDATE chain SET operation = 1 WHERE seq = 5"} {
+		j := busy(t)
+		byHand(t, j.path, undoB+hide)
+		must(t, j.Abandon(t.Context(), "b"))
+		if s, err := j.Find(t.Context(), "b"); err != nil || s.Outcome != Running || s.Integrity == nil {
+			t.Errorf("%q: it is %s, with %v, %v", hide, s.Outcome, s.Integrity, err)
+		}
+	}
+}
+
 func TestChangesByHandAreFoundAndStayFound(t *testing.T) {
 	const copyOfB = "INSERT INTO operations SELECT %d, %d, 'x', kind, outcome, started_us, duration_us, exit_code, pid, " +
 		"workspace_hash, args_hash, policy_digest, image, engine, limits, facts, migrated FROM operations WHERE id = 'b';"
-	const undoB = "UPDATE operations SET link = 2, outcome = 'running', duration_us = NULL, exit_code = NULL, limits = NULL WHERE id = 'b';"
 	both := func(where string) string {
 		return "DELETE FROM operations WHERE " + where + "; DELETE FROM chain WHERE " + where
 	}

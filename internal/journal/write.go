@@ -107,15 +107,12 @@ func (w *writer) record(r row) error {
 	return w.seal(r)
 }
 
-// stored returns an operation's checked row, whose seq is 0 if there is none.
+// stored returns an operation's row, whose seq is 0 if there is none.
 func (w *writer) stored(id string) (r row, err error) {
-	switch err = w.one("SELECT "+rowColumns+" FROM operations o WHERE id = ?", []any{id}, r.fields()...); {
-	case errors.Is(err, sql.ErrNoRows):
+	if err = w.one("SELECT "+rowColumns+" FROM operations o WHERE id = ?", []any{id}, r.fields()...); errors.Is(err, sql.ErrNoRows) {
 		return row{}, nil
-	case err != nil:
-		return r, err
 	}
-	return r, w.check(&r, w.head, w.key)
+	return r, err
 }
 
 // Save commits records durably, all or none: each as a new operation, or as the outcome of a running one.
@@ -127,6 +124,9 @@ func (j *Journal) Save(ctx context.Context, records ...Record) error {
 				return err
 			}
 			before, err := w.stored(r.id)
+			if err == nil && before.id != "" {
+				err = w.check(&before, w.head, w.key)
+			}
 			if err != nil {
 				return err
 			}
@@ -145,9 +145,12 @@ func (j *Journal) Save(ctx context.Context, records ...Record) error {
 func (j *Journal) Abandon(ctx context.Context, id string) error {
 	return j.write(ctx, func(w *writer) error {
 		r, err := w.stored(id)
-		if errors.As(err, new(Fault)) {
+		if err != nil || r.outcome != string(Running) {
+			return err
+		}
+		if err := w.checkLatest(&r, w.head, w.key); errors.As(err, new(Fault)) {
 			return nil
-		} else if err != nil || r.outcome != string(Running) {
+		} else if err != nil {
 			return err
 		}
 		r.outcome = string(Unknown)
