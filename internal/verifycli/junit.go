@@ -1,6 +1,7 @@
 package verifycli
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -63,6 +64,9 @@ func fileWriter(r *runner.Runner, file string) (func([]byte) error, error) {
 	resolved, links, err := linkpath.Resolve(path)
 	if err != nil {
 		return nil, err
+	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return nil, errors.New("it is a directory; name a file in it")
 	}
 	_, w, _ := r.Locate() // without a workspace, no check runs
 	if link := linkpath.FirstWithin(w.Root, links); link != "" {
