@@ -127,7 +127,7 @@ func (s *session) finished(r *verify.Result) {
 		return
 	}
 	details := r.MoreDetails()
-	for _, line := range append([]string{r.Reason}, details[:min(len(details), termtext.Listed)]...) {
+	for _, line := range append(strings.Split(r.Reason, "\n"), details[:min(len(details), termtext.Listed)]...) {
 		fmt.Fprintf(s.text, "    %s\n", termtext.Line(line))
 	}
 	if len(details) > termtext.Listed {
