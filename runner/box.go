@@ -41,14 +41,15 @@ type Box struct {
 }
 
 // Open opens a box for many commands. The caller closes it.
+// Under a path rule that needs a stage, each command gets a box of its own instead.
 func (r *Runner) Open(ctx context.Context, readOnly bool) (*Box, error) {
 	s, err := r.Setting()
 	if err != nil {
 		return nil, err
 	}
 	b, err := r.newBox(ctx, s, Step{ReadOnly: readOnly})
-	if err != nil {
-		return nil, err
+	if err != nil || stagedBy(s.Policy, Step{ReadOnly: readOnly}) != "" {
+		return b, err
 	}
 	if err := b.open(ctx, b.engine, ""); err != nil {
 		return nil, errors.Join(err, b.close())
@@ -67,7 +68,7 @@ func (b *Box) Run(ctx context.Context, step Step) (Receipt, error) {
 
 // Close ends every process in the box, and sets aside what they left in protected places.
 func (b *Box) Close() error {
-	if b.onHost() {
+	if b.plan == nil {
 		return b.close()
 	}
 	defer func() { _ = b.close() }() // it has no other error than this one

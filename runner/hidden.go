@@ -1,8 +1,11 @@
 package runner
 
 import (
+	"context"
+
 	"cordon/internal/gitrepo"
 	"cordon/internal/protect"
+	"cordon/internal/stage"
 )
 
 // Hidden lists the paths that read as empty in a step. Whatever reads the workspace on the host
@@ -13,7 +16,15 @@ func (s *Setting) Hidden() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan, err := protect.New(protect.Options{Policy: s.Policy, Git: layout, CacheDir: cache, ReadOnly: true, MountsOnLinks: true})
+	options := protect.Options{Policy: s.Policy, Git: layout, CacheDir: cache, ReadOnly: true, MountsOnLinks: true}
+	if _, deep := s.Policy.NeedsStage(true); deep {
+		rules, err := protect.NewRules(options)
+		if err != nil {
+			return nil, err
+		}
+		return stage.Scope{Git: layout, Rules: rules}.Hidden(context.Background())
+	}
+	plan, err := protect.New(options)
 	if err != nil {
 		return nil, err
 	}

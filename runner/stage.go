@@ -206,8 +206,15 @@ func (r *Runner) Stages(ctx context.Context, all bool) (infos []stage.Info, err 
 	return infos, err
 }
 
-// FindStage returns the stage whose id starts with prefix. With here, it must be this workspace's.
+// FindStage returns the StageCurrent, or the one whose id starts with prefix. With here, it must be this workspace's.
 func (r *Runner) FindStage(ctx context.Context, prefix string, here bool) (stage.Info, error) {
+	if prefix == StageCurrent {
+		infos, err := r.Stages(ctx, false)
+		if info, found := stage.Current(infos); found {
+			return info, nil
+		}
+		return stage.Info{}, errors.Join(errors.New("this workspace has no open stage; see `cordon stage list`, and name one"), err)
+	}
 	infos, listErr := r.Stages(ctx, true)
 	infos = slices.DeleteFunc(infos, func(info stage.Info) bool { return prefix == "" || !strings.HasPrefix(info.ID, prefix) })
 	switch {

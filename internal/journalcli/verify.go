@@ -14,6 +14,7 @@ import (
 	"cordon/internal/journal"
 	"cordon/internal/receipt"
 	"cordon/internal/signkey"
+	"cordon/internal/stage"
 	"cordon/runner"
 )
 
@@ -48,6 +49,8 @@ It is 3 if the receipt is intact but, without --key, its signer is not this home
 		Args:    cli.Arguments(1, -1),
 	}
 	asJSON, readKey := cli.JSONFlag(cmd), keyFlag(app, cmd)
+	dir := cmd.Flags().String("sources", "", "also check that the step saw the files in `DIR`, those that Git ignores aside")
+	_ = cmd.MarkFlagDirname("sources")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		var expected []expectation
 		if dash := cmd.ArgsLenAtDash(); len(args) > 1 && dash != 1 || len(args) == 1 && dash == 1 {
@@ -59,6 +62,9 @@ It is 3 if the receipt is intact but, without --key, its signer is not this home
 				}
 				return nil
 			}})
+		}
+		if cmd.Flags().Changed("sources") {
+			expected = append(expected, expectation{"sources", func(r journal.Record) error { return checkSources(cmd.Context(), app, r, *dir) }})
 		}
 		key, err := readKey()
 		if err != nil {
@@ -111,6 +117,17 @@ func (v *verification) check(ctx context.Context, app *cli.App, file string, key
 	}
 	v.OK, v.Status = true, "verified"
 	return nil
+}
+
+func checkSources(ctx context.Context, app *cli.App, r journal.Record, dir string) error {
+	if r.Content == nil {
+		return errors.New("it binds no files, since it is neither a verifier's nor a stage's")
+	}
+	sources, err := stage.Sources(ctx, cmp.Or(dir, "."), app.Meter.Update)
+	if err == nil && sources != r.Content.Sources {
+		return fmt.Errorf("the step saw other sources than those in %s; compare with a clean checkout, with no hidden or new files", dir)
+	}
+	return err
 }
 
 // ownKey is nil on a machine that has none.

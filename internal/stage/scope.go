@@ -40,8 +40,8 @@ func (p Progress) of(what string) filetree.Progress {
 // Scope is the real workspace as steps may see it.
 type Scope struct {
 	Git      *gitrepo.Layout // its Root is the workspace
-	Rules    *protect.Rules  // nil hides nothing
-	Cache    string          // a directory that remembers the files' sums, or ""
+	Rules    *protect.Rules
+	Cache    string // a directory that remembers the files' sums, or ""
 	Progress Progress
 }
 
@@ -71,12 +71,11 @@ func (sc Scope) survey(ctx context.Context) (s survey, err error) {
 	}
 	s.Name, s.Taken = filetree.Top, time.Now().UnixNano()
 	gitPlaces := sc.gitPlaces()
-	hides := func(path string) bool { return sc.Rules != nil && sc.Rules.Hides(path) }
 	l, err := filetree.List(ctx, s.Place, filetree.Options{Opaque: func(path string) bool {
-		return hides(path) || slices.Contains(gitPlaces, path) && isDir(sc.Git.Root+"/"+path)
+		return sc.Rules.Hides(path) || slices.Contains(gitPlaces, path) && isDir(sc.Git.Root+"/"+path)
 	}})
 	var grown bool
-	if err == nil && sc.Rules != nil {
+	if err == nil {
 		grown, err = sc.Rules.FollowLinks(links(l.Tree))
 	}
 	if err != nil {
@@ -127,6 +126,21 @@ func (sc Scope) remember(s survey) {
 	}
 }
 
+// Hidden lists the absolute paths that the rules hide, at any depth.
+func (sc Scope) Hidden(ctx context.Context) (paths []string, err error) {
+	s, err := sc.survey(ctx)
+	if err != nil {
+		return nil, explain("read the workspace", err)
+	}
+	defer s.Dir.Close()
+	for _, e := range s.Tree {
+		if (e.Opaque || e.IsLink()) && sc.Rules.Hides(e.Path) {
+			paths = append(paths, sc.Git.Root+"/"+e.Path)
+		}
+	}
+	return paths, nil
+}
+
 // Content identifies the workspace's files as they are now.
 func (sc Scope) Content(ctx context.Context) (*journal.Content, error) {
 	s, err := sc.survey(ctx)
@@ -141,6 +155,25 @@ func (sc Scope) Content(ctx context.Context) (*journal.Content, error) {
 	t := without(s.Tree, sc.gitPlaces())
 	markIgnored(s.Place, t)
 	return contentOf(t), nil
+}
+
+// Sources is the digest of that name for any directory.
+func Sources(ctx context.Context, dir string, progress Progress) (string, error) {
+	root, err := nolink.Open(dir + "/.")
+	if err != nil {
+		return "", err
+	}
+	defer root.Close()
+	place := filetree.Place{Dir: root, Name: filetree.Top}
+	l, err := filetree.List(ctx, place, filetree.Options{Skip: InGit})
+	if err == nil {
+		markIgnored(place, l.Tree)
+		l.Tree, err = filetree.Hash(ctx, place, slices.DeleteFunc(l.Tree, func(e filetree.Entry) bool { return e.Ignored }), progress.of("hashing "+dir))
+	}
+	if err != nil {
+		return "", fmt.Errorf("read %s: %w", dir, err)
+	}
+	return contentOf(l.Tree).Sources, nil
 }
 
 func without(t filetree.Tree, places []string) filetree.Tree {

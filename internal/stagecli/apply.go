@@ -10,7 +10,6 @@ import (
 
 	"cordon/internal/cli"
 	"cordon/internal/console"
-	"cordon/internal/stage"
 	"cordon/internal/termtext"
 	"cordon/policy"
 	"cordon/runner"
@@ -33,7 +32,7 @@ func (c commands) apply() (cmd *cobra.Command) {
 				return cli.Usage(cmd, "--exclude %v", err)
 			}
 		}
-		info, err := in.find(true, stage.Current, noneOpen)
+		info, err := in.find(true)
 		if err != nil {
 			return err
 		}

@@ -22,7 +22,7 @@ func (c commands) diff() (cmd *cobra.Command) {
 		if patch && (stat || in.json) {
 			return cli.Usage(cmd, "--patch goes with neither --stat nor --json")
 		}
-		info, err := in.find(false, stage.Current, noneOpen)
+		info, err := in.find(false)
 		if err != nil {
 			return err
 		}

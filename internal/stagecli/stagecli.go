@@ -44,20 +44,10 @@ func (c commands) command(use, short string, most int, run func(call) error) *co
 	return cmd
 }
 
-// find returns the stage that the argument names, or else the one that pick chooses.
-func (in call) find(here bool, pick func([]stage.Info) (stage.Info, bool), none string) (stage.Info, error) {
-	if len(in.args) > 0 {
-		return in.runner.FindStage(in.ctx, in.args[0], here)
-	}
-	infos, err := in.runner.Stages(in.ctx, false)
-	info, found := pick(infos)
-	if !found && err == nil {
-		err = errors.New(none + "; see `cordon stage list`, and name one")
-	}
-	return info, err
+// find returns the stage that the argument names, or else the current one.
+func (in call) find(here bool) (stage.Info, error) {
+	return in.runner.FindStage(in.ctx, append(in.args, runner.StageCurrent)[0], here)
 }
-
-const noneOpen = "this workspace has no open stage"
 
 func (c commands) list() *cobra.Command {
 	var all bool
@@ -88,7 +78,7 @@ func (c commands) discard() *cobra.Command {
 		for i := range max(len(in.args), 1) {
 			one := in
 			one.args = in.args[i:]
-			info, err := one.find(false, stage.Current, noneOpen)
+			info, err := one.find(false)
 			if err != nil {
 				return err
 			}
@@ -114,7 +104,15 @@ func (c commands) discard() *cobra.Command {
 
 func (c commands) undo() *cobra.Command {
 	cmd := c.command("undo [ID]", "Put the workspace and its repository back as they were before an apply", 1, func(in call) error {
-		info, err := in.find(true, stage.LastApplied, "this workspace has no applied stage")
+		if len(in.args) == 0 {
+			infos, err := in.runner.Stages(in.ctx, false)
+			last, found := stage.LastApplied(infos)
+			if !found {
+				return errors.Join(errors.New("this workspace has no applied stage; see `cordon stage list`"), err)
+			}
+			in.args = []string{last.ID}
+		}
+		info, err := in.find(true)
 		if err != nil {
 			return err
 		}

@@ -59,7 +59,7 @@ func (p *Project) RecordBaseline(ctx context.Context, id string, o Options) (*Ba
 	if c.Baseline == "" {
 		return nil, fmt.Errorf("%s has no baseline; give it one with `cordon verifiers edit %[1]s --kind perf-budget --baseline .cordon/baselines/%[1]s.json`", id)
 	}
-	t, err := p.files("")
+	t, err := p.files()
 	if err != nil {
 		return nil, err
 	}

@@ -36,7 +36,7 @@ func NewDraft(r *runner.Runner) (*Draft, error) {
 	if d.before, _ = s.Policy.Project.Verifiers(); len(d.before) > 0 {
 		d.Text = string(d.before)
 	}
-	d.Files, err = Tree(s, "")
+	d.Files, err = Tree(s)
 	return d, err
 }
 

@@ -23,9 +23,7 @@ type Options struct {
 	IDs, Tags []string      // a check is selected if it has one of either; with none, all are
 	Timeout   time.Duration // shortens each check's own
 	Session   string        // instead of a new one
-
-	Dir     string             // the canonical directory in which cwd, references and baselines are found, if not the workspace
-	Prepare func(*runner.Step) // may set further fields of each step
+	Stage     string        // the id of a stage to check. The catalog and the references are still the workspace's, so it cannot change them.
 
 	Started  func(c catalog.Check, index, count int)
 	Finished func(*Result) // may add notices
@@ -75,7 +73,7 @@ func (p *Project) Run(ctx context.Context, o Options) (*Summary, error) {
 	} else if len(checks) == 0 {
 		return nil, errors.New(catalog.File + " has no checks; add some with `cordon verifiers author` or `cordon verifiers add`")
 	}
-	t, err := p.files(o.Dir)
+	t, err := p.files()
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +118,7 @@ func (p *Project) runCheck(ctx context.Context, o Options, c catalog.Check, agai
 		ID: c.ID, Kind: c.Kind, Tags: c.Tags, Catalog: p.Digest, Reference: against.digest,
 	}}
 	output, stdout := capture.New(0, keptOutput), capture.New(numeric.MaxSize+1, 0)
-	step := runner.Step{Args: c.Command, Dir: c.Dir, Timeout: c.Timeout, Session: o.Session, Stdout: output, Stderr: output}
+	step := runner.Step{Args: c.Command, Dir: c.Dir, Timeout: c.Timeout, Session: o.Session, Stage: o.Stage, Stdout: output, Stderr: output}
 	if o.Timeout > 0 {
 		step.Timeout = min(c.Timeout, o.Timeout)
 	}
@@ -138,9 +136,6 @@ func (p *Project) runCheck(ctx context.Context, o Options, c catalog.Check, agai
 	}}
 	if ctx.Err() != nil {
 		step.Check.Refusal = errInterrupted
-	}
-	if o.Prepare != nil {
-		o.Prepare(&step)
 	}
 
 	receipt, err := p.runner.Run(ctx, step)

@@ -76,12 +76,9 @@ func OpenTrusted(r *runner.Runner) (*Project, error) {
 	return Open(r)
 }
 
-// Tree returns the files of dir, which is a version of the workspace, or "" for the workspace itself.
-func Tree(s *runner.Setting, dir string) (tree.Tree, error) {
-	t := tree.Tree{Dir: dir, HiddenPatterns: s.Policy.Paths.Hidden}
-	if dir == "" {
-		t.Dir = s.Workspace.Root
-	}
+// Tree returns the workspace's files.
+func Tree(s *runner.Setting) (tree.Tree, error) {
+	t := tree.Tree{Dir: s.Workspace.Root, HiddenPatterns: s.Policy.Paths.Hidden}
 	hidden, err := s.Hidden()
 	for _, path := range hidden {
 		t.Hidden = append(t.Hidden, strings.TrimPrefix(path, s.Workspace.Root+"/"))
@@ -89,9 +86,9 @@ func Tree(s *runner.Setting, dir string) (tree.Tree, error) {
 	return t, err
 }
 
-// files returns the tree at dir, if every check of the catalog has its directory there.
-func (p *Project) files(dir string) (tree.Tree, error) {
-	t, err := Tree(p.setting, dir)
+// files returns the tree, if every check of the catalog has its directory there.
+func (p *Project) files() (tree.Tree, error) {
+	t, err := Tree(p.setting)
 	for i := 0; err == nil && i < len(p.Checks); i++ {
 		err = checkDir(t, &p.Checks[i])
 	}
@@ -109,7 +106,7 @@ func checkDir(t tree.Tree, c *catalog.Check) error {
 
 // Validate runs nothing. It returns, by id, why checks could not be measured now. An error means that none would run.
 func (p *Project) Validate() (map[string]error, error) {
-	t, err := p.files("")
+	t, err := p.files()
 	if err != nil {
 		return nil, err
 	}

@@ -104,21 +104,6 @@ func TestAnAgentRunsOnlyTheGrantedBytes(t *testing.T) {
 	s.refused(s.runner(), "where projects are forbidden")
 }
 
-func TestAnotherVersionOfTheWorkspace(t *testing.T) {
-	testenv.NeedNamespaces(t)
-	s := newSite(t, "kind = 'numeric-compare'\ncommand = ['printenv', 'NUMBERS']\nreference = 'r.json'\ntolerance.ulp = 0")
-	s.write("p/r.json", `{"n": 1}`)
-	s.write("other/r.json", `{"n": 2}`)
-	project, err := verify.Open(s.runner())
-	fixture.Must(t, err)
-	for dir, want := range map[string]journal.Verdict{"": journal.CheckFailed, s.dir + "/other": journal.CheckPassed} {
-		summary, err := project.Run(t.Context(), verify.Options{Dir: dir, Prepare: func(step *runner.Step) { step.Env = []string{`NUMBERS={"n": 2}`} }})
-		if fixture.Must(t, err); summary.Verdict != want {
-			t.Errorf("in %q: got %+v", dir, summary)
-		}
-	}
-}
-
 func TestSaveAfterSomethingChanged(t *testing.T) {
 	s := newSite(t, "command = ['true']")
 	draft := func() *verify.Draft {

@@ -18,10 +18,10 @@ import (
 // runOptions are the flags of the commands that run checks.
 type runOptions struct {
 	verify.Options
-	flags     policy.Flags
-	junit     string
-	tail      int
-	json, yes bool
+	flags        policy.Flags
+	junit, stage string
+	tail         int
+	json, yes    bool
 }
 
 const defaultTail = 40
@@ -57,6 +57,8 @@ The exit status is 0 if all passed, 1 if one failed, and otherwise 3 if one coul
 	f.StringSliceVarP(&o.Tags, "tag", "t", nil, "also select the checks with this `TAG`")
 	f.StringVar(&o.junit, "junit", "", "print JUnit XML, or write it to a `FILE` that follows")
 	f.Lookup("junit").NoOptDefVal = toStdout
+	app.StageFlag(cmd, &o.stage)
+	f.Lookup("stage").Usage = "check the open stage, or the one with this `ID`, by the workspace's catalog and references"
 	list := f.BoolP("list", "l", false, "list the selected checks, and run none")
 	_ = cmd.RegisterFlagCompletionFunc("tag", completeTags(app))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -66,6 +68,8 @@ The exit status is 0 if all passed, 1 if one failed, and otherwise 3 if one coul
 			return cli.Usage(cmd, "--tag is empty")
 		case f.Changed("junit") && o.junit == "":
 			return cli.Usage(cmd, "--junit= names no file")
+		case f.Changed("stage") && o.stage == "":
+			return cli.Usage(cmd, "--stage is empty")
 		case *list && o.junit != "":
 			return cli.Usage(cmd, "--list runs nothing, so it has no --junit")
 		case o.json && o.junit == toStdout:
@@ -102,6 +106,13 @@ func (s *session) run() (*verify.Summary, error) {
 	project, err := verify.Open(s.runner)
 	if err != nil {
 		return nil, err
+	}
+	if s.stage != "" {
+		info, err := s.runner.FindStage(s.ctx, s.stage, true)
+		if err != nil {
+			return nil, err
+		}
+		s.Stage = info.ID
 	}
 	return project.Run(s.ctx, s.Options)
 }
