@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"cordon/internal/journal"
 	"cordon/runner"
@@ -107,11 +108,17 @@ func gatherGroup(ctx context.Context, r *runner.Runner, source Source, progress 
 	audit, err := r.VerifyJournal(ctx, journal.Audit{Progress: progress})
 	in := Input{Source: source, Operations: all, Damaged: audit.FaultCount > 0}
 	if audit.Pruned > 0 && audit.Oldest != nil {
-		began, dated := journal.IDTime(source.ID)
-		if !dated {
-			began = all[0].Started
-		}
-		in.Pruned = !audit.Oldest.Before(began)
+		in.Pruned = !audit.Oldest.Before(began(ctx, r, source))
 	}
 	return in, err
+}
+
+// began is when a session or a stage was opened. If nothing says so any more, it is before every record.
+func began(ctx context.Context, r *runner.Runner, group Source) time.Time {
+	if group.Kind == Stage {
+		if info, err := r.FindStage(ctx, group.ID, false); err == nil {
+			return info.Created
+		}
+	}
+	return journal.IDTime(group.ID)
 }

@@ -37,8 +37,9 @@ func in(list, word string) bool {
 }
 
 func purposeOf(args []string) (p purpose) {
+	const mostWords = 64 // what a tool is to do comes first, and a chain of launchers is read again at each link
 	for _, command := range policy.Commands(args) {
-		p = max(p, commandPurpose(command))
+		p = max(p, commandPurpose(command[:min(len(command), mostWords)]))
 	}
 	return p
 }

@@ -46,11 +46,11 @@ func (j *Journal) Links(ctx context.Context, ids []string) (map[string][]Link, e
 	return links, err
 }
 
-// IDTime is when NewID made id, to the millisecond, if it has the form of one.
-func IDTime(id string) (time.Time, bool) {
+// IDTime is when NewID made id, to the millisecond, or zero if it has another form.
+func IDTime(id string) time.Time {
 	raw, err := hex.DecodeString(id)
 	if err != nil || len(raw) != 12 {
-		return time.Time{}, false
+		return time.Time{}
 	}
-	return time.UnixMilli(int64(binary.BigEndian.Uint64(raw) >> 16)), true
+	return time.UnixMilli(int64(binary.BigEndian.Uint64(raw) >> 16))
 }
