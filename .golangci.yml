@@ -19,6 +19,8 @@ linters:
         - pattern: ^(remote|transport|crane)\..*$
           pkg: ^github\.com/google/go-containerregistry/
           msg: the registry client has a transport of its own unless it is given one from internal/egress
+        - pattern: ^gitignore\.(New.*|Walk.*)$
+          msg: processes start only through runner, and given a directory this starts the host's Git
         - pattern: ^authn\.DefaultKeychain$
           msg: processes start only through runner, and this starts a credential helper
   exclusions:
@@ -36,6 +38,8 @@ linters:
       - linters: [forbidigo] # the user's own helper, which no workspace can choose
         path: ^internal/pull/credentials\.go$
         text: credential helper
+      - linters: [forbidigo] # with no directory it reads and starts nothing
+        source: gitignore\.New\(""\)
       - linters: [forbidigo] # the one transport
         path: ^internal/egress/
         text: network connection

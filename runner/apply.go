@@ -170,7 +170,7 @@ func (a *application) examineGit(ctx context.Context, sel *stage.Selection) (err
 	if git == nil {
 		if git, err = sel.Adopt(a.venue.User); err != nil {
 			a.objections[".git"] = &protect.Objection{Path: ".git", Reason: "the new repository cannot be taken over: " + err.Error(), Final: true}
-			return nil
+			return nil //nolint:nilerr // it is an objection
 		}
 	}
 	var checkouts []hold.Change

@@ -55,8 +55,9 @@ func each(ctx context.Context, t Tree, progress Progress, needs func(*Entry) boo
 			w := worker{ctx: groupCtx, from: from, to: to, buffer: make([]byte, min(total, bufferSize)), advance: advance}
 			defer w.from.Close()
 			defer w.to.Close()
-			for start := 0; groupCtx.Err() == nil; {
-				if start = int(next.Add(batchSize)) - batchSize; start >= len(todo) {
+			for groupCtx.Err() == nil {
+				start := int(next.Add(batchSize)) - batchSize
+				if start >= len(todo) {
 					return nil
 				}
 				batch := todo[start:min(start+batchSize, len(todo))]

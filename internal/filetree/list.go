@@ -51,10 +51,14 @@ type Listing struct {
 	bytes   int64
 }
 
-// List walks the tree at place. The caller closes the result, which is never nil.
+// List walks the tree at place. The caller closes the result.
 func List(ctx context.Context, place Place, options Options) (*Listing, error) {
 	l := &Listing{place: place, options: options}
-	return l, l.visit(ctx, place.Dir, place.Name, Top)
+	if err := l.visit(ctx, place.Dir, place.Name, Top); err != nil {
+		l.Close()
+		return nil, err
+	}
+	return l, nil
 }
 
 // Look describes the entry at path, without its sum. It returns nil if there is none, or a link is on the way.
@@ -74,10 +78,10 @@ func Look(c *nolink.Cursor, path string) (*Entry, error) {
 // Scan lists and hashes a tree, and insists.
 func Scan(ctx context.Context, place Place) (Tree, error) {
 	l, err := List(ctx, place, Options{Insist: true})
-	defer l.Close()
 	if err != nil {
 		return nil, err
 	}
+	defer l.Close()
 	return Hash(ctx, place, l.Tree, nil)
 }
 

@@ -51,7 +51,7 @@ func (e *Entry) kind() uint32 {
 	return e.Mode & unix.S_IFMT
 }
 
-// IsFile, like its kin, is false for nil.
+// IsFile reports a regular file. Like its kin, it is false for nil.
 func (e *Entry) IsFile() bool { return e.kind() == unix.S_IFREG }
 
 // IsDir reports a directory.

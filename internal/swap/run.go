@@ -179,10 +179,10 @@ func (t *transaction) save(i int, dir nolink.Dir, name string) error {
 // duplicate copies the entries of want, as they are at from, and returns what it made.
 func (t *transaction) duplicate(from, to filetree.Place, want filetree.Tree, exact bool) (filetree.Tree, error) {
 	l, err := filetree.List(t.ctx, from, filetree.Options{Insist: true, Skip: func(path string) bool { return want.Find(path) == nil }})
-	defer l.Close()
 	if err != nil {
 		return nil, err
 	}
+	defer l.Close()
 	for wanted, listed := range filetree.Pairs(want, l.Tree) {
 		if listed != nil {
 			listed.ModTime = wanted.ModTime
@@ -255,13 +255,16 @@ func (t *transaction) swapOut(i int, dir nolink.Dir, name string) error {
 // checkAgain looks at the old version now that nobody can find it by name.
 func (t *transaction) checkAgain(i int, dir nolink.Dir, _ string) error {
 	l, err := filetree.List(t.ctx, filetree.Place{Dir: dir, Name: t.temporary(i, "old")}, filetree.Options{Insist: true})
+	if err != nil {
+		return err
+	}
 	defer l.Close()
-	if err == nil && !slices.EqualFunc(t.found[i], l.Tree, func(a, b filetree.Entry) bool {
+	if !slices.EqualFunc(t.found[i], l.Tree, func(a, b filetree.Entry) bool {
 		return a.Path == b.Path && a.Mode == b.Mode && a.Size == b.Size && a.ModTime == b.ModTime && a.Stamp.Inode == b.Stamp.Inode
 	}) {
 		return changed(t.Items[i].Path)
 	}
-	return err
+	return nil
 }
 
 func (t *transaction) swapIn(i int, dir nolink.Dir, name string) error {
