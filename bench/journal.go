@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -46,7 +47,7 @@ func fillJournal(count string) error {
 
 // journal compares an audit with itself at a tenth of the size, and with hashing a dump of the same tables.
 func (l *lab) journal() ([]row, error) {
-	peakMiB := map[int]float64{}
+	peaks := map[int][]float64{}
 	var contenders []contender
 	for _, n := range []int{many / 10, many} {
 		count := strconv.Itoa(n)
@@ -61,7 +62,7 @@ func (l *lab) journal() ([]row, error) {
 			if err != nil || !strings.Contains(printed, " "+count+" operations") {
 				return errors.Join(err, fmt.Errorf("it printed %q", printed))
 			}
-			peakMiB[n] = max(peakMiB[n], float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024)
+			peaks[n] = append(peaks[n], float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024)
 			return nil
 		}})
 	}
@@ -75,12 +76,17 @@ func (l *lab) journal() ([]row, error) {
 		}})
 	}
 	medians, err := race(5, contenders...)
+	if err != nil {
+		return nil, err
+	}
+	// The median, since one late garbage collection moves a peak by several MiB.
+	peakMiB := func(n int) float64 { return slices.Sorted(slices.Values(peaks[n]))[len(peaks[n])/2] }
 	rows := []row{
 		{"journal verify, 100,000 rows", "10,000 rows", medians[all], medians[few], "ms", 12},
-		{"its peak memory", "10,000 rows", peakMiB[many], peakMiB[many/10], "MiB", 1.2},
+		{"its peak memory", "10,000 rows", peakMiB(many), peakMiB(many / 10), "MiB", 1.2},
 	}
 	if missing == nil {
 		rows = append(rows, row{rows[0].what, peer, medians[all], medians[peer], "ms", 0})
 	}
-	return rows, err
+	return rows, nil
 }

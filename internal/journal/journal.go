@@ -86,7 +86,7 @@ type Journal struct {
 func Open(ctx context.Context, path string, hooks Hooks) (*Journal, error) {
 	source := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
 		// A short log, because the first process to open the journal reads all of it.
-		"_pragma": {"busy_timeout(60000)", "synchronous(FULL)", "wal_autocheckpoint(64)"},
+		"_pragma": {"busy_timeout(60000)", "synchronous(FULL)", "wal_autocheckpoint(32)"},
 	}.Encode()}
 	db, err := sql.Open("sqlite", source.String())
 	if err != nil {
