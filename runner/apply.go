@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -27,6 +28,7 @@ var ErrNeedsWord = errors.New("that needs your word, at a terminal or with --yes
 type Applying struct {
 	Exclude   []string // globs, from the top of the workspace
 	NoIgnored bool
+	NoGit     bool // its commits, refs and index
 }
 
 // Applied is what became of applying a stage.
@@ -56,6 +58,7 @@ type application struct {
 
 	objections map[string]*protect.Objection
 	git        *gitstep.Pending
+	gitMoved   bool // the conflict is in the repository
 }
 
 // ApplyStage brings a stage's changes and commits into the workspace, all of them or none.
@@ -72,8 +75,11 @@ func (r *Runner) ApplyStage(ctx context.Context, info stage.Info, how Applying) 
 	if a.stage.State == stage.Applied {
 		return a.Applied, fmt.Errorf("stage %s is applied already; `cordon stage undo %[1]s` takes it back", info.ID)
 	}
-	if a.rules, err = r.StageRules(a.stage); err == nil {
+	if a.rules, err = r.StageRules(ctx); err == nil {
 		err = a.stage.Scan(ctx)
+	}
+	if how.NoGit && a.stage.Git == nil {
+		how.Exclude = append(slices.Clip(how.Exclude), ".git")
 	}
 	if err != nil {
 		return a.Applied, err
@@ -95,8 +101,8 @@ func (r *Runner) ApplyStage(ctx context.Context, info stage.Info, how Applying) 
 	return a.Applied, err
 }
 
-// StageRules returns what a held stage of this workspace may change.
-func (r *Runner) StageRules(held *stage.Stage) (*protect.Rules, error) {
+// StageRules returns what a stage of this workspace may change, once it has followed its own links too.
+func (r *Runner) StageRules(ctx context.Context) (*protect.Rules, error) {
 	s, err := r.Setting()
 	if err != nil {
 		return nil, err
@@ -108,10 +114,13 @@ func (r *Runner) StageRules(held *stage.Stage) (*protect.Rules, error) {
 	if err != nil {
 		return nil, err
 	}
-	return sc.Rules, held.Follow(sc)
+	return sc.Rules, sc.Follow(ctx)
 }
 
 func (a *application) apply(ctx context.Context, how Applying) error {
+	if err := a.stage.Follow(a.rules); err != nil {
+		return err
+	}
 	sel := a.stage.Select(how.Exclude, how.NoIgnored)
 	a.Changes, a.Left, a.objections = len(sel.Changes), sel.Left, map[string]*protect.Objection{}
 	for _, c := range sel.Changes {
@@ -119,7 +128,7 @@ func (a *application) apply(ctx context.Context, how Applying) error {
 			a.objections[c.Path] = o
 		}
 	}
-	if !a.hasFinal() {
+	if !a.hasFinal() && !how.NoGit {
 		if err := a.examineGit(ctx, sel); err != nil {
 			return err
 		}
@@ -175,21 +184,30 @@ func (a *application) examineGit(ctx context.Context, sel *stage.Selection) (err
 	}
 	var checkouts []hold.Change
 	for _, c := range sel.Changes {
-		if a.objections[c.Path] != nil && !stage.InGit(c.Path) && !sel.Ignored(c) && !c.After.IsDir() && !sel.InBareRepository(c) {
+		if a.objections[c.Path] != nil && sel.MayBeCheckout(c) {
 			checkouts = append(checkouts, hold.Change{Path: c.Path, Gone: c.After == nil})
 		}
 	}
 	judged := map[string]*protect.Objection{}
-	a.git, err = git.Examine(a.gitHost(a.s, a.venue, a.record.ID), func(path string, edit protect.Edit) bool {
-		name := strings.TrimPrefix(path, root)
+	concerns := func(absolute string, edit protect.Edit) *protect.Objection {
+		name := strings.TrimPrefix(absolute, root)
 		o := a.rules.Judge(name, edit)
+		// A commit can hold a bare repository that the stage's files do not.
+		if o == nil && !edit.Removed && (strings.EqualFold(path.Base(name), "HEAD") || sel.InBareRepository(name)) {
+			o = protect.Executed(name)
+		}
 		if o != nil {
 			judged[name] = protect.Gravest(judged[name], o)
 		}
-		return o != nil
-	}, checkouts)
+		return o
+	}
+	if a.Git, a.Dropped, err = git.Moves(); err == nil {
+		// Trying the same work again rescues it under the same names.
+		id := a.stage.ID + "-" + journal.Hash(fmt.Sprint(a.Git))[len("sha256:"):][:8]
+		a.git, err = git.Examine(a.gitHost(a.s, a.venue, id), concerns, checkouts)
+	}
 	if err != nil {
-		return fmt.Errorf("stage %s was not applied: %w; mend that in the stage, or discard it", a.stage.ID, err)
+		return fmt.Errorf("stage %s was not applied: %w; mend that in the stage, or pass --no-git", a.stage.ID, err)
 	}
 	explained := map[string]bool{}
 	for _, c := range checkouts {
@@ -201,12 +219,12 @@ func (a *application) examineGit(ctx context.Context, sel *stage.Selection) (err
 	maps.DeleteFunc(a.objections, func(name string, _ *protect.Objection) bool { return explained[name] })
 	for _, name := range a.git.Own {
 		o := *protect.Gravest(judged[name], protect.Executed(name))
-		o.Reason += ", and the index or a commit has the stage's own version"
+		if o.Reason += ", and the index or a commit has the stage's own version"; stage.InGit(name) {
+			o.Reason = "an unfinished `git am` would apply it, and it may change any file"
+		}
 		a.objections[name] = protect.Gravest(&o, a.objections[name])
 	}
-	a.Dropped = a.git.Dropped
-	a.Git, _, err = git.Moves()
-	return err
+	return nil
 }
 
 // consent refuses the stage for its objections, unless the user's word lifts them all.
@@ -227,7 +245,7 @@ func (a *application) consent() error {
 		a.Objections = append(a.Objections, *a.objections[name])
 	}
 	a.record.Note(journal.TagProtectedArtifact, "a stage changed a protected path, or broke a path rule")
-	next := fmt.Errorf("see `cordon stage diff %s`; `cordon stage apply %[1]s --exclude PATH` leaves a file's change out", a.stage.ID)
+	next := fmt.Errorf("see `cordon stage diff %s`; `cordon stage apply %[1]s --exclude PATH` leaves a file's change out, and --no-git the commits and the index", a.stage.ID)
 	if !final {
 		next = fmt.Errorf("%w; %w", ErrNeedsWord, next)
 	}
@@ -235,9 +253,12 @@ func (a *application) consent() error {
 }
 
 func (a *application) conflict() error {
-	next := fmt.Sprintf("put those back or leave them out with `cordon stage apply %s --exclude PATH`, or merge by hand from `cordon stage diff %[1]s --patch`", a.stage.ID)
+	next := fmt.Sprintf("put those back, or leave them out with `cordon stage apply %s --exclude PATH`", a.stage.ID)
+	if a.gitMoved {
+		next = fmt.Sprintf("`cordon stage apply %s --no-git` applies the files alone", a.stage.ID)
+	}
 	if len(a.Rescued) > 0 {
-		next = "its commits are kept in " + termtext.List(a.Rescued) + "; take one with `git merge REF`, and see `cordon stage diff " + a.stage.ID + "` for the rest"
+		next = "its commits are kept in " + termtext.List(a.Rescued) + "; take one with `git merge REF`, and then " + next
 	}
 	return a.refuse("the workspace has changed since it was opened", a.Conflicts, errors.New(next))
 }
@@ -271,7 +292,7 @@ func (a *application) write(ctx context.Context, sel *stage.Selection) error {
 		ops, err = a.git.Operations()
 	}
 	if clash := new(detached.Conflict); errors.As(err, clash) {
-		a.Conflicts = []string{clash.Error()}
+		a.Conflicts, a.gitMoved = []string{clash.Error()}, true
 		a.Rescued, err = a.git.Rescue()
 		return err
 	} else if err == nil && sel.NewRepository() { // that one is not in the workspace yet

@@ -120,7 +120,7 @@ func (r *Runner) resumeStage(ctx context.Context, info stage.Info, sc stage.Scop
 	}
 	if held.State != stage.Open {
 		err = refusal{fmt.Errorf("stage %s is %s and takes no more steps; open another with --stage=new", held.ID, held.State)}
-	} else if err = held.Follow(sc); err != nil {
+	} else if err = held.Follow(sc.Rules); err != nil {
 		err = refusal{err}
 	} else if err = held.CheckHidden(sc); err != nil {
 		err = refusal{fmt.Errorf("refused: %w", err)}
@@ -197,10 +197,12 @@ func (r *Runner) Stages(ctx context.Context, all bool) (infos []stage.Info, err 
 	if err != nil {
 		return nil, err
 	}
+	if w.Root != "" {
+		err = stage.StoreOf(h, w.Root, r.config.Notify).Settle(ctx)
+	}
 	for _, store := range stores {
-		settleErr := store.Settle(ctx)
 		more, listErr := store.List()
-		infos, err = append(infos, more...), errors.Join(err, settleErr, listErr)
+		infos, err = append(infos, more...), errors.Join(err, listErr)
 	}
 	slices.SortStableFunc(infos, func(a, b stage.Info) int { return b.Created.Compare(a.Created) })
 	return infos, err

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -72,13 +74,7 @@ func TestKilledApplyIsAllOrNothing(t *testing.T) {
 
 func TestAStageInUseIsReadButNotApplied(t *testing.T) {
 	u := newUser(t)
-	step := u.command("cordon", "run", "--stage", "--", "sh", "-c", "echo work > new; echo ready; sleep 600")
-	ready, err := step.StdoutPipe()
-	must(t, err)
-	must(t, step.Start())
-	defer func() { _ = step.Process.Kill() }()
-	_, err = ready.Read(make([]byte, 1))
-	must(t, err)
+	step := u.startStaged("run", "--stage")
 	u.expect("cordon stage diff --stat", "added     new\n")
 	for _, verb := range []string{"apply", "discard"} {
 		if said := u.sh("! cordon stage " + verb); !strings.Contains(said, "in use") || u.exists("new") {
@@ -88,4 +84,26 @@ func TestAStageInUseIsReadButNotApplied(t *testing.T) {
 	must(t, step.Process.Kill())
 	_ = step.Wait()
 	u.expect("cordon stage apply > /dev/null; cat new", "work\n")
+}
+
+func TestACutOffStepUnderAPathRuleIsKept(t *testing.T) {
+	u := newUserOf(t, "paths.no_delete = ['src']")
+	step := u.startStaged("run")
+	must(t, step.Process.Kill())
+	_ = step.Wait()
+	if said := u.sh("cordon run true"); !strings.Contains(said, "cut off") || u.exists("new") {
+		t.Errorf("the next step said %q", said)
+	}
+	u.expect(`cordon stage apply $(cordon stage list | awk '$2 == "refused" { print $1 }') > /dev/null; cat new`, "work\n")
+}
+
+// startStaged returns once a step has written the file "new" in its stage.
+func (u *user) startStaged(args ...string) *exec.Cmd {
+	step := u.command("cordon", append(args, "--", "sh", "-c", "echo work > new; echo ready; sleep 600")...)
+	ready, err := step.StdoutPipe()
+	must(u, errors.Join(err, step.Start()))
+	u.Cleanup(func() { _ = step.Process.Kill() })
+	_, err = ready.Read(make([]byte, 1))
+	must(u, err)
+	return step
 }

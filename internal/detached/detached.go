@@ -3,7 +3,6 @@ package detached
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -27,8 +26,8 @@ func Run(init, role string, input io.Reader, locks ...*os.File) error {
 	message := strings.TrimSpace(string(said))
 	if exit := new(exec.ExitError); errors.As(err, &exit) && exit.ExitCode() == locktx.ConflictStatus {
 		return Conflict(message)
-	} else if err != nil {
-		return fmt.Errorf("%s (%w)", message, err)
+	} else if err != nil && message != "" {
+		return errors.New(message)
 	}
-	return nil
+	return err
 }

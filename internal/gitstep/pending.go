@@ -11,8 +11,8 @@ import (
 	"cordon/internal/protect"
 )
 
-// Concerns reports whether a step may not simply give the absolute path a version of its own, or remove it.
-type Concerns func(path string, edit protect.Edit) bool
+// Concerns returns the objection, if any, to a step's own version of an absolute path, or to its removal.
+type Concerns func(path string, edit protect.Edit) *protect.Objection
 
 // Pending is a step's work once it has been examined. Its paths are from the top of the workspace.
 type Pending struct {

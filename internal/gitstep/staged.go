@@ -2,22 +2,21 @@ package gitstep
 
 import (
 	"bytes"
-	"crypto/sha1"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"cordon/internal/durable"
 	"cordon/internal/flat"
 	"cordon/internal/gitconfig"
 	"cordon/internal/gitindex"
-	"cordon/internal/locktx"
 	"cordon/sandbox"
 )
 
@@ -127,7 +126,7 @@ func (s *Step) Mounts(readOnly bool) (mounts []sandbox.Mount, err error) {
 // Move is a ref that a staged step has made, moved or removed. Its values are objects or other refs.
 type Move struct {
 	Repository string `json:"repository"` // from the top of the workspace
-	Ref        string `json:"ref"`        // or "index", which has no values
+	Ref        string `json:"ref"`        // or else, with no values, "index", a setting, or a file of a merge or rebase
 	From       string `json:"from,omitempty"`
 	To         string `json:"to,omitempty"`
 }
@@ -146,9 +145,35 @@ func (s *Step) Moves() (moves []Move, dropped []string, err error) {
 		if p.reindexed {
 			moves = append(moves, Move{Repository: where, Ref: "index"})
 		}
+		others := maps.Clone(p.unset)
+		for name := range p.files {
+			if top, _, _ := strings.Cut(strings.TrimPrefix(name, r.Own), "/"); !oneOf(top, hostsIsAsGood+" AUTO_MERGE") && (top != "logs" || len(p.moved) == 0) {
+				others[top] = true
+			}
+		}
+		for _, name := range slices.Sorted(maps.Keys(others)) {
+			moves = append(moves, Move{Repository: where, Ref: name})
+		}
 		dropped = append(dropped, s.dropped(p)...)
 	}
 	return moves, dropped, nil
+}
+
+// Indexed returns a step whose Tracked answers for the indexes as they are in the stage.
+func (s *Step) Indexed() *Step {
+	now := &Step{}
+	for _, r := range s.repos {
+		private := &repo{origin: origin{WorkTree: r.WorkTree, Common: r.private}}
+		data, _ := private.readReal(r.Own+"index", maxBytes) // publishing reports a bad one
+		private.index, _ = gitindex.Parse(data, r.HashSize)
+		now.repos = append(now.repos, private)
+	}
+	return now
+}
+
+// PointsInside reports whether a Git pointer or list of alternates leads to what exists only in the stage.
+func (s *Step) PointsInside(data string) bool {
+	return strings.Contains(data, objectsMount) || slices.ContainsFunc(s.repos, func(r *repo) bool { return strings.Contains(data, r.Common+"/worktrees/") })
 }
 
 // HashSize is the size of the workspace's object names.
@@ -167,26 +192,5 @@ func (p *proposal) keepHostCache(before map[string]gitindex.Entry) {
 	// The cache is as old as the index that it comes from.
 	if old, ok := p.base[p.Own+"index"]; ok {
 		p.after[p.Own+"index"] = file{data: p.after[p.Own+"index"].data, modTime: old.modTime}
-	}
-}
-
-// Tolerate lets a transaction that undoes a publication pass over what Git rewrites all the time.
-func Tolerate(r *locktx.Reversible) {
-	for i := range r.Ops {
-		op, back := &r.Ops[i], &r.Back[i]
-		now, _, err := op.Current()
-		if err != nil || locktx.VersionOf(now) == op.Expect {
-			continue
-		}
-		switch base := path.Base(op.Path); {
-		case oneOf(base, hostsIsAsGood) || base == "packed-refs" && op.Action == locktx.Keep:
-			op.Action, op.Data, op.Expect = locktx.Keep, nil, locktx.VersionOf(now)
-		case base == "index" && slices.ContainsFunc([]int{sha1.Size, sha256.Size}, func(size int) bool {
-			a, errA := gitindex.Parse(now, size)
-			b, errB := gitindex.Parse(back.Data, size)
-			return errA == nil && errB == nil && gitindex.Equal(a, b)
-		}):
-			op.Expect = locktx.VersionOf(now)
-		}
 	}
 }

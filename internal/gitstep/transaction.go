@@ -19,7 +19,7 @@ const hostsIsAsGood = "FETCH_HEAD ORIG_HEAD COMMIT_EDITMSG"
 
 // conflict means that the host changed something that the step changed too.
 func conflict(name string) error {
-	return detached.Conflict(name + " changed outside the step while it ran")
+	return detached.Conflict(name + " changed outside the step meanwhile")
 }
 
 // transaction collects the writes to one real Git directory.

@@ -24,7 +24,6 @@ import (
 const (
 	linkMode    = "120000"
 	gitlinkMode = "160000"
-	dirMode     = "040000"
 )
 
 // fileVersion is a file's content and mode at one path. A removed file has only the path.
@@ -66,10 +65,13 @@ type vetting struct {
 func (v *vetting) touches(version fileVersion) bool {
 	name := version.path
 	if v.concerns != nil {
-		edit := protect.Edit{Removed: version.mode == "", Link: version.mode == linkMode, Submodule: version.mode == gitlinkMode}
-		return v.concerns(v.WorkTree+"/"+name, edit) || version.mode == dirMode // which a sparse index has, and may hold anything
+		return v.objection(version) != nil
 	}
 	return slices.ContainsFunc(v.guarded, func(g string) bool { return linkpath.Within(g, name) || linkpath.Within(name, g) })
+}
+
+func (v *vetting) objection(version fileVersion) *protect.Objection {
+	return v.concerns(v.WorkTree+"/"+version.path, protect.Edit{Removed: version.mode == "", Link: version.mode == linkMode, Submodule: version.mode == gitlinkMode})
 }
 
 // newVetting takes the step's changes to the work tree, with paths from that work tree.
@@ -106,7 +108,11 @@ func (v *vetting) log(revisions, paths []string, options ...string) ([]fileVersi
 	}
 	out, err := v.git.git(revisions, slices.Concat([]string{"log", "--ignore-missing", "--stdin", "--format=", "--raw", "-z", "-c", "--root",
 		"--no-abbrev", "--no-renames", "--full-history"}, options, []string{"--"}, paths)...)
-	var versions []fileVersion
+	return rawVersions(out), err
+}
+
+// rawVersions reads the new versions in Git's raw listing of changes.
+func rawVersions(out string) (versions []fileVersion) {
 	// A change is a colon and a mode for each parent, the new mode, as many ids, a status, and then its path.
 	// A merge shows only what none of its parents has.
 	for parts := strings.Split(out, "\x00"); len(parts) > 1; parts = parts[1:] {
@@ -119,7 +125,7 @@ func (v *vetting) log(revisions, paths []string, options ...string) ([]fileVersi
 			versions = append(versions, version)
 		}
 	}
-	return versions, err
+	return versions
 }
 
 // learnUsers adds the version of name that the user had in the work tree, committed or not.
@@ -141,26 +147,29 @@ func (v *vetting) learnUsers(root *os.Root, name string) {
 }
 
 // unknown returns the paths of the candidates that did not exist before the step. Each candidate
-// lists the versions that it could be. The history is searched last, since that can take seconds.
-func (v *vetting) unknown(candidates [][]fileVersion) (map[string]bool, error) {
+// lists the versions that it could be. The history is searched last, if at all, since that can take seconds.
+func (v *vetting) unknown(candidates [][]fileVersion, history bool) ([]string, error) {
 	root, err := os.OpenRoot(v.WorkTree)
 	if err != nil {
 		return nil, err
 	}
 	defer root.Close()
-	remaining := func() map[string]bool {
+	remaining := func() []string {
 		paths := map[string]bool{}
 		for _, versions := range candidates {
 			if !slices.ContainsFunc(versions, func(version fileVersion) bool { return v.known[version] }) {
 				paths[versions[0].path] = true
 			}
 		}
-		return paths
+		return slices.Sorted(maps.Keys(paths))
 	}
-	for name := range remaining() {
+	for _, name := range remaining() {
 		v.learnUsers(root, name)
 	}
-	old, err := v.log(v.history, v.covering(slices.Collect(maps.Keys(remaining()))), "-t")
+	if !history {
+		return remaining(), nil
+	}
+	old, err := v.log(v.history, v.covering(remaining()), "-t")
 	v.learn(old...)
 	return remaining(), err
 }
@@ -205,6 +214,12 @@ func (v *vetting) own() ([]string, error) {
 		}
 	}
 	var certain []string
+	if v.isStaged() { // before history is learnt
+		var err error
+		if certain, err = v.ownResult(); err != nil {
+			return nil, err
+		}
+	}
 	for _, e := range v.entries {
 		switch version := entryVersion(e); {
 		case withinAny(v.hidden, version.path) && !v.known[version]:
@@ -227,8 +242,8 @@ func (v *vetting) own() ([]string, error) {
 			candidates = append(candidates, []fileVersion{version})
 		}
 	}
-	own, err := v.unknown(candidates)
-	return slices.Concat(certain, slices.Sorted(maps.Keys(own))), err
+	own, err := v.unknown(candidates, true)
+	return slices.Concat(certain, own), err
 }
 
 // adoptsRepository reports whether a new gitlink would make the host's `git status` run in a nested repository.
@@ -281,12 +296,13 @@ func (v *vetting) notCheckedOut() (map[string]bool, error) {
 			odd = append(odd, name)
 		}
 	}
-	own, err := v.unknown(candidates)
+	unknown, err := v.unknown(candidates, true)
 	if err != nil {
 		return nil, err
 	}
 	removed, err := v.removedByStep(gone)
-	for _, name := range append(odd, removed...) {
+	own := map[string]bool{}
+	for _, name := range slices.Concat(unknown, odd, removed) {
 		own[name] = true
 	}
 	return own, err

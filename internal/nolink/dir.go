@@ -6,6 +6,7 @@ package nolink
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"strings"
@@ -172,4 +173,31 @@ func (d Dir) RemoveAll(name string) error {
 		return err
 	}
 	return d.failed("remove", name, unix.Unlinkat(d.fd, name, unix.AT_REMOVEDIR))
+}
+
+// Removable says why RemoveAll would fail on name, or would reach into another mount.
+func (d Dir) Removable(name string) error {
+	st, err := d.Stat(name)
+	if err != nil {
+		return err
+	} else if d.isMountPoint(name) {
+		return fmt.Errorf("%s is a mount point; unmount it", d.Path(name))
+	} else if st.Mode&unix.S_IFMT != unix.S_IFDIR {
+		return nil
+	}
+	sub, err := d.Sub(name)
+	if err != nil {
+		return err
+	}
+	defer sub.Close()
+	names, err := sub.Names()
+	if len(names) > 0 && int(st.Uid) != os.Geteuid() && unix.Faccessat(sub.fd, ".", unix.W_OK|unix.X_OK, 0) != nil {
+		return fmt.Errorf("%s belongs to uid %d, so you cannot remove it; have it given to you", d.Path(name), st.Uid)
+	}
+	for _, child := range names {
+		if err == nil {
+			err = sub.Removable(child)
+		}
+	}
+	return err
 }

@@ -22,3 +22,9 @@ func (d Dir) Clone(name string, mode uint32, f File) (made File, cloned bool, er
 
 // SyncAll flushes every file system.
 func (Dir) SyncAll() error { return unix.Sync() }
+
+func (d Dir) isMountPoint(name string) bool {
+	above, _ := d.Stat(".")
+	st, err := d.Stat(name)
+	return err == nil && st.Dev != above.Dev
+}

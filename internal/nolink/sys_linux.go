@@ -28,3 +28,8 @@ func (d Dir) Clone(name string, mode uint32, f File) (made File, cloned bool, er
 
 // SyncAll flushes the whole file system that holds the directory.
 func (d Dir) SyncAll() error { return d.failed("sync", ".", unix.Syncfs(d.fd)) }
+
+func (d Dir) isMountPoint(name string) bool {
+	var st unix.Statx_t
+	return unix.Statx(d.fd, name, unix.AT_SYMLINK_NOFOLLOW, 0, &st) == nil && st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
+}

@@ -106,21 +106,25 @@ var escapeGlob = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`,
 func (c *cover) leadsThrough(place string) bool { return len(c.rests(place)) > 0 }
 
 // follow adds what each covered path means once the links below root are resolved.
-func (c *cover) follow(root string, links []string) error {
+func (c *cover) follow(root string, links []Link) error {
 	const rounds = 40 // the kernel follows no more links in one path
 	for round, grown := 0, true; grown && round < rounds; round++ {
 		grown = false
 		for _, link := range links {
-			rests := c.rests(link)
-			if c.covers(link) {
+			rests := c.rests(link.Path)
+			if c.covers(link.Path) {
 				rests = []string{""}
 			}
 			if len(rests) == 0 {
 				continue
 			}
-			target, between, err := linkpath.ResolveFrom(root, link)
+			written := link.Target
+			if !path.IsAbs(written) {
+				written = path.Dir(link.Path) + "/" + written
+			}
+			target, between, err := linkpath.ResolveFrom(root, written)
 			for _, other := range between {
-				grown = other != link && linkpath.Within(root, other) && c.add(other, "") || grown
+				grown = other != link.Path && linkpath.Within(root, other) && c.add(other, "") || grown
 			}
 			for _, rest := range rests {
 				if err == nil && linkpath.Within(root, target) && (target != root || rest != "") {

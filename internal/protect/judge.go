@@ -50,13 +50,13 @@ func NewRules(o Options) (*Rules, error) {
 	return r, nil
 }
 
-// FollowLinks extends the rules to where the workspace's own links lead, and reports whether more is hidden now.
-func (r *Rules) FollowLinks(links []string) (hidesMore bool, err error) {
+// FollowLinks extends the rules to where the links lead, and reports whether more is hidden now.
+func (r *Rules) FollowLinks(links []Link) (hidesMore bool, err error) {
 	hidden := len(r.hidden.places) + len(r.hidden.globs)
-	absolute := make([]string, len(links))
+	absolute := make([]Link, len(links))
 	for i, link := range links {
-		if absolute[i] = r.plan.root + "/" + link; r.executedName(link) >= 0 {
-			r.executed.add(absolute[i], "")
+		if absolute[i] = (Link{r.plan.root + "/" + link.Path, link.Target}); r.executedName(link.Path) >= 0 {
+			r.executed.add(absolute[i].Path, "")
 		}
 	}
 	for _, c := range []*cover{&r.hidden, &r.readOnly, &r.noWrite, &r.noDelete, &r.executed} {

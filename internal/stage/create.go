@@ -37,7 +37,7 @@ func newID() string {
 
 // Create copies the workspace into a new stage, which it holds alone. user is who steps run as.
 func (t *Turn) Create(ctx context.Context, sc Scope, user sandbox.User, origin Origin) (*Stage, error) {
-	t.sweep()
+	t.sweep(ctx)
 	dir := filepath.Join(t.dir, newID())
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return nil, explain("make a stage", err)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -20,6 +21,7 @@ type Selection struct {
 
 	after    filetree.Tree
 	excluded func(path string) bool
+	bare     map[string]bool // the directories that are repositories, once that was asked
 }
 
 // Select leaves out the changes at and below what the globs match and, with noIgnored, those that Git ignores.
@@ -83,7 +85,7 @@ func (sel *Selection) Judge(rules *protect.Rules, c filetree.Change) *protect.Ob
 			found = append(found, &protect.Objection{Path: c.Path, Reason: "its directory is hidden or unreadable", Final: true})
 		}
 	}
-	if sel.InBareRepository(c) {
+	if c.After != nil && sel.InBareRepository(c.Path) && (!c.After.IsDir() || sel.bare[path.Dir(c.Path)]) {
 		found = append(found, protect.Executed(c.Path))
 	}
 	if c.Before != nil && c.Before.Opaque {
@@ -92,17 +94,46 @@ func (sel *Selection) Judge(rules *protect.Rules, c filetree.Change) *protect.Ob
 	if c.Before.IsDir() && !c.After.IsDir() && slices.ContainsFunc(sel.gitPlaces, func(git string) bool { return filetree.Within(c.Path, git) }) {
 		found = append(found, &protect.Objection{Path: c.Path, Reason: protect.HoldsRepository, Final: true})
 	}
+	if name := path.Base(c.Path); sel.Git != nil && (name == ".git" || name == "alternates") && c.After.IsFile() && c.After.Size < 1<<16 {
+		if data, _ := sel.After(c.After); sel.Git.PointsInside(string(data)) {
+			found = append(found, &protect.Objection{Path: c.Path, Reason: "it leads to Git data that only the stage has", Final: true})
+		}
+	}
 	return protect.Gravest(found...)
 }
 
-// InBareRepository reports whether the change is in a directory that Git would take for a repository, and obey.
-func (sel *Selection) InBareRepository(c filetree.Change) bool {
-	for dir := c.Path; dir != filetree.Top && c.After != nil; {
-		dir = path.Dir(dir)
-		has := func(name string) bool { return sel.after.Find(filetree.Join(dir, name)) != nil }
-		if has("HEAD") && (has("commondir") || has("objects") && has("refs")) && (!c.After.IsDir() || path.Dir(c.Path) == dir) {
+// MayBeCheckout reports whether Git could have made the change by checking out a commit.
+func (sel *Selection) MayBeCheckout(c filetree.Change) bool {
+	switch {
+	case InGit(c.Path) || c.After.IsDir() || sel.Ignored(c) || sel.InBareRepository(c.Path):
+		return false
+	case c.Before != nil && (sel.Git == nil || !sel.Git.Tracked(sel.Workspace+"/"+c.Path)):
+		return false
+	case c.After.IsFile() && c.Before.IsFile() && c.After.Sum == c.Before.Sum:
+		return (c.After.Perm()^c.Before.Perm())&0o100 != 0 && c.After.Perm()&0o002 == 0
+	}
+	return !c.After.IsFile() || c.After.Perm()&0o002 == 0
+}
+
+// InBareRepository reports whether the path is in a directory that Git would take for a repository, and obey.
+func (sel *Selection) InBareRepository(name string) bool {
+	if sel.bare == nil {
+		sel.bare = map[string]bool{}
+		for _, e := range sel.after {
+			if dir := path.Dir(e.Path); strings.HasSuffix(e.Path, "HEAD") && sel.isRepository(dir) && (dir != ".git" || !sel.NewRepository()) {
+				sel.bare[dir] = true
+			}
+		}
+	}
+	for name != filetree.Top && len(sel.bare) > 0 {
+		if name = path.Dir(name); sel.bare[name] {
 			return true
 		}
 	}
 	return false
+}
+
+func (sel *Selection) isRepository(dir string) bool {
+	has := func(name string) bool { return sel.after.Find(filetree.Join(dir, name)) != nil }
+	return has("HEAD") && (has("commondir") || has("objects") && has("refs"))
 }

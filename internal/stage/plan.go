@@ -105,6 +105,9 @@ func (p *planner) mergeDir(before, after *filetree.Entry) (merged bool, err erro
 
 func (p *planner) replace(name string) error {
 	item := swap.Item{Path: name, Old: p.base.Tree.Sub(name), New: p.after.Sub(name), Source: p.dir, From: filesDir + "/" + name}
+	if slices.ContainsFunc(item.Old, func(e filetree.Entry) bool { return e.Opaque }) {
+		return nil // such a change is forbidden, and only a diff comes this far
+	}
 	parent, err := filetree.Look(&p.live, path.Dir(name))
 	if err != nil {
 		return err
@@ -120,17 +123,28 @@ func (p *planner) replace(name string) error {
 			return err
 		}
 	}
-	var now filetree.Tree
-	err = p.live.At(name, func(dir nolink.Dir, base string) (err error) {
-		now, err = filetree.Scan(p.ctx, filetree.Place{Dir: dir, Name: base})
-		return err
-	})
+	now, err := p.scan(name)
 	if err != nil || len(filetree.Changes(now, item.New)) == 0 { // the user has made the same change
 		return err
 	}
 	p.conflicts = append(p.conflicts, swap.Differing(name, item.Old, now)...)
 	p.plan.Items, p.mark(parent).NewTime = append(p.plan.Items, item), p.now
 	return nil
+}
+
+// scan reads what the workspace has at name, and nothing that is hidden.
+func (p *planner) scan(name string) (filetree.Tree, error) {
+	dir, base, err := p.live.Parent(name)
+	if err != nil {
+		return nil, err
+	}
+	place := filetree.Place{Dir: dir, Name: base}
+	l, err := filetree.List(p.ctx, place, filetree.Options{Insist: true, Opaque: func(below string) bool { return p.rules.Hides(filetree.Join(name, below)) }})
+	if err != nil {
+		return nil, err
+	}
+	defer l.Close()
+	return filetree.Hash(p.ctx, place, l.Tree, nil)
 }
 
 func scanAt(ctx context.Context, parent, name string) (filetree.Tree, error) {
@@ -198,7 +212,7 @@ func (sel *Selection) Adopt(user sandbox.User) (*gitstep.Step, error) {
 func (s *Stage) Inverse() (*swap.Plan, error) {
 	plan, err := swap.Inverse(s.path(lastDir), newID())
 	if err == nil {
-		gitstep.Tolerate(&plan.Git)
+		plan.Git, err = gitstep.Tolerate(plan.Git)
 	}
 	return plan, err
 }

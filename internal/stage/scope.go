@@ -97,13 +97,13 @@ func isDir(path string) bool {
 	return err == nil && info.IsDir()
 }
 
-func links(t filetree.Tree) (paths []string) {
+func links(t filetree.Tree) (all []protect.Link) {
 	for i := range t {
 		if t[i].IsLink() {
-			paths = append(paths, t[i].Path)
+			all = append(all, protect.Link{Path: t[i].Path, Target: t[i].Sum})
 		}
 	}
-	return paths
+	return all
 }
 
 func (sc Scope) sums() string {
@@ -124,6 +124,12 @@ func (sc Scope) remember(s survey) {
 	if s.known.Recall(current); sc.Cache != "" && !slices.Equal(current, s.Tree) && os.MkdirAll(sc.Cache, 0o700) == nil {
 		_ = save(sc.sums(), s.Snapshot)
 	}
+}
+
+// Follow extends the rules through the workspace's links.
+func (sc Scope) Follow(ctx context.Context) error {
+	_, err := sc.Hidden(ctx)
+	return err
 }
 
 // Hidden lists the absolute paths that the rules hide, at any depth.

@@ -20,6 +20,7 @@ import (
 	"cordon/internal/journal"
 	"cordon/internal/linkpath"
 	"cordon/internal/nolink"
+	"cordon/internal/protect"
 	"cordon/sandbox"
 )
 
@@ -36,6 +37,7 @@ type Stage struct {
 	lock       *os.File
 	place      filetree.Place
 	listing    *filetree.Listing
+	indexed    *gitstep.Step
 	base, seen filetree.Snapshot
 }
 
@@ -200,9 +202,9 @@ func (s *Stage) Hidden() (paths []string) {
 	return paths
 }
 
-// Follow extends the scope's rules through the links that the stage began with.
-func (s *Stage) Follow(sc Scope) error {
-	_, err := sc.Rules.FollowLinks(links(s.base.Tree))
+// Follow extends the rules through the links that the stage had at the last scan, and those that it began with.
+func (s *Stage) Follow(rules *protect.Rules) error {
+	_, err := rules.FollowLinks(append(links(s.base.Tree), links(s.seen.Tree)...))
 	return err
 }
 

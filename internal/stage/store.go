@@ -205,7 +205,7 @@ func (t *Turn) recover() error {
 	if len(r.Held) > 0 {
 		t.notify("what was written meanwhile is now in " + termtext.List(r.Held))
 	}
-	switch {
+	switch t.tellLeft(r.Left); {
 	case err != nil:
 		return fmt.Errorf("applying or undoing a stage was cut off, and the workspace could not be put in order: %w; mend that, and run this again", err)
 	case r.Finished:
@@ -223,22 +223,36 @@ func (t *Turn) Commit(init string, plan *swap.Plan) error {
 		return errors.Join(explain("record the changes", err), durable.RemoveAll(dir))
 	}
 	err := detached.Run(init, wire.RoleSwap, strings.NewReader(dir), t.lock)
-	if _, left := os.Lstat(dir); err == nil || left != nil {
-		return err
+	if _, gone := os.Lstat(dir); err != nil && gone == nil { // that process was killed, or could not roll back
+		r, recoverErr := swap.Recover(dir)
+		if r.Finished {
+			err = nil
+		}
+		err = errors.Join(err, recoverErr)
 	}
-	r, recoverErr := swap.Recover(dir) // that process was killed, or could not clear up
-	if r.Finished {
-		return recoverErr
+	if err == nil {
+		t.tellLeft(swap.Leftovers(plan.Done))
 	}
-	return errors.Join(err, recoverErr)
+	return err
+}
+
+func (t *Turn) tellLeft(left string) {
+	if left != "" {
+		t.notify("every change is in place, but this is left for you to clear up: " + left)
+	}
 }
 
 // keptAutomatic is how many applied stages of path rules can be undone.
 const keptAutomatic = 20
 
 // sweep removes what a dead owner left half made or half removed, and the oldest applied stages of path rules.
-func (t *Turn) sweep() {
+func (t *Turn) sweep(ctx context.Context) {
 	infos, _ := t.List() // a damaged one stays
+	for _, info := range infos {
+		if info.Automatic && info.State == Open {
+			t.closeAbandoned(ctx, info)
+		}
+	}
 	infos = slices.DeleteFunc(infos, func(info Info) bool { return !info.Automatic || info.State != Applied })
 	for _, info := range infos[min(len(infos), keptAutomatic):] {
 		_ = Discard(info)
@@ -249,5 +263,20 @@ func (t *Turn) sweep() {
 		if _, err := os.Lstat(filepath.Join(dir, infoFile)); errors.Is(err, fs.ErrNotExist) && flock.Probe(dir) == nil {
 			_ = durable.RemoveAll(dir)
 		}
+	}
+}
+
+// closeAbandoned deals with a path rule's stage if its owner has died. A failure leaves that to the next step.
+func (t *Turn) closeAbandoned(ctx context.Context, info Info) {
+	s, err := Hold(info, flock.Exclusive, nil)
+	if err != nil {
+		return
+	}
+	defer s.Close()
+	if s.Scan(ctx) != nil {
+		return
+	}
+	if s.KeepOriginals(); s.Seal() == nil {
+		t.notify(fmt.Sprintf("an earlier step was cut off, and its work was not applied; see `cordon stage diff %s`, then apply or discard it", s.ID))
 	}
 }

@@ -74,8 +74,18 @@ func (s *Stage) Ignored(c filetree.Change) bool {
 			return false
 		}
 	}
-	if c.After != nil && path.Base(c.Path) == ".gitignore" && !s.IgnoresDir(path.Dir(c.Path)) {
+	dir := path.Dir(c.Path)
+	if c.After != nil && path.Base(c.Path) == ".gitignore" && !s.IgnoresDir(dir) {
 		return false
 	}
-	return s.Git == nil || !s.Git.Tracked(s.Workspace+"/"+c.Path)
+	for s.base.Tree.Find(dir) == nil {
+		dir = path.Dir(dir)
+	}
+	if s.IgnoresDir(dir) && !s.base.Tree.Find(dir).Ignored {
+		return false
+	}
+	if s.Git != nil && s.indexed == nil {
+		s.indexed = s.Git.Indexed()
+	}
+	return s.Git == nil || !s.Git.Tracked(s.Workspace+"/"+c.Path) && !s.indexed.Tracked(s.Workspace+"/"+c.Path)
 }

@@ -63,6 +63,7 @@ The exit status is 1 if a path rule forbids a change or you have changed the sam
 	f := cmd.Flags()
 	f.StringArrayVar(&how.Exclude, "exclude", nil, "leave out the changes at and below `PATH`, a glob from the top of the workspace")
 	f.BoolVar(&how.NoIgnored, "no-ignored", false, "leave out the changes to files that Git ignores")
+	f.BoolVar(&how.NoGit, "no-git", false, "leave out the commits, refs and index")
 	f.BoolVarP(&yes, "yes", "y", false, "accept the stage's own version of a file that your tools would execute")
 	f.StringVar(&flags.Engine, "engine", "", "check the commits on `ENGINE`")
 	f.StringVar(&flags.Image, "image", "", "check the commits with the Git of the image `NAME`")

@@ -55,9 +55,9 @@ func (c commands) diff() (cmd *cobra.Command) {
 	})
 	cmd.Long = `Show what a stage has changed: files, modes, links and Git's refs, and then the changed lines.
 Files that Git ignores are counted, not listed. Last comes what would keep the stage from being applied.`
-	cmd.Example = "  cordon stage diff --stat\n  cordon stage diff --patch | git apply --3way"
+	cmd.Example = "  cordon stage diff --stat\n  cordon stage diff --patch > change.patch"
 	f := cmd.Flags()
-	f.BoolVar(&patch, "patch", false, "print a patch for git apply")
+	f.BoolVar(&patch, "patch", false, "print a patch, for git apply at the top of the workspace")
 	f.BoolVar(&stat, "stat", false, "list the changes without their lines")
 	f.BoolVar(&all, "all", false, "treat ignored files like any other")
 	return cmd
@@ -67,7 +67,11 @@ func (c commands) rules(in call, held *stage.Stage) (*protect.Rules, error) {
 	if _, err := in.runner.FindStage(in.ctx, held.ID, true); err != nil {
 		return nil, err
 	}
-	return in.runner.StageRules(held)
+	rules, err := in.runner.StageRules(in.ctx)
+	if err != nil {
+		return nil, err
+	}
+	return rules, held.Follow(rules)
 }
 
 func (c commands) patch(report *stagediff.Report) error {

@@ -29,6 +29,7 @@ const (
 	swappingMark  = "swapping"
 	gitMark       = "git"
 	committedMark = "committed"
+	leftFile      = "left" // what could not be cleared up after the commit
 )
 
 // Plan is one transaction. It is stored after one byte that gives its version.
@@ -76,6 +77,12 @@ func load(dir string) (*Plan, error) {
 
 // Reversible reports whether done is the directory of a transaction that can be undone.
 func Reversible(done string) bool { return exists(done, savedDir) }
+
+// Leftovers says what the committed transaction in done could not clear up, or is "".
+func Leftovers(done string) string {
+	said, _ := os.ReadFile(filepath.Join(done, leftFile)) // there is seldom one
+	return string(said)
+}
 
 func exists(dir, name string) bool {
 	_, err := os.Lstat(filepath.Join(dir, name))

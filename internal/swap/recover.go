@@ -1,12 +1,13 @@
 package swap
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -21,19 +22,23 @@ import (
 type Recovery struct {
 	Finished bool     // otherwise it was rolled back
 	Held     []string // versions that were in the way, because somebody wrote there after the cut
+	Left     string   // as Leftovers gives it
 }
 
 // Recover finishes the transaction in dir if it was committed, and otherwise rolls it back. It may be cut off itself.
 func Recover(dir string) (r Recovery, err error) {
-	t, err := open(dir)
-	if errors.Is(err, fs.ErrNotExist) { // it never began, or the workspace is gone
+	if !exists(dir, planFile) { // it never began
 		return r, durable.RemoveAll(dir)
-	} else if err != nil {
+	}
+	t, err := open(dir)
+	if err != nil {
 		return r, err
 	}
 	defer t.close()
 	if r.Finished = exists(dir, committedMark); r.Finished {
-		return r, t.finish()
+		err = t.finish()
+		r.Left = Leftovers(t.Done)
+		return r, err
 	}
 	r.Held, err = t.rollBack(nil)
 	return r, err
@@ -56,25 +61,28 @@ func (t *transaction) eachLeft(do func(i int, dir nolink.Dir, name string) error
 }
 
 func (t *transaction) removeTemporary(which string) error {
-	return t.eachLeft(func(i int, dir nolink.Dir, _ string) error { return dir.RemoveAll(t.temporary(i, which)) })
+	var first error
+	err := t.eachLeft(func(i int, dir nolink.Dir, _ string) error {
+		first = cmp.Or(first, dir.RemoveAll(t.temporary(i, which)))
+		return nil
+	})
+	return cmp.Or(first, err)
 }
 
-func (t *transaction) finish() error {
-	err := t.openDirs()
-	if err == nil {
-		err = t.removeTemporary("old")
+// finish ends a committed transaction. What it cannot clear up is noted, and blocks nothing.
+func (t *transaction) finish() (err error) {
+	left := errors.Join(t.openDirs(), t.removeTemporary("old"), t.setMarks(func(m Mark) (uint32, int64) { return m.NewMode, m.NewTime }))
+	if left != nil {
+		err = os.WriteFile(filepath.Join(t.dir, leftFile), []byte(left.Error()), 0o600)
 	}
-	if err == nil {
-		err = t.setMarks(func(m Mark) (uint32, int64) { return m.NewMode, m.NewTime })
+	if t.Undoes {
+		err = cmp.Or(err, durable.RemoveAll(filepath.Join(t.dir, savedDir)))
 	}
-	if err == nil {
-		err = durable.RemoveAll(t.Done)
-	}
-	if err == nil {
+	if err = cmp.Or(err, durable.RemoveAll(t.Done), os.MkdirAll(filepath.Dir(t.Done), 0o700)); err == nil {
 		err = os.Rename(t.dir, t.Done)
 	}
 	if err != nil {
-		return fmt.Errorf("every change is in place, but clearing up failed: %w", err)
+		return fmt.Errorf("every change is in place, but recording that failed: %w", err)
 	}
 	return durable.Sync(filepath.Dir(t.dir))
 }
@@ -113,7 +121,7 @@ func (t *transaction) rollBack(cause error) (held []string, err error) {
 	if err == nil && exists(t.dir, swappingMark) {
 		if err = t.openDirs(); err == nil {
 			err = t.eachLeft(func(i int, dir nolink.Dir, name string) error {
-				aside, err := t.putBack(i, dir, name)
+				aside, err := t.putBack(i, dir, name, !atOnce)
 				if aside {
 					held = append(held, t.Items[i].Path+t.heldSuffix())
 				}
@@ -144,11 +152,16 @@ func (t *transaction) rollBack(cause error) (held []string, err error) {
 func (t *transaction) heldSuffix() string { return "." + t.Name + ".cordon-held" }
 
 // putBack returns one item to its old version. It reports whether it had to set somebody's version aside.
-func (t *transaction) putBack(i int, dir nolink.Dir, name string) (aside bool, err error) {
+func (t *transaction) putBack(i int, dir nolink.Dir, name string, cutOff bool) (aside bool, err error) {
 	item, oldName, newName := t.Items[i], t.temporary(i, "old"), t.temporary(i, "new")
 	has := func(name string) bool {
 		_, err := dir.Stat(name)
 		return err == nil
+	}
+	if cutOff && len(item.Old) > 0 && !has(oldName) {
+		if err := t.fetchOld(i, dir, name); err != nil {
+			return false, err
+		}
 	}
 	placed := len(item.New) > 0 && !has(newName) && (len(item.Old) == 0 || has(oldName))
 	if (placed || has(oldName)) && has(name) {
@@ -165,4 +178,25 @@ func (t *transaction) putBack(i int, dir nolink.Dir, name string) (aside bool, e
 		err = dir.Rename(oldName, name)
 	}
 	return aside, err
+}
+
+// fetchOld brings back the saved version of an item that was swapped out, if somebody has tidied its old one away.
+func (t *transaction) fetchOld(i int, dir nolink.Dir, name string) error {
+	item, partial := t.Items[i], t.temporary(i, "saved")
+	now, err := filetree.Scan(t.ctx, filetree.Place{Dir: dir, Name: name})
+	if err != nil || len(now) > 0 && len(filetree.Changes(item.New, now)) > 0 {
+		return err
+	}
+	from, err := t.place(filepath.Join(t.dir, savedDir), strconv.Itoa(i))
+	if err = cmp.Or(err, dir.RemoveAll(partial)); err != nil {
+		return err
+	}
+	saved, err := filetree.Scan(t.ctx, from)
+	if err == nil {
+		_, err = t.duplicate(from, filetree.Place{Dir: dir, Name: partial}, saved, true)
+	}
+	if err != nil {
+		return err
+	}
+	return dir.Rename(partial, t.temporary(i, "old"))
 }

@@ -126,27 +126,32 @@ func (t *transaction) openDirs() error {
 	return nil
 }
 
-func (t *transaction) makeSaved() error {
-	if t.Undoes {
-		return nil
-	}
-	return os.Mkdir(filepath.Join(t.dir, savedDir), 0o700)
-}
+func (t *transaction) makeSaved() error { return os.Mkdir(filepath.Join(t.dir, savedDir), 0o700) }
 
 func (t *transaction) check(i int, dir nolink.Dir, name string) (err error) {
-	if t.found[i], err = filetree.Scan(t.ctx, filetree.Place{Dir: dir, Name: name}); err != nil {
+	place := filetree.Place{Dir: dir, Name: name}
+	l, err := filetree.List(t.ctx, place, filetree.Options{Insist: true})
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+	if t.found[i], err = filetree.Hash(t.ctx, place, l.Tree, nil); err != nil {
 		return err
 	}
 	if paths := Differing(t.Items[i].Path, t.Items[i].Old, t.found[i]); len(paths) > 0 {
 		return changed(termtext.List(paths))
+	} else if len(t.found[i]) > 0 {
+		return dir.Removable(name)
 	}
 	return nil
 }
 
-// Differing lists where two versions of the item at path differ.
+// Differing lists where two versions of the item at path differ. A pipe or a socket goes with its directory.
 func Differing(path string, a, b filetree.Tree) (paths []string) {
 	for _, c := range filetree.Changes(a, b) {
-		paths = append(paths, filetree.Join(path, c.Path))
+		if c.Path == filetree.Top || c.Before != nil || !c.After.IsSpecial() {
+			paths = append(paths, filetree.Join(path, c.Path))
+		}
 	}
 	return paths
 }
@@ -163,9 +168,9 @@ func (t *transaction) place(source, name string) (filetree.Place, error) {
 	return filetree.Place{Dir: dir, Name: name}, err
 }
 
-// save keeps the old version, for undoing.
+// save keeps the old version, for undoing and for a rollback that finds it gone.
 func (t *transaction) save(i int, dir nolink.Dir, name string) error {
-	if t.Undoes || len(t.found[i]) == 0 {
+	if len(t.found[i]) == 0 {
 		return nil
 	}
 	to, err := t.place(filepath.Join(t.dir, savedDir), strconv.Itoa(i))

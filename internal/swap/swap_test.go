@@ -174,6 +174,29 @@ func TestWhatIsWrittenAfterACutIsKept(t *testing.T) {
 	s.holds(with(oldFiles, r.Held[0], "mine"))
 }
 
+func TestTidyingAfterACutLosesNothing(t *testing.T) {
+	s := runUntil(t, "edited", "new")
+	leftovers, _ := filepath.Glob(s.root + "/.cordon-*")
+	for _, name := range leftovers {
+		fixture.Must(t, os.RemoveAll(name))
+	}
+	_, err := Recover(s.dir)
+	fixture.Must(t, err)
+	s.holds(oldFiles)
+}
+
+func TestRecoveryWaitsForAnAbsentWorkspace(t *testing.T) {
+	s := runUntil(t, "edited", "new")
+	fixture.Must(t, os.Rename(s.root, s.root+".away"))
+	if _, err := Recover(s.dir); err == nil {
+		t.Fatal("it was recovered without its workspace")
+	}
+	fixture.Must(t, os.Rename(s.root+".away", s.root))
+	_, err := Recover(s.dir)
+	fixture.Must(t, err)
+	s.holds(oldFiles)
+}
+
 func TestAnEditAtAnyMomentIsNotLost(t *testing.T) {
 	for _, name := range []string{"edited", "gone/new", "git/ref"} {
 		for n := 0; ; n++ {
