@@ -107,3 +107,16 @@ func (u *user) startStaged(args ...string) *exec.Cmd {
 	must(u, err)
 	return step
 }
+
+func TestAMountPointIsNotMovedByAStage(t *testing.T) {
+	u := newUser(t)
+	self, err := os.Executable()
+	must(t, err)
+	u.env = append(u.env, "SELF="+self)
+	said := u.inNamespace(`mkdir -p dir/mounted; MOUNT_TMPFS=dir/mounted "$SELF" || exit
+		echo data > dir/mounted/file; cordon run --stage mv dir moved 2> /dev/null
+		cordon stage apply 2>&1 | grep -c 'mount point'; ls -A; cordon run cat dir/mounted/file`)
+	if said != "1\ndir\ndata\n" {
+		t.Errorf("it said:\n%s", said)
+	}
+}

@@ -26,6 +26,8 @@ const (
 	entryCost  = 32 << 10 // the bytes that take as long as one more file
 )
 
+func workers() int { return min(runtime.GOMAXPROCS(0), 8) }
+
 // worker is one goroutine's share of a tree.
 type worker struct {
 	ctx      context.Context
@@ -50,7 +52,7 @@ func each(ctx context.Context, t Tree, progress Progress, needs func(*Entry) boo
 		}
 	}
 	group, groupCtx := errgroup.WithContext(ctx)
-	for range min(runtime.GOMAXPROCS(0), 8, (len(todo)+batchSize-1)/batchSize) {
+	for range min(workers(), (len(todo)+batchSize-1)/batchSize) {
 		group.Go(func() error {
 			w := worker{ctx: groupCtx, from: from, to: to, buffer: make([]byte, min(total, bufferSize)), advance: advance}
 			defer w.from.Close()

@@ -1,12 +1,15 @@
 package filetree
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"cordon/internal/nolink"
 	"cordon/internal/rootfile"
@@ -33,7 +36,7 @@ func (p Place) at(c *nolink.Cursor, path string, do func(dir nolink.Dir, name st
 	return c.At(Join(p.Name, path), do)
 }
 
-// Options say what to list.
+// Options say what to list. The functions are called from several goroutines.
 type Options struct {
 	Skip   func(path string) bool // leave it out
 	Opaque func(path string) bool // list it, but do not look inside
@@ -44,16 +47,23 @@ type Options struct {
 // Listing is a tree whose files have no sums yet. It is empty if nothing is at its place.
 type Listing struct {
 	Tree
-	place   Place
-	options Options
-	opened  []Entry
-	names   int
-	bytes   int64
+	*walk
+}
+
+// walk is what the goroutines of one listing share.
+type walk struct {
+	Options
+	place                 Place
+	spare                 chan struct{} // holds a token for each further goroutine
+	entries, names, bytes atomic.Int64
+
+	mu     sync.Mutex
+	opened []Entry // each after its directory
 }
 
 // List walks the tree at place. The caller closes the result.
 func List(ctx context.Context, place Place, options Options) (*Listing, error) {
-	l := &Listing{place: place, options: options}
+	l := &Listing{walk: &walk{Options: options, place: place, spare: make(chan struct{}, workers()-1)}}
 	if err := l.visit(ctx, place.Dir, place.Name, Top); err != nil {
 		l.Close()
 		return nil, err
@@ -96,7 +106,7 @@ func (l *Listing) Close() {
 }
 
 func (l *Listing) visit(ctx context.Context, dir nolink.Dir, name, path string) error {
-	if l.options.Skip != nil && l.options.Skip(path) {
+	if l.Skip != nil && l.Skip(path) {
 		return nil
 	}
 	st, err := dir.Stat(name)
@@ -109,11 +119,11 @@ func (l *Listing) visit(ctx context.Context, dir nolink.Dir, name, path string) 
 	} else if err != nil {
 		return err
 	}
-	if e.Opaque = !e.IsLink() && l.options.Opaque != nil && l.options.Opaque(path); e.Opaque {
+	if e.Opaque = !e.IsLink() && l.Opaque != nil && l.Opaque(path); e.Opaque {
 		e.Size = 0
 	}
-	l.names, l.bytes = l.names+len(path), l.bytes+min(e.Size, maxBytes+1)
-	if len(l.Tree) >= maxEntries || l.names > maxPaths || l.bytes > maxBytes || strings.Count(path, "/") >= maxDepth {
+	if l.entries.Add(1) > maxEntries || l.names.Add(int64(len(path))) > maxPaths || l.bytes.Add(min(e.Size, maxBytes+1)) > maxBytes ||
+		strings.Count(path, "/") >= maxDepth {
 		return ErrTooLarge
 	}
 	l.Tree = append(l.Tree, e)
@@ -124,8 +134,10 @@ func (l *Listing) visit(ctx context.Context, dir nolink.Dir, name, path string) 
 	if e.IsDir() {
 		needed = 0o500
 	}
-	if l.options.Insist && e.Mode&needed != needed && dir.Chmod(name, e.Mode&0o7777|needed) == nil {
+	if l.Insist && e.Mode&needed != needed && dir.Chmod(name, e.Mode&0o7777|needed) == nil {
+		l.mu.Lock()
 		l.opened = append(l.opened, e)
+		l.mu.Unlock()
 	}
 	if e.IsDir() {
 		return l.enter(ctx, dir, name, path)
@@ -143,12 +155,9 @@ func (l *Listing) enter(ctx context.Context, parent nolink.Dir, name, path strin
 	if err == nil {
 		defer dir.Close()
 		var names []string
-		names, err = dir.Names()
-		slices.Sort(names)
-		for _, child := range names {
-			if err == nil {
-				err = l.visit(ctx, dir, child, Join(path, child))
-			}
+		if names, err = dir.Names(); err == nil {
+			slices.Sort(names)
+			err = l.visitAll(ctx, dir, names, path)
 		}
 	}
 	switch {
@@ -158,6 +167,30 @@ func (l *Listing) enter(ctx context.Context, parent nolink.Dir, name, path strin
 		l.Tree, l.Tree[self].Opaque = l.Tree[:self+1], true
 	default:
 		return err
+	}
+	return nil
+}
+
+// visitAll hands the later half of what is left to another goroutine, whenever a CPU is spare.
+func (l *Listing) visitAll(ctx context.Context, dir nolink.Dir, names []string, path string) error {
+	const worthSharing = 8
+	for ; len(names) > 0; names = names[1:] {
+		if half := len(names) / 2; len(names) >= worthSharing && len(l.spare) < cap(l.spare) {
+			select {
+			case l.spare <- struct{}{}:
+				later, done := &Listing{walk: l.walk}, make(chan error)
+				go func() { done <- later.visitAll(ctx, dir, names[half:], path) }()
+				err := l.visitAll(ctx, dir, names[:half], path)
+				<-l.spare // this goroutine only waits now
+				err = cmp.Or(err, <-done)
+				l.Tree = append(l.Tree, later.Tree...)
+				return err
+			default:
+			}
+		}
+		if err := l.visit(ctx, dir, names[0], Join(path, names[0])); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 )
 
 // ErrMalformed means that the bytes are cut short, or are not of the type asked for.
@@ -53,7 +54,9 @@ func (e *encoder) value(v reflect.Value) {
 	case kind == reflect.Slice || kind == reflect.Array:
 		e.number(uint64(v.Len()))
 		for i := range v.Len() {
-			e.value(v.Index(i))
+			if e.value(v.Index(i)); len(e.out) > 1<<16 && cap(e.out)-len(e.out) < 1<<10 { // append alone would copy a long list five times over
+				e.out = slices.Grow(e.out, len(e.out))
+			}
 		}
 	case kind == reflect.Map:
 		e.number(uint64(v.Len()))
