@@ -15,6 +15,8 @@ type Check struct {
 	ID        string   `json:"id"`
 	Kind      string   `json:"kind"`
 	Tags      []string `json:"tags,omitempty"`
+	Index     int      `json:"index,omitempty"`     // its place in its run, from 1
+	Count     int      `json:"count,omitempty"`     // the checks that the run selected, so that one cut short cannot look complete
 	Verdict   Verdict  `json:"verdict,omitempty"`   // empty until it is judged
 	Catalog   string   `json:"catalog,omitempty"`   // the SHA-256 of the file that defined it
 	Reference string   `json:"reference,omitempty"` // that of the reference or baseline that it was judged against

@@ -49,7 +49,7 @@ type Baseline struct {
 }
 
 // RecordBaseline runs a perf-budget check once, and saves its time if the command succeeded.
-// That run is judged against nothing, so its record is no pass. Of o, the selection and Dir are not used.
+// That run is judged against nothing, so its record is no pass. Of o, the selection is not used.
 func (p *Project) RecordBaseline(ctx context.Context, id string, o Options) (*Baseline, error) {
 	checks, err := p.Select([]string{id}, nil)
 	if err != nil {
@@ -70,7 +70,7 @@ func (p *Project) RecordBaseline(ctx context.Context, id string, o Options) (*Ba
 	if o.Started != nil {
 		o.Started(c, 0, 1)
 	}
-	b.Run = p.runCheck(ctx, o, c, standard{}, func(r *Result, m measurement) {
+	b.Run = p.runCheck(ctx, o, c, 0, 1, standard{}, func(r *Result, m measurement) {
 		r.Verdict, r.Report = journal.CheckUnmeasured, &journal.Report{MeasuredMS: max(milliseconds(m.took), minBaselineMS)}
 	})
 	if b.Run.Reason != "" {

@@ -88,7 +88,7 @@ func (p *Project) Run(ctx context.Context, o Options) (*Summary, error) {
 		if o.Started != nil {
 			o.Started(c, i, len(checks))
 		}
-		result := p.runCheck(ctx, o, c, standards[i], judge)
+		result := p.runCheck(ctx, o, c, i, len(checks), standards[i], judge)
 		if o.Finished != nil {
 			o.Finished(&result)
 		}
@@ -113,9 +113,9 @@ func (s *Summary) add(result Result) {
 }
 
 // runCheck calls judge only for a command that succeeded. One that may not run still gets a record.
-func (p *Project) runCheck(ctx context.Context, o Options, c catalog.Check, against standard, judge func(*Result, measurement)) Result {
+func (p *Project) runCheck(ctx context.Context, o Options, c catalog.Check, index, count int, against standard, judge func(*Result, measurement)) Result {
 	result := Result{Description: c.Description, Command: c.Command, Check: journal.Check{
-		ID: c.ID, Kind: c.Kind, Tags: c.Tags, Catalog: p.Digest, Reference: against.digest,
+		ID: c.ID, Kind: c.Kind, Tags: c.Tags, Index: index + 1, Count: count, Catalog: p.Digest, Reference: against.digest,
 	}}
 	output, stdout := capture.New(0, keptOutput), capture.New(numeric.MaxSize+1, 0)
 	step := runner.Step{Args: c.Command, Dir: c.Dir, Timeout: c.Timeout, Session: o.Session, Stage: o.Stage, Stdout: output, Stderr: output}
