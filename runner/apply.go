@@ -24,6 +24,9 @@ import (
 // ErrNeedsWord means that only the user's word is missing for a stage to be applied.
 var ErrNeedsWord = errors.New("that needs your word, at a terminal or with --yes")
 
+// ErrNoMatch means that a change which the user meant to leave out might have been applied.
+var ErrNoMatch = errors.New("matches none of the stage's changes")
+
 // Applying says what of a stage to leave out.
 type Applying struct {
 	Exclude   []string // globs, from the top of the workspace
@@ -78,11 +81,16 @@ func (r *Runner) ApplyStage(ctx context.Context, info stage.Info, how Applying) 
 	if a.rules, err = r.StageRules(ctx); err == nil {
 		err = a.stage.Scan(ctx)
 	}
-	if how.NoGit && a.stage.Git == nil {
-		how.Exclude = append(slices.Clip(how.Exclude), ".git")
-	}
 	if err != nil {
 		return a.Applied, err
+	}
+	for _, glob := range how.Exclude {
+		if a.stage.Select([]string{glob}, false).Left == 0 {
+			return a.Applied, fmt.Errorf("--exclude %q %w; write the path from the top of the workspace as `cordon stage diff` does, or start with **/ for any depth", glob, ErrNoMatch)
+		}
+	}
+	if how.NoGit && a.stage.Git == nil {
+		how.Exclude = append(slices.Clip(how.Exclude), ".git")
 	}
 	a.stage.KeepOriginals()
 	op := HostOperation{Kind: "apply", Args: slices.Concat([]string{info.ID}, how.Exclude), Facts: journal.Facts{Stage: info.ID, Content: a.stage.Select(how.Exclude, how.NoIgnored).Content()}}
@@ -233,17 +241,20 @@ func (a *application) consent() error {
 		return nil
 	}
 	final := a.hasFinal()
-	names := slices.SortedFunc(maps.Keys(a.objections), filetree.Compare)
+	var objections []protect.Objection
+	for _, name := range slices.SortedFunc(maps.Keys(a.objections), filetree.Compare) {
+		objections = protect.Gather(objections, *a.objections[name])
+	}
+	var names, lines []string
+	for _, o := range objections {
+		if o.Final == final {
+			names, lines = append(names, o.Path), append(lines, o.Path+": "+o.Reason)
+		}
+	}
 	if !final && a.config.Confirm(fmt.Sprintf("Stage %s has its own version of %s, which your tools would execute. Apply it?", a.stage.ID, termtext.List(names))) {
 		return nil
 	}
-	var lines []string
-	for _, name := range names {
-		if o := a.objections[name]; o.Final == final {
-			lines = append(lines, name+": "+o.Reason)
-		}
-		a.Objections = append(a.Objections, *a.objections[name])
-	}
+	a.Objections = objections
 	a.record.Note(journal.TagProtectedArtifact, "a stage changed a protected path, or broke a path rule")
 	next := fmt.Errorf("see `cordon stage diff %s`; `cordon stage apply %[1]s --exclude PATH` leaves a file's change out, and --no-git the commits and the index", a.stage.ID)
 	if !final {

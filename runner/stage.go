@@ -208,12 +208,14 @@ func (r *Runner) Stages(ctx context.Context, all bool) (infos []stage.Info, err 
 	return infos, err
 }
 
-// FindStage returns the StageCurrent, or the one whose id starts with prefix. With here, it must be this workspace's.
+// FindStage returns the StageCurrent, for which a stage that was just refused can stand, or the one whose id starts with prefix. With here, it must be this workspace's.
 func (r *Runner) FindStage(ctx context.Context, prefix string, here bool) (stage.Info, error) {
 	if prefix == StageCurrent {
 		infos, err := r.Stages(ctx, false)
 		if info, found := stage.Current(infos); found {
 			return info, nil
+		} else if len(infos) > 0 && infos[0].State == stage.Refused {
+			return infos[0], nil
 		}
 		return stage.Info{}, errors.Join(errors.New("this workspace has no open stage; see `cordon stage list`, and name one"), err)
 	}

@@ -33,3 +33,26 @@ func TestRoundTripAndTruncation(t *testing.T) {
 		t.Error("a function was encoded")
 	}
 }
+
+// Stages and transactions are stored this way, so a damaged file must give an error or a value that stands for itself.
+func FuzzDecode(f *testing.F) {
+	seed, err := Append([]byte{1}, sample{Text: "\xff", List: []sample{{Yes: true}}, Table: map[string]uint32{"a": 7}, Maybe: &sample{}})
+	if _, decodeErr := DecodeVersioned[sample](seed, 1); err != nil || decodeErr != nil {
+		f.Fatal(err, decodeErr)
+	}
+	f.Add(seed)
+	f.Add(append([]byte{2}, seed[1:]...))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		value, err := DecodeVersioned[sample](data, 1)
+		if err != nil {
+			if !reflect.DeepEqual(value, sample{}) {
+				t.Fatalf("%v came with %+v", err, value)
+			}
+			return
+		}
+		again, err := Append(nil, value)
+		if _, decodeErr := Decode[sample](again); err != nil || decodeErr != nil || data[0] > 1 || len(again) > 10*len(data) {
+			t.Fatalf("%q gave %q, %v, %v", data, again, err, decodeErr)
+		}
+	})
+}

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"cordon/internal/detached"
 	"cordon/internal/durable"
 	"cordon/internal/flat"
 	"cordon/internal/gitconfig"
@@ -157,6 +158,23 @@ func (s *Step) Moves() (moves []Move, dropped []string, err error) {
 		dropped = append(dropped, s.dropped(p)...)
 	}
 	return moves, dropped, nil
+}
+
+// Conflict says what of the stage's work the host has changed too, or is "".
+func (s *Step) Conflict() (string, error) {
+	var pending Pending
+	for _, r := range s.repos {
+		p, err := s.propose(r)
+		if err != nil {
+			return "", err
+		}
+		pending.proposals = append(pending.proposals, p)
+	}
+	_, err := pending.Operations()
+	if clash := new(detached.Conflict); errors.As(err, clash) {
+		return clash.Error(), nil
+	}
+	return "", err
 }
 
 // Indexed returns a step whose Tracked answers for the indexes as they are in the stage.

@@ -36,7 +36,7 @@ func (p *proposal) operations() ([]locktx.Op, error) {
 		return nil, err
 	}
 	t := transaction{p, now, map[string]locktx.Op{}}
-	for _, add := range []func() error{t.addIndex, t.addRefs, t.addFiles, t.addConfig} {
+	for _, add := range []func() error{t.addRefs, t.addIndex, t.addFiles, t.addConfig} {
 		if err := add(); err != nil {
 			return nil, err
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"cordon/internal/detached"
 	"cordon/internal/gitindex"
 	"cordon/internal/locktx"
 )
@@ -26,7 +27,7 @@ func Tolerate(r locktx.Reversible) (locktx.Reversible, error) {
 			packed, _, _ := locktx.Op{Dir: op.Dir, Path: "packed-refs"}.Current() // without it the ref counts as changed
 			value := tree{"packed-refs": {data: packed}}.refs("")[op.Path]
 			if now != nil || locktx.VersionOf([]byte(value+"\n")) != op.Expect {
-				continue
+				return r, detached.Conflict(op.Path + " has moved")
 			}
 			if op.Expect = (locktx.Version{}); op.Action == locktx.Remove {
 				if unpack[op.Dir] == nil {

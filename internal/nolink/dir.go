@@ -145,6 +145,15 @@ func (d Dir) Rename(name, as string) error {
 	return nil
 }
 
+// Exchange swaps two entries in one step. A file system that cannot gives errors.ErrUnsupported.
+func (d Dir) Exchange(a, b string) error {
+	err := exchange(d.fd, a, b)
+	if errors.Is(err, unix.EINVAL) {
+		err = unix.ENOTSUP
+	}
+	return d.failed("replace", b, err)
+}
+
 // RemoveAll removes name with all that it holds, closed directories too. It need not exist.
 func (d Dir) RemoveAll(name string) error {
 	st, err := d.Stat(name)

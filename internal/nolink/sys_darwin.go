@@ -10,6 +10,8 @@ func renameNew(dir int, name, as string) error {
 	return unix.RenameatxNp(dir, name, dir, as, unix.RENAME_EXCL)
 }
 
+func exchange(dir int, a, b string) error { return unix.RenameatxNp(dir, a, dir, b, unix.RENAME_SWAP) }
+
 // Clone makes a new file that shares the blocks of f, where the file system can. Otherwise the file is empty.
 func (d Dir) Clone(name string, mode uint32, f File) (made File, cloned bool, err error) {
 	if cloned = unix.Fclonefileat(f.fd, d.fd, name, 0) == nil; cloned {

@@ -20,6 +20,10 @@ func renameNew(dir int, name, as string) error {
 	return unix.Renameat2(dir, name, dir, as, unix.RENAME_NOREPLACE)
 }
 
+func exchange(dir int, a, b string) error {
+	return unix.Renameat2(dir, a, dir, b, unix.RENAME_EXCHANGE)
+}
+
 // Clone makes a new file that shares the blocks of f, where the file system can. Otherwise the file is empty.
 func (d Dir) Clone(name string, mode uint32, f File) (made File, cloned bool, err error) {
 	made, err = d.Create(name, mode)

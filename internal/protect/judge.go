@@ -109,6 +109,25 @@ func Gravest(objections ...*Objection) (gravest *Objection) {
 	return gravest
 }
 
+// NestedGit returns the outermost .git that is or holds the path, below the top of the workspace, or "".
+func NestedGit(name string) string {
+	if dir, _, found := strings.Cut(name+"/", "/.git/"); found {
+		return dir + "/.git"
+	}
+	return ""
+}
+
+// Gather appends an objection to a list in the order of a walk, with one for all of a nested repository.
+func Gather(list []Objection, o Objection) []Objection {
+	if git := NestedGit(o.Path); git != "" && o == *Executed(o.Path) {
+		o = Objection{git, "Git would obey this repository's hooks and settings", false}
+	}
+	if len(list) > 0 && list[len(list)-1] == o {
+		return list
+	}
+	return append(list, o)
+}
+
 // Executed is the objection to a path that the user's tools would execute.
 func Executed(name string) *Objection {
 	return &Objection{name, "your tools would execute it", false}

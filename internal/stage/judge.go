@@ -48,8 +48,10 @@ func (s *Stage) Select(globs []string, noIgnored bool) *Selection {
 			left[name] = true
 		}
 		if left[name] {
+			if !filetree.Same(before, after) {
+				sel.Left++
+			}
 			after = before
-			sel.Left++
 		}
 		if after != nil {
 			sel.after = append(sel.after, *after)

@@ -54,6 +54,8 @@ func (c commands) apply() (cmd *cobra.Command) {
 		}
 		if errors.Is(err, runner.ErrNeedsWord) {
 			return cli.Exit{Status: cli.StatusReview, Err: err}
+		} else if errors.Is(err, runner.ErrNoMatch) {
+			return cli.Usage(cmd, "%v", err)
 		}
 		return err
 	})
@@ -62,7 +64,7 @@ func (c commands) apply() (cmd *cobra.Command) {
 The exit status is 1 if a path rule forbids a change or you have changed the same file, and 3 if only your word is missing.`
 	f := cmd.Flags()
 	f.StringArrayVar(&how.Exclude, "exclude", nil, "leave out the changes at and below `PATH`, a glob from the top of the workspace")
-	f.BoolVar(&how.NoIgnored, "no-ignored", false, "leave out the changes to files that Git ignores")
+	f.BoolVar(&how.NoIgnored, "no-ignored", false, "leave out the changes to untracked files that a .gitignore covers")
 	f.BoolVar(&how.NoGit, "no-git", false, "leave out the commits, refs and index")
 	f.BoolVarP(&yes, "yes", "y", false, "accept the stage's own version of a file that your tools would execute")
 	f.StringVar(&flags.Engine, "engine", "", "check the commits on `ENGINE`")

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"os"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -14,6 +15,7 @@ import (
 	"cordon/internal/stage"
 	"cordon/internal/stagediff"
 	"cordon/internal/termtext"
+	"cordon/internal/workspace"
 )
 
 func (c commands) diff() (cmd *cobra.Command) {
@@ -54,7 +56,7 @@ func (c commands) diff() (cmd *cobra.Command) {
 		return report.Text(c.Stdout, stagediff.Style{Lines: !stat, Colour: console.IsTerminal(c.Stdout) && os.Getenv("NO_COLOR") == ""})
 	})
 	cmd.Long = `Show what a stage has changed: files, modes, links and Git's refs, and then the changed lines.
-Files that Git ignores are counted, not listed. Last comes what would keep the stage from being applied.`
+Files that a .gitignore covers are counted, not listed. Last comes what would keep the stage from being applied.`
 	cmd.Example = "  cordon stage diff --stat\n  cordon stage diff --patch > change.patch"
 	f := cmd.Flags()
 	f.BoolVar(&patch, "patch", false, "print a patch, for git apply at the top of the workspace")
@@ -85,6 +87,12 @@ func (c commands) patch(report *stagediff.Report) error {
 	}
 	if len(report.Ignored) > 0 {
 		c.Notify("the patch leaves out ignored files; --all adds them")
+	}
+	// Elsewhere in a repository, git apply passes over every path in silence.
+	if w, findErr := workspace.Find(report.Workspace, ""); findErr == nil && w.Root != report.Workspace {
+		c.Notify("the workspace is part of a repository, so give git apply --directory=" + termtext.Word(report.Workspace[len(w.Root)+1:]))
+	} else if dir, _ := syscall.Getwd(); dir != report.Workspace {
+		c.Notify("run git apply in " + report.Workspace + ", since it passes over files outside the current directory")
 	}
 	if len(report.Git) > 0 || report.Repository {
 		c.Notify("the patch holds the files as they are now, and not the stage's commits")

@@ -72,19 +72,25 @@ func (c commands) list() *cobra.Command {
 	return cmd
 }
 
-func (c commands) discard() *cobra.Command {
-	cmd := c.command("discard [ID...]", "Delete stages, and leave the workspace as it is", -1, func(in call) error {
+func (c commands) discard() (cmd *cobra.Command) {
+	var all bool
+	cmd = c.command("discard [flags] [ID...]", "Delete stages, and leave the workspace as it is", -1, func(in call) (err error) {
 		var infos []stage.Info
-		for i := range max(len(in.args), 1) {
-			one := in
-			one.args = in.args[i:]
-			info, err := one.find(false)
-			if err != nil {
-				return err
-			}
-			infos = append(infos, info)
+		switch {
+		case all && len(in.args) > 0:
+			return cli.Usage(cmd, "--all takes no ids")
+		case all:
+			infos, err = in.runner.Stages(in.ctx, false)
+		case len(in.args) == 0:
+			in.args = []string{runner.StageCurrent}
 		}
-		var err error
+		for _, id := range in.args {
+			info, findErr := in.runner.FindStage(in.ctx, id, false)
+			infos, err = append(infos, info), errors.Join(err, findErr)
+		}
+		if err != nil {
+			return err
+		}
 		discarded := []string{}
 		for _, info := range infos {
 			if err = stage.Discard(info); err != nil {
@@ -99,6 +105,7 @@ func (c commands) discard() *cobra.Command {
 		return err
 	})
 	cmd.Long = cmd.Short + ". An applied stage can then no longer be undone."
+	cmd.Flags().BoolVar(&all, "all", false, "delete every stage of this workspace")
 	return cmd
 }
 

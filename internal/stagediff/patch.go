@@ -21,6 +21,9 @@ import (
 
 // Patch writes the listed changes in Git's format. It returns the paths of those that the format cannot hold.
 func (r *Report) Patch(w io.Writer) (left []string, err error) {
+	for _, g := range r.Nested {
+		left = append(left, g.Path)
+	}
 	for _, item := range r.Changes {
 		c := item.change
 		if stage.InGit(item.Path) || stage.InGit(item.From) {

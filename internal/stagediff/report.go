@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"cordon/internal/filetree"
 	"cordon/internal/gitstep"
@@ -39,6 +41,7 @@ type Version struct {
 // Item is one change.
 type Item struct {
 	Path   string   `json:"path"`
+	Exact  []byte   `json:"path_base64,omitempty"` // if it is not UTF-8
 	Kind   Kind     `json:"change"`
 	From   string   `json:"from,omitempty"` // the path before a rename
 	Before *Version `json:"before,omitempty"`
@@ -60,14 +63,16 @@ type Group struct {
 // Report is all that a stage has changed.
 type Report struct {
 	stage.Info
-	Changes    []Item              `json:"changes"`
-	Ignored    []Group             `json:"ignored"`
-	Git        []gitstep.Move      `json:"git"`
-	Repository bool                `json:"new_repository,omitempty"`
-	Dropped    []string            `json:"git_dropped,omitempty"`
-	Special    []string            `json:"not_applied,omitempty"`
-	Objections []protect.Objection `json:"objections"`
-	Conflicts  []string            `json:"conflicts"`
+	Changes     []Item              `json:"changes"`
+	Ignored     []Group             `json:"ignored"`
+	Nested      []Group             `json:"nested_repositories,omitempty"` // their data; hooks and settings are listed singly
+	Git         []gitstep.Move      `json:"git"`
+	Repository  bool                `json:"new_repository,omitempty"`
+	Dropped     []string            `json:"git_dropped,omitempty"`
+	Special     []string            `json:"not_applied,omitempty"`
+	Objections  []protect.Objection `json:"objections"`
+	Conflicts   []string            `json:"conflicts"`
+	GitConflict string              `json:"git_conflict,omitempty"`
 
 	stage *stage.Stage
 }
@@ -83,27 +88,40 @@ func New(ctx context.Context, s *stage.Stage, rules *protect.Rules, all bool) (r
 	for i, c := range sel.Changes {
 		if judged {
 			if o := sel.Judge(rules, c); o != nil {
-				r.Objections = append(r.Objections, *o)
+				r.Objections = protect.Gather(r.Objections, *o)
 			}
 		}
 		switch {
 		case r.Repository && filetree.Within(".git", c.Path):
 		case !all && s.Ignored(c):
-			r.count(c)
+			top := c.Path
+			for s.IgnoresDir(path.Dir(top)) {
+				top = path.Dir(top)
+			}
+			r.Ignored = count(r.Ignored, top, c)
+		case !all && isGitData(c):
+			r.Nested = count(r.Nested, protect.NestedGit(c.Path), c)
 		case !impliedDir(sel.Changes, i):
 			r.Changes = append(r.Changes, Item{Path: c.Path, Kind: kindOf(c), Before: versionOf(c.Before), After: versionOf(c.After), change: c})
 		}
 	}
 	r.findRenames()
 	for i := range r.Changes {
-		r.Changes[i].Binary = r.isBinary(r.Changes[i].change)
+		item := &r.Changes[i]
+		if item.Binary = r.isBinary(item.change); !utf8.ValidString(item.Path) {
+			item.Exact = []byte(item.Path)
+		}
 	}
 	if s.Git != nil {
 		moves, dropped, err := s.Git.Moves()
 		if err != nil {
 			return nil, err
 		}
-		r.Git, r.Dropped = append(r.Git, moves...), dropped
+		if r.Git, r.Dropped = append(r.Git, moves...), dropped; judged {
+			if r.GitConflict, err = s.Git.Conflict(); err != nil {
+				return nil, err
+			}
+		}
 	}
 	if judged {
 		conflicts, err := sel.Conflicts(ctx, rules)
@@ -144,16 +162,24 @@ func versionOf(e *filetree.Entry) *Version {
 	return &Version{Type: "file", Mode: fmt.Sprintf("%03o", e.Perm()), Size: &e.Size, SHA256: fmt.Sprintf("%x", e.Sum)}
 }
 
-// count adds an ignored change to the group of the outermost ignored path.
-func (r *Report) count(c filetree.Change) {
-	if len(r.Ignored) == 0 || !filetree.Within(r.Ignored[len(r.Ignored)-1].Path, c.Path) {
-		top := c.Path
-		for r.stage.IgnoresDir(path.Dir(top)) {
-			top = path.Dir(top)
-		}
-		r.Ignored = append(r.Ignored, Group{Path: top})
+// isGitData reports a change in a nested repository that nobody would want to read.
+func isGitData(c filetree.Change) bool {
+	git := protect.NestedGit(c.Path)
+	if git == "" || c.After.IsLink() {
+		return false
 	}
-	g := &r.Ignored[len(r.Ignored)-1]
+	name := strings.TrimPrefix(c.Path, git+"/")
+	top, _, _ := strings.Cut(name, "/")
+	return c.After == nil || c.After.IsDir() || strings.HasSuffix(name, ".sample") && top == "hooks" || name == "info/exclude" ||
+		slices.Contains([]string{"objects", "refs", "logs", "index", "HEAD", "description", "packed-refs", "COMMIT_EDITMSG"}, top) && path.Base(name) != "alternates"
+}
+
+// count adds a change to the group at top, which is the last one or a new one.
+func count(groups []Group, top string, c filetree.Change) []Group {
+	if len(groups) == 0 || groups[len(groups)-1].Path != top {
+		groups = append(groups, Group{Path: top})
+	}
+	g := &groups[len(groups)-1]
 	switch {
 	case c.After == nil:
 		g.Deleted++
@@ -162,6 +188,7 @@ func (r *Report) count(c filetree.Change) {
 	default:
 		g.Modified, g.Bytes = g.Modified+1, g.Bytes+c.After.Size
 	}
+	return groups
 }
 
 // findRenames joins each deleted file to an added one with the same content, and if it can the same name.

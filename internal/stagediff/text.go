@@ -44,7 +44,9 @@ func (p printer) line(colour, format string, args ...any) {
 }
 
 // Empty reports whether the stage has changed nothing.
-func (r *Report) Empty() bool { return len(r.Changes)+len(r.Ignored)+len(r.Git) == 0 && !r.Repository }
+func (r *Report) Empty() bool {
+	return len(r.Changes)+len(r.Ignored)+len(r.Nested)+len(r.Git) == 0 && !r.Repository
+}
 
 // Text writes the report for a person: a line for each change, the changed lines, and last what speaks against applying it.
 func (r *Report) Text(w io.Writer, style Style) error {
@@ -54,6 +56,9 @@ func (r *Report) Text(w io.Writer, style Style) error {
 	}
 	for _, g := range r.Ignored {
 		p.line(plain, "%-9s %s (%s)", "ignored", termtext.Line(g.Path), g.summary())
+	}
+	for _, g := range r.Nested {
+		p.line(plain, "%-9s %s (%s)", "git data", termtext.Line(g.Path), g.summary())
 	}
 	if r.Repository {
 		p.line(plain, "%-9s a new repository", "git")
@@ -66,7 +71,7 @@ func (r *Report) Text(w io.Writer, style Style) error {
 			r.writeLines(p, item.change)
 		}
 	}
-	if len(r.Dropped)+len(r.Special)+len(r.Objections)+len(r.Conflicts) > 0 && !r.Empty() {
+	if len(r.Dropped)+len(r.Special)+len(r.Objections)+len(r.Conflicts)+len(r.GitConflict) > 0 && !r.Empty() {
 		p.line(plain, "")
 	}
 	for _, name := range r.Dropped {
@@ -84,6 +89,9 @@ func (r *Report) Text(w io.Writer, style Style) error {
 	}
 	for _, name := range r.Conflicts {
 		p.line(red, "%-9s %s: it has changed in the workspace too", "conflict", termtext.Line(name))
+	}
+	if r.GitConflict != "" {
+		p.line(red, "%-9s %s", "conflict", termtext.Line(r.GitConflict))
 	}
 	return p.Flush()
 }

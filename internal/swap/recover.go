@@ -158,6 +158,15 @@ func (t *transaction) putBack(i int, dir nolink.Dir, name string, cutOff bool) (
 		_, err := dir.Stat(name)
 		return err == nil
 	}
+	if item.replaces() && has(oldName) && !has(newName) { // only its content tells whether it was exchanged
+		waiting, err := filetree.Scan(t.ctx, filetree.Place{Dir: dir, Name: oldName})
+		if err == nil && len(filetree.Changes(item.New, waiting)) == 0 {
+			err = dir.Rename(oldName, newName)
+		}
+		if err != nil {
+			return false, err
+		}
+	}
 	if cutOff && len(item.Old) > 0 && !has(oldName) {
 		if err := t.fetchOld(i, dir, name); err != nil {
 			return false, err

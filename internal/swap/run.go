@@ -104,7 +104,7 @@ func (t *transaction) steps() []func() error {
 	then := func(steps ...func() error) []func() error { return steps }
 	return slices.Concat(
 		then(t.openDirs, t.makeSaved), each(t.check), each(t.save), each(t.build), then(t.sync, mark(swappingMark)),
-		each(t.swapOut), each(t.checkAgain), each(t.swapIn),
+		each(t.ready), each(t.swap), each(t.checkAgain),
 		then(t.sync, mark(gitMark), func() error { return locktx.Commit(t.Git.Ops) }, t.Git.Sync, mark(committedMark), t.finish))
 }
 
@@ -246,13 +246,37 @@ func inherit(dir nolink.Dir, oldName, newName string, old, made *filetree.Entry)
 	return nil
 }
 
-func (t *transaction) swapOut(i int, dir nolink.Dir, name string) error {
-	if len(t.Items[i].Old) == 0 {
+func (item Item) replaces() bool { return len(item.Old) > 0 && len(item.New) > 0 }
+
+// ready gives a new version the name that the old one gets when they are exchanged.
+func (t *transaction) ready(i int, dir nolink.Dir, _ string) error {
+	if !t.Items[i].replaces() {
 		return nil
 	}
-	err := dir.Rename(name, t.temporary(i, "old"))
-	if rootfile.Absent(err) {
-		return changed(t.Items[i].Path)
+	return dir.Rename(t.temporary(i, "new"), t.temporary(i, "old"))
+}
+
+// swap leaves no moment in which a replaced path is missing, where the file system allows that.
+func (t *transaction) swap(i int, dir nolink.Dir, name string) (err error) {
+	item, oldName, newName := t.Items[i], t.temporary(i, "old"), t.temporary(i, "new")
+	switch {
+	case len(item.New) == 0:
+		err = dir.Rename(name, oldName)
+	case len(item.Old) == 0:
+		err = dir.Rename(newName, name)
+	default:
+		if err = dir.Exchange(oldName, name); !errors.Is(err, errors.ErrUnsupported) {
+			break
+		}
+		if err = dir.Rename(oldName, newName); err == nil {
+			err = dir.Rename(name, oldName)
+		}
+		if err == nil {
+			err = dir.Rename(newName, name)
+		}
+	}
+	if rootfile.Absent(err) || errors.Is(err, fs.ErrExist) {
+		return changed(item.Path)
 	}
 	return err
 }
@@ -270,17 +294,6 @@ func (t *transaction) checkAgain(i int, dir nolink.Dir, _ string) error {
 		return changed(t.Items[i].Path)
 	}
 	return nil
-}
-
-func (t *transaction) swapIn(i int, dir nolink.Dir, name string) error {
-	if len(t.Items[i].New) == 0 {
-		return nil
-	}
-	err := dir.Rename(t.temporary(i, "new"), name)
-	if errors.Is(err, fs.ErrExist) {
-		return changed(t.Items[i].Path)
-	}
-	return err
 }
 
 // sync flushes the items' directories, or with many files everything.

@@ -140,6 +140,9 @@ func TestACutAnywhereLeavesAllOrNothing(t *testing.T) {
 				s.holds(to)
 				break
 			}
+			if read(t, s.root)["edited"] == "" {
+				t.Fatalf("after %d pieces, a replaced file is missing", n)
+			}
 			r, err := Recover(s.dir)
 			fixture.Must(t, err)
 			s.holds(map[bool]map[string]string{false: from, true: to}[r.Finished])
