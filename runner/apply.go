@@ -4,16 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"path"
 	"slices"
 	"strings"
 
 	"cordon/internal/detached"
-	"cordon/internal/filetree"
 	"cordon/internal/flock"
 	"cordon/internal/gitstep"
-	"cordon/internal/hold"
 	"cordon/internal/journal"
 	"cordon/internal/locktx"
 	"cordon/internal/protect"
@@ -162,107 +158,6 @@ func (a *application) apply(ctx context.Context, how Applying) error {
 	return nil
 }
 
-func (a *application) hasFinal() bool {
-	gravest := protect.Gravest(slices.Collect(maps.Values(a.objections))...)
-	return gravest != nil && gravest.Final
-}
-
-// examineGit adds the objections to the commits and the index, and takes away those to a mere checkout.
-func (a *application) examineGit(ctx context.Context, sel *stage.Selection) (err error) {
-	git, root := a.stage.Git, a.s.Workspace.Root+"/"
-	if git == nil && !sel.NewRepository() {
-		return nil
-	}
-	if a.venue.image == nil {
-		if a.s.onHost() {
-			return errors.New("a stage's Git data is checked in a container, and host mode has none; choose an engine with --engine")
-		}
-		if a.venue, err = a.Runner.venue(ctx, a.s); err == nil {
-			a.venue.image, err = a.acquireImage(ctx, a.s)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if git == nil {
-		if git, err = sel.Adopt(a.venue.User); err != nil {
-			a.objections[".git"] = &protect.Objection{Path: ".git", Reason: "the new repository cannot be taken over: " + err.Error(), Final: true}
-			return nil //nolint:nilerr // it is an objection
-		}
-	}
-	var checkouts []hold.Change
-	for _, c := range sel.Changes {
-		if a.objections[c.Path] != nil && sel.MayBeCheckout(c) {
-			checkouts = append(checkouts, hold.Change{Path: c.Path, Gone: c.After == nil})
-		}
-	}
-	judged := map[string]*protect.Objection{}
-	concerns := func(absolute string, edit protect.Edit) *protect.Objection {
-		name := strings.TrimPrefix(absolute, root)
-		o := a.rules.Judge(name, edit)
-		// A commit can hold a bare repository that the stage's files do not.
-		if o == nil && !edit.Removed && (strings.EqualFold(path.Base(name), "HEAD") || sel.InBareRepository(name)) {
-			o = protect.Executed(name)
-		}
-		if o != nil {
-			judged[name] = protect.Gravest(judged[name], o)
-		}
-		return o
-	}
-	if a.Git, a.Dropped, err = git.Moves(); err == nil {
-		// Trying the same work again rescues it under the same names.
-		id := a.stage.ID + "-" + journal.Hash(fmt.Sprint(a.Git))[len("sha256:"):][:8]
-		a.git, err = git.Examine(a.gitHost(a.s, a.venue, id), concerns, checkouts)
-	}
-	if err != nil {
-		return fmt.Errorf("stage %s was not applied: %w; mend that in the stage, or pass --no-git", a.stage.ID, err)
-	}
-	explained := map[string]bool{}
-	for _, c := range checkouts {
-		explained[c.Path] = true
-	}
-	for _, c := range a.git.Unexplained {
-		explained[c.Path] = false
-	}
-	maps.DeleteFunc(a.objections, func(name string, _ *protect.Objection) bool { return explained[name] })
-	for _, name := range a.git.Own {
-		o := *protect.Gravest(judged[name], protect.Executed(name))
-		if o.Reason += ", and the index or a commit has the stage's own version"; stage.InGit(name) {
-			o.Reason = "an unfinished `git am` would apply it, and it may change any file"
-		}
-		a.objections[name] = protect.Gravest(&o, a.objections[name])
-	}
-	return nil
-}
-
-// consent refuses the stage for its objections, unless the user's word lifts them all.
-func (a *application) consent() error {
-	if len(a.objections) == 0 {
-		return nil
-	}
-	final := a.hasFinal()
-	var objections []protect.Objection
-	for _, name := range slices.SortedFunc(maps.Keys(a.objections), filetree.Compare) {
-		objections = protect.Gather(objections, *a.objections[name])
-	}
-	var names, lines []string
-	for _, o := range objections {
-		if o.Final == final {
-			names, lines = append(names, o.Path), append(lines, o.Path+": "+o.Reason)
-		}
-	}
-	if !final && a.config.Confirm(fmt.Sprintf("Stage %s has its own version of %s, which your tools would execute. Apply it?", a.stage.ID, termtext.List(names))) {
-		return nil
-	}
-	a.Objections = objections
-	a.record.Note(journal.TagProtectedArtifact, "a stage changed a protected path, or broke a path rule")
-	next := fmt.Errorf("see `cordon stage diff %s`; `cordon stage apply %[1]s --exclude PATH` leaves a file's change out, and --no-git the commits and the index", a.stage.ID)
-	if !final {
-		next = fmt.Errorf("%w; %w", ErrNeedsWord, next)
-	}
-	return a.refuse("it changes what is protected", lines, next)
-}
-
 func (a *application) conflict() error {
 	next := fmt.Sprintf("put those back, or leave them out with `cordon stage apply %s --exclude PATH`", a.stage.ID)
 	if a.gitMoved {
@@ -325,40 +220,4 @@ func (a *application) write(ctx context.Context, sel *stage.Selection) error {
 		return context.Cause(ctx)
 	}
 	return turn.Commit(a.config.Init, plan)
-}
-
-// UndoStage takes back an applied stage, unless the user has changed something of it since. It returns the record's id.
-func (r *Runner) UndoStage(ctx context.Context, info stage.Info) (receipt string, err error) {
-	s, err := r.Setting()
-	if err != nil {
-		return "", err
-	}
-	held, err := stage.Hold(info, flock.Exclusive, r.config.Progress)
-	if err != nil {
-		return "", err
-	}
-	defer held.Close()
-	if held.State != stage.Applied {
-		return "", fmt.Errorf("stage %s is %s, so there is nothing to undo", info.ID, held.State)
-	}
-	op := HostOperation{Kind: "undo", Args: []string{info.ID}, Facts: journal.Facts{Stage: info.ID}}
-	err = r.record(ctx, s, op, func(record *journal.Record) error {
-		receipt = record.ID
-		turn, err := r.stages(s).Lock(ctx)
-		if err != nil {
-			return err
-		}
-		defer turn.Close()
-		plan, err := held.Inverse()
-		if err == nil {
-			err = turn.Commit(r.config.Init, plan)
-		}
-		if errors.As(err, new(detached.Conflict)) || errors.Is(err, locktx.ErrConflict) {
-			return refusal{fmt.Errorf("stage %s was not undone, since later work would be lost:\n%sput that back as the stage left it, or undo later stages first", info.ID, indented([]string{err.Error()}))}
-		} else if err != nil {
-			return fmt.Errorf("undo stage %s: %w", info.ID, err)
-		}
-		return nil
-	})
-	return receipt, err
 }

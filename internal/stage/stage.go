@@ -9,7 +9,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"cordon/internal/durable"
@@ -18,10 +17,7 @@ import (
 	"cordon/internal/flock"
 	"cordon/internal/gitstep"
 	"cordon/internal/journal"
-	"cordon/internal/linkpath"
 	"cordon/internal/nolink"
-	"cordon/internal/protect"
-	"cordon/sandbox"
 )
 
 // MaxShown is the largest file whose content a diff can have.
@@ -191,72 +187,6 @@ func (s *Stage) Content() *journal.Content { return contentOf(s.seen.Tree) }
 
 // Changes lists how the stage differed at the last scan from the workspace that it was copied from.
 func (s *Stage) Changes() []filetree.Change { return filetree.Changes(s.base.Tree, s.seen.Tree) }
-
-// Hidden lists the files and directories that are empty in the stage, since they may not or could not be read.
-func (s *Stage) Hidden() (paths []string) {
-	for _, e := range s.base.Tree {
-		if e.Opaque {
-			paths = append(paths, e.Path)
-		}
-	}
-	return paths
-}
-
-// Follow extends the rules through the links that the stage had at the last scan, and those that it began with.
-func (s *Stage) Follow(rules *protect.Rules) error {
-	_, err := rules.FollowLinks(append(links(s.base.Tree), links(s.seen.Tree)...))
-	return err
-}
-
-// CheckHidden refuses a stage that holds what the rules have come to hide.
-func (s *Stage) CheckHidden(sc Scope) error {
-	for i := range s.base.Tree {
-		if e := &s.base.Tree[i]; !e.Opaque && !e.IsLink() && sc.Rules.Hides(e.Path) {
-			return fmt.Errorf("policy now hides %s, which stage %s holds; apply or discard it, or open another with --stage=new", e.Path, s.ID)
-		}
-	}
-	return nil
-}
-
-const maxCovers = 1000 // mounts; other hidden files are empty all the same
-
-// Mounts shows the stage at the workspace's path.
-func (s *Stage) Mounts(readOnly, gitReadOnly bool) ([]sandbox.Mount, error) {
-	mounts := []sandbox.Mount{{Kind: sandbox.Bind, Source: s.Files(), Target: s.Workspace, ReadOnly: readOnly}}
-	cursor := nolink.Cursor{Top: s.place.Dir}
-	defer cursor.Close()
-	// A step may have moved a mount point, with the directory around it.
-	at := func(name string) *filetree.Entry {
-		e, err := filetree.Look(&cursor, filesDir+"/"+name)
-		if err != nil {
-			return nil
-		}
-		return e
-	}
-	for _, name := range s.Hidden() {
-		if e := at(name); len(mounts) <= maxCovers && e.IsFile() {
-			mounts = append(mounts, sandbox.Mount{Kind: sandbox.Content, Target: s.Workspace + "/" + name, ReadOnly: true})
-		} else if len(mounts) <= maxCovers && e.IsDir() {
-			mounts = append(mounts, sandbox.Mount{Kind: sandbox.EmptyDir, Target: s.Workspace + "/" + name, ReadOnly: true})
-		}
-	}
-	if s.Git != nil {
-		private, err := s.Git.Mounts(gitReadOnly)
-		if err != nil {
-			return nil, err
-		}
-		for _, m := range private {
-			below := func(above sandbox.Mount) bool {
-				return above.Target != s.Workspace && linkpath.Within(above.Target, m.Target)
-			}
-			if name, inside := strings.CutPrefix(m.Target, s.Workspace+"/"); !inside || at(name).IsDir() || slices.ContainsFunc(mounts, below) {
-				mounts = append(mounts, m)
-			}
-		}
-	}
-	slices.SortStableFunc(mounts, func(a, b sandbox.Mount) int { return strings.Compare(a.Target, b.Target) })
-	return mounts, nil
-}
 
 // Seal ends the stage's steps, and removes from its copy all that has not changed.
 func (s *Stage) Seal() error {
