@@ -123,10 +123,3 @@ func declaredPurpose(c *journal.Check) (p purpose) {
 	}
 	return p
 }
-
-// mayMaskStatus reports whether a script may go on after a failure, as `make test | tail` and `make test || true` do.
-func mayMaskStatus(args []string) bool {
-	return len(policy.Commands(args)) > 1 && slices.ContainsFunc(args, func(arg string) bool {
-		return strings.ContainsAny(strings.NewReplacer("&&", "", ">&", "").Replace(strings.TrimSpace(arg)), "|;&\n")
-	})
-}

@@ -83,10 +83,10 @@ func fromFailure(r *journal.Record, p purpose, output string) {
 		r.Note(journal.TagBuildFailure, "a check that is tagged as a build failed")
 	case declared == checking:
 		r.Note(journal.TagTestFailure, "a check that is tagged as a test failed")
-	case p == building || p == buildTool:
-		guess(r, journal.TagBuildFailure, "a build command failed")
 	case r.Check != nil:
 		r.Note(journal.TagTestFailure, "a check failed")
+	case p == building || p == buildTool:
+		guess(r, journal.TagBuildFailure, "a build command failed")
 	case p == checking:
 		guess(r, journal.TagTestFailure, "a test or lint command failed")
 	}
@@ -105,12 +105,12 @@ func validation(r *journal.Record, p purpose, args []string) journal.Basis {
 		return journal.Fact
 	case r.Check != nil:
 		r.Note(journal.TagNoValidation, "the check could not be measured")
-	case (p == checking || p == building) && !mayMaskStatus(args):
+	case (p == checking || p == building) && tellsStatus(args):
 		return journal.Keyword
 	case len(args) == 0:
 		r.Note(journal.TagNoValidation, "it was no check")
 	case p == checking || p == building:
-		guess(r, journal.TagNoValidation, "its script can succeed although a test in it failed")
+		guess(r, journal.TagNoValidation, "it can succeed although a test in it failed or did not run")
 	default:
 		guess(r, journal.TagNoValidation, "it was no check, and named no test or build command")
 	}

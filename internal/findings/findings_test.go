@@ -55,12 +55,38 @@ func TestConclude(t *testing.T) {
 		{ok, check(journal.CheckUnmeasured), "go test", "", "no-validation:fact"},
 		{ok, check(journal.CheckFailed), "make", "missing package", "test-failure:fact"},
 		{failed, check(journal.CheckFailed), "./model", "", "test-failure:fact"},
+		{failed, check(journal.CheckFailed), "make simulate", "", "test-failure:fact"},
 		{failed, check(journal.CheckFailed, "build"), "pytest", "", "build-failure:fact"},
 		{failed, check(journal.CheckFailed, "fast", "lint"), "make", "", "test-failure:fact"},
 	} {
 		r := journal.Record{Outcome: c.outcome, Facts: journal.Facts{Check: c.check}}
 		if Conclude(&r, Text{shell(c.script), c.output}); describe(r) != c.want || r.Summary.FindingCount != len(r.Findings) {
 			t.Errorf("%s %q printing %q: got %q and %+v, want %q", c.outcome, c.script, c.output, describe(r), r.Summary, c.want)
+		}
+	}
+}
+
+func TestOnlyAStatusThatTellsValidates(t *testing.T) {
+	for want, commands := range map[bool][][]string{
+		true: {
+			{"make", "-j4", "-Ctests", "-k", "test"}, {"make", "--no-print-directory", "--directory=int", "test"}, {"go", "test", "-v", "-run", "A|B"},
+			{"timeout", "5", "bash", "-eo", "pipefail", "-c", "export A=b && make test &> log"}, {"bash", "ci/test.sh"},
+			shell("cd 'a b' && A=b exec pytest -q -k 'a; b';"), shell("bash ci/test.sh"),
+		},
+		false: {
+			shell("echo $(make test)"), shell("echo `make test`"), shell("! make test"), shell("make test &"), shell("make test &> log"),
+			shell("make test; true"), shell("if make test; then :; fi"), shell("f() { make test; }"), shell("exit 0 && make test"),
+			shell("exec true && make test"), shell("sh -c '! make test'"), shell("eval ! make test"), shell("MAKEFLAGS=i make test"),
+			shell("cd a && make '-n' test"), {"env", "bash", "-c", "cat <(make test)"}, {"sh", "-nc", "pytest"}, {"xargs", "-r", "pytest"},
+			{"make", "-n", "test"}, {"make", "test", "-i"}, {"make", "-q"}, {"make", "-t"}, {"make", "-v"}, {"gmake", "-kij4", "test"},
+			{"make", "--ignore", "test"}, {"make", "--just-print"}, {"uv", "run", "make", "-n", "test"},
+		},
+	} {
+		for _, args := range commands {
+			r := journal.Record{Outcome: journal.Succeeded}
+			if Conclude(&r, Text{Args: args}); r.Summary.FirstPassSuccess != want {
+				t.Errorf("%q comes to %s", args, describe(r))
+			}
 		}
 	}
 }
