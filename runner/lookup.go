@@ -6,9 +6,15 @@ import (
 	"cordon/internal/journal"
 )
 
-// StageRecords returns the records of a stage, oldest first, as Sealed does one.
-func (r *Runner) StageRecords(ctx context.Context, stage string) ([]journal.Sealed, error) {
-	return r.settled(ctx, func(j *journal.Journal) ([]journal.Sealed, error) { return j.Stage(ctx, stage) })
+// Members returns the id of the session or stage that is, or starts with, prefix, and its records, oldest first, as Sealed does one.
+func (r *Runner) Members(ctx context.Context, group journal.Group, prefix string) (id string, found []journal.Sealed, err error) {
+	found, err = r.settled(ctx, func(j *journal.Journal) (_ []journal.Sealed, err error) {
+		if id, err = j.GroupID(ctx, group, prefix); err != nil {
+			return nil, err
+		}
+		return j.Members(ctx, group, id)
+	})
+	return id, found, err
 }
 
 // Links returns the chain's links for these operations, by id.

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -23,11 +24,6 @@ func (r *Runner) Sealed(ctx context.Context, prefix string) (journal.Sealed, err
 		return journal.Sealed{}, journal.NotFound(prefix)
 	}
 	return found[0], nil
-}
-
-// Session returns the records of a session, oldest first, as Sealed does one.
-func (r *Runner) Session(ctx context.Context, session string) ([]journal.Sealed, error) {
-	return r.settled(ctx, func(j *journal.Journal) ([]journal.Sealed, error) { return j.Session(ctx, session) })
 }
 
 // settled seals those that read finds with a dead owner as unknown, so that a running record has a live one.
@@ -56,31 +52,54 @@ func (r *Runner) settled(ctx context.Context, read func(*journal.Journal) ([]jou
 	return read(j)
 }
 
-// VerifyJournal audits this home's journal, and makes none. What keeps it from opening may itself be a fault.
+// VerifyJournal audits this home's journal, and makes none. What keeps it from being read may itself be a fault.
 func (r *Runner) VerifyJournal(ctx context.Context, audit journal.Audit) (journal.Audited, error) {
 	report := journal.Audited{Faults: []journal.Fault{}}
 	h, err := r.home()
 	if err != nil {
 		return report, err
 	}
-	if _, err := os.Stat(h.Journal()); errors.Is(err, fs.ErrNotExist) {
+	if vacant(h.Journal()) {
 		if _, err := os.Stat(journal.KeyFile(h.Journal())); err == nil || audit.Key != nil || audit.Saved != nil {
-			report.Add(journal.Fault{Problem: journal.Removed, Detail: "there is a key or a saved head, but no journal at " + h.Journal()})
+			report.Add(journal.Fault{Problem: journal.Removed, Detail: "there is a key or a saved head, but " + h.Journal() + " is missing or empty"})
 		}
 		return report, nil
 	}
-	j, err := r.openJournal(ctx)
-	if fault := (journal.Fault{}); errors.As(err, &fault) {
+	var j *journal.Journal
+	if !journal.Frozen(h.Journal()) {
+		j, err = r.openJournal(ctx)
+	} else if j, err = journal.Open(ctx, h.Journal(), journal.Hooks{}); err == nil { // a copy, whose home cannot be prepared
+		defer j.Close()
+	}
+	if err == nil {
+		report, err = j.Verify(ctx, audit)
+	}
+	if fault, found := journal.AsFault(err); found {
 		report.Add(fault)
 		return report, nil
-	} else if err != nil {
-		return report, err
 	}
-	return j.Verify(ctx, audit)
+	return report, err
 }
 
-// SigningKey returns the key of this home's journal, and makes both if they are missing.
+// vacant reports whether opening the journal at path would have to make it.
+func vacant(path string) bool {
+	info, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0
+}
+
+// SigningKey returns the key of this home's journal. It makes the two only if both are missing.
 func (r *Runner) SigningKey(ctx context.Context) (*signkey.Key, error) {
+	h, err := r.home()
+	if err != nil {
+		return nil, err
+	}
+	if vacant(h.Journal()) {
+		if key, err := journal.ReadKey(h.Journal()); err == nil {
+			return key, nil
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, fmt.Errorf("read %s: %w; restore it, or move it aside to get a new key", journal.KeyFile(h.Journal()), err)
+		}
+	}
 	j, err := r.openJournal(ctx)
 	if err != nil {
 		return nil, err

@@ -45,8 +45,7 @@ type Report struct {
 // Bundle is a report with the content of every file.
 type Bundle struct {
 	Report
-	partial bool // retention may have taken some of its runs
-	files   map[string][]byte
+	files map[string][]byte
 }
 
 // findingsDocument is findingsFile.
@@ -62,7 +61,7 @@ type findingsDocument struct {
 func Build(ctx context.Context, in Input, key *signkey.Key) (*Bundle, error) {
 	runs := believed(in.Operations)
 	found := find(in, runs)
-	b := &Bundle{Report: Report{summarise(in, runs, found), found}, partial: in.Pruned, files: map[string][]byte{}}
+	b := &Bundle{Report: Report{summarise(in, runs, found), found}, files: map[string][]byte{}}
 	var errs []error
 	encode := func(name, indent string, value any) {
 		text := bytes.NewBuffer(b.files[name])

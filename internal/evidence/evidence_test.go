@@ -45,10 +45,10 @@ func newHome(t testing.TB) *home {
 }
 
 // add records a command such as "pytest", or a check such as "?unit", that ended so.
-func (h *home) add(command string, outcome journal.Outcome) string {
+func (h *home) add(command string, outcome journal.Outcome, changes ...func(*journal.Record)) string {
 	h.now = h.now.Add(2 * time.Hour)
 	r := journal.Record{ID: journal.NewID(h.now), Kind: "run", Started: h.now, Outcome: journal.Running, ArgsHash: journal.Hash(command)}
-	r.Session, r.Stage = h.group, h.group
+	r.Session, r.Stage, r.Content = h.group, h.group, &journal.Content{}
 	must(h, h.journal.Save(h.Context(), r))
 	if id, isCheck := strings.CutPrefix(command, "?"); isCheck {
 		r.Check = &journal.Check{ID: id, Verdict: journal.CheckFailed}
@@ -57,6 +57,9 @@ func (h *home) add(command string, outcome journal.Outcome) string {
 		}
 	}
 	r.Outcome, r.Usage = outcome, &journal.Usage{WallMS: 10}
+	for _, change := range changes {
+		change(&r)
+	}
 	findings.Conclude(&r, findings.Text{Args: []string{command}})
 	must(h, h.journal.Save(h.Context(), r))
 	return r.ID
@@ -95,7 +98,7 @@ func TestFirstPassSuccess(t *testing.T) {
 		"!grep edit pytest":  "yes",
 		"pytest edit pytest": "yes",
 		"edit":               "no: no validation passed",
-		"pytest !edit":       "no: the last run did not succeed",
+		"pytest !edit":       "no: the last run did not succeed; no validation is of the final content",
 		"!edit edit pytest":  "no: a run was a retry",
 		"!make ?unit":        "no: a failure cause was found",
 		"!?unit edit ?unit":  "no: a check did not pass; a run was a retry; a failure cause was found",
@@ -110,7 +113,7 @@ func TestFirstPassSuccess(t *testing.T) {
 		}
 		for _, kind := range []Kind{Session, Stage} {
 			b := h.build(kind, h.group)
-			if b.FirstPass() != want || slices.Contains(b.Tags, journal.TagNoValidation) != (steps == "edit") {
+			if b.FirstPass() != want || slices.Contains(b.Tags, journal.TagNoValidation) != strings.Contains(want, "no validation") {
 				t.Errorf("the %s %q: got %q with %v, want %q", kind, steps, b.FirstPass(), b.Tags, want)
 			}
 		}
@@ -147,9 +150,6 @@ func TestEditedRecordContributesNothing(t *testing.T) {
 	if opened, err := receipt.Open(t.Context(), bytes.NewReader(signed.Receipts[0])); len(signed.Receipts) != 1 || err != nil || opened.Record.ID != good {
 		t.Errorf("%d receipts, of which the first is %s, %v", len(signed.Receipts), opened.Record.ID, err)
 	}
-	if !h.build(Run, good).FirstPassSuccess {
-		t.Error("the other run's own bundle suffers")
-	}
 }
 
 func TestHiddenFailureIsNoSuccess(t *testing.T) {
@@ -160,6 +160,87 @@ func TestHiddenFailureIsNoSuccess(t *testing.T) {
 		if b := h.build(Session, h.group); b.FirstPassSuccess || !slices.Contains(b.Tags, journal.TagReceiptIntegrity) {
 			t.Errorf("after %s: %+v", statement, b.Overview)
 		}
+	}
+}
+
+func TestHiddenFailureStillMakesARetry(t *testing.T) {
+	for _, statement := range []string{"DELETE FROM operations WHERE id = ?", "UPDATE operations SET pid = 1 WHERE id = ?", "prune"} {
+		h := newHome(t)
+		hidden, again := h.add("?a", failed), h.add("?a", ok)
+		if statement != "prune" {
+			h.tamper(statement, hidden)
+		} else if n, err := h.journal.Prune(t.Context(), h.now, nil); n != 1 {
+			t.Fatalf("pruned %d, %v", n, err)
+		}
+		if got := h.build(Run, again).FirstPass(); got != "no: the record is incomplete" {
+			t.Errorf("after %s: %s", statement, got)
+		}
+	}
+}
+
+func TestCallOfVerifyThatWasCutShort(t *testing.T) {
+	for places, whole := range map[string]bool{
+		"1/1": true, "1/2 2/2 1/1": true, "1/2 1/2 2/2 2/2": true, "1/2": false, "2/2": false, "1/3 3/3": false, "1/2 1/2 2/2": false, "1/2 1/1": false,
+	} {
+		h := newHome(t)
+		var last string
+		for place := range strings.FieldsSeq(places) {
+			last = h.add("?"+place, ok, func(r *journal.Record) { r.Check.Index, r.Check.Count = int(place[0]-'0'), int(place[2]-'0') })
+		}
+		for _, kind := range []Kind{Session, Stage} {
+			if b := h.build(kind, h.group); b.FirstPassSuccess != whole || slices.Contains(b.Tags, journal.TagAuditMissing) == whole {
+				t.Errorf("the %s %q: %s, with %v", kind, places, b.FirstPass(), b.Tags)
+			}
+		}
+		if !h.build(Run, last).FirstPassSuccess {
+			t.Errorf("%q: one check's own bundle suffers", places)
+		}
+	}
+}
+
+// Each step is given with the sources that it found.
+func TestValidationIsOfTheFinalContent(t *testing.T) {
+	for steps, want := range map[string]bool{
+		"edit:a ?unit:b apply:b":         true,
+		"?unit:a apply:b":                true, // the check's own work
+		"?unit:a cat:b apply:b":          true,
+		"?unit:a edit:a edit:b apply:a":  true,
+		"?unit:a edit:a ?unit:b apply:b": true,
+		"?unit:a exclude:a":              true,
+		"?unit:a edit:a apply:b":         false,
+		"pytest:a edit:a apply:b":        false,
+		"?unit:a edit:a":                 false,
+		"?unit:a exclude:b":              false,
+		"slow:a ?unit:a apply:b":         false,
+	} {
+		h := newHome(t)
+		for step := range strings.FieldsSeq(steps) {
+			command, sources, _ := strings.Cut(step, ":")
+			h.add(command, ok, func(r *journal.Record) {
+				switch r.Content.Sources = sources; command {
+				case "apply":
+					r.Kind, r.ArgsHash = applyKind, journal.Hash(r.Stage)
+				case "exclude":
+					r.Kind = applyKind
+				case "slow":
+					r.DurationMS = new(float64((3 * time.Hour).Milliseconds()))
+				}
+			})
+		}
+		if b := h.build(Stage, h.group); b.FirstPassSuccess != want || slices.Contains(b.Tags, journal.TagNoValidation) == want {
+			t.Errorf("%q: %s, with %v", steps, b.FirstPass(), b.Tags)
+		}
+	}
+}
+
+func TestBundleIsNotReplacedByAPart(t *testing.T) {
+	h := newHome(t)
+	store := Store(h.dir + "/evidence")
+	_, lost, _ := h.add("?a", ok), h.add("?b", failed), h.add("?c", ok)
+	must(t, store.Save(h.build(Session, h.group)))
+	h.tamper("DELETE FROM operations WHERE id = ?", lost)
+	if err := store.Save(h.build(Session, h.group)); !strings.Contains(fmt.Sprint(err), lost) {
+		t.Errorf("got %v", err)
 	}
 }
 

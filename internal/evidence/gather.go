@@ -20,8 +20,8 @@ type Kind string
 // The kinds.
 const (
 	Run     Kind = "run"
-	Session Kind = "session"
-	Stage   Kind = "stage"
+	Session      = Kind(journal.SessionGroup)
+	Stage        = Kind(journal.StageGroup)
 )
 
 // Source is the thing that a bundle is about.
@@ -40,17 +40,22 @@ type Input struct {
 	Earlier    []journal.Sealed          // those of which an operation may be a retry
 	Links      map[string][]journal.Link // by operation
 
-	// Either of these means that Operations may lack some.
+	// Either of these means that Operations or Earlier may lack some.
 	Damaged bool // the journal fails verification
 	Pruned  bool // retention has reached the time of the source
 }
 
-// Gather reads a source's records. A run's id may be cut short.
+// Gather reads a source's records. Its id may be cut short.
 func Gather(ctx context.Context, r *runner.Runner, source Source, progress func(stage string, done, total int64)) (in Input, err error) {
+	var groups []Source
 	if source.Kind == Run {
-		in, err = gatherRun(ctx, r, source.ID)
+		in, groups, err = gatherRun(ctx, r, source.ID)
 	} else {
-		in, err = gatherGroup(ctx, r, source, progress)
+		in, err = gatherGroup(ctx, r, source)
+		groups = []Source{in.Source}
+	}
+	if err == nil && len(groups) > 0 {
+		err = in.audit(ctx, r, groups, progress)
 	}
 	if err != nil {
 		return in, err
@@ -70,47 +75,41 @@ func Gather(ctx context.Context, r *runner.Runner, source Source, progress func(
 	return in, err
 }
 
-func gatherRun(ctx context.Context, r *runner.Runner, id string) (Input, error) {
+// gatherRun also returns the run's session and stage, where it has them.
+func gatherRun(ctx context.Context, r *runner.Runner, id string) (Input, []Source, error) {
 	op, err := r.Sealed(ctx, id)
 	in := Input{Source: Source{Run, op.ID}, Operations: []journal.Sealed{op}}
 	if err != nil || op.Integrity != nil {
-		return in, err
+		return in, nil, err
 	}
-	for _, group := range []Source{{Session, op.Session}, {Stage, op.Stage}} {
-		if group.ID == "" {
-			continue
-		}
-		all, err := members(ctx, r, group)
+	groups := slices.DeleteFunc([]Source{{Session, op.Session}, {Stage, op.Stage}}, func(s Source) bool { return s.ID == "" })
+	for _, group := range groups {
+		_, all, err := r.Members(ctx, journal.Group(group.Kind), group.ID)
 		if err != nil {
-			return in, err
+			return in, nil, err
 		}
 		place := slices.IndexFunc(all, func(s journal.Sealed) bool { return s.ID == op.ID })
 		in.Earlier = append(in.Earlier, all[:max(0, place)]...)
 	}
-	return in, nil
+	slices.SortStableFunc(in.Earlier, func(a, b journal.Sealed) int { return a.Started.Compare(b.Started) })
+	return in, groups, nil
 }
 
-func members(ctx context.Context, r *runner.Runner, group Source) ([]journal.Sealed, error) {
-	if group.Kind == Stage {
-		return r.StageRecords(ctx, group.ID)
+func gatherGroup(ctx context.Context, r *runner.Runner, source Source) (Input, error) {
+	id, all, err := r.Members(ctx, journal.Group(source.Kind), source.ID)
+	if err == nil && len(all) == 0 {
+		err = fmt.Errorf("no operation has the %s %q; `cordon operations --json` gives the %[1]s of each", source.Kind, source.ID)
 	}
-	return r.Session(ctx, group.ID)
+	return Input{Source: Source{source.Kind, id}, Operations: all}, err
 }
 
-// gatherGroup verifies the whole journal, since no query finds a failed step that was removed or moved to another group.
-func gatherGroup(ctx context.Context, r *runner.Runner, source Source, progress func(string, int64, int64)) (Input, error) {
-	all, err := members(ctx, r, source)
-	if err != nil {
-		return Input{}, err
-	} else if len(all) == 0 {
-		return Input{}, fmt.Errorf("no operation has the %s %q; `cordon operations --json` gives the %[1]s of each", source.Kind, source.ID)
-	}
-	audit, err := r.VerifyJournal(ctx, journal.Audit{Progress: progress})
-	in := Input{Source: source, Operations: all, Damaged: audit.FaultCount > 0}
-	if audit.Pruned > 0 && audit.Oldest != nil {
-		in.Pruned = !audit.Oldest.Before(began(ctx, r, source))
-	}
-	return in, err
+// audit verifies the whole journal, since no query finds a failed step that was removed or moved to another group.
+func (in *Input) audit(ctx context.Context, r *runner.Runner, groups []Source, progress func(string, int64, int64)) error {
+	report, err := r.VerifyJournal(ctx, journal.Audit{Progress: progress})
+	in.Damaged = report.FaultCount > 0
+	in.Pruned = report.Pruned > 0 && report.Oldest != nil &&
+		slices.ContainsFunc(groups, func(group Source) bool { return !report.Oldest.Before(began(ctx, r, group)) })
+	return err
 }
 
 // began is when a session or a stage was opened. If nothing says so any more, it is before every record.

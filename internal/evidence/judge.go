@@ -39,12 +39,18 @@ func find(in Input, runs []journal.Sealed) []Finding {
 	if in.Pruned {
 		found = append(found, fact("", journal.TagAuditMissing, "retention has removed records of that time, so runs may be missing"))
 	}
+	if lacksChecks(in, runs) {
+		found = append(found, fact("", journal.TagAuditMissing, "some checks of a call of verify have no record here, as when it is killed"))
+	}
+	validated := validated(runs)
+	if !validated && slices.ContainsFunc(runs, validates) {
+		found = append(found, fact("", journal.TagNoValidation, "the stage's sources changed after its last validation, or nothing shows that they did not"))
+	}
 	for _, op := range in.Operations {
 		if op.Integrity != nil {
 			found = append(found, fact(op.ID, journal.TagReceiptIntegrity, "its record fails verification, and nothing of it is used"))
 		}
 	}
-	validated := slices.ContainsFunc(runs, validates)
 	for _, run := range runs {
 		for _, f := range run.Findings {
 			if f.Tag != journal.TagNoValidation || !validated {
@@ -68,7 +74,29 @@ func find(in Input, runs []journal.Sealed) []Finding {
 	return found
 }
 
-func validates(run journal.Sealed) bool { return run.Summary.Validation != "" }
+// lacksChecks reports whether a call of verify has fewer records than it had checks.
+// A session can hold many calls, even at once, so each place in them must be filled equally often.
+func lacksChecks(in Input, runs []journal.Sealed) bool {
+	if in.Source.Kind == Run {
+		return false
+	}
+	type place struct {
+		session      string
+		index, count int
+	}
+	filled := map[place]int{}
+	for _, run := range runs {
+		if c := run.Check; c != nil && c.Count > 0 {
+			filled[place{run.Session, c.Index, c.Count}]++
+		}
+	}
+	for p, n := range filled {
+		if p.index = p.index%p.count + 1; filled[p] != n { // the first follows the last
+			return true
+		}
+	}
+	return false
+}
 
 func passed(run journal.Sealed) bool {
 	return run.Outcome == journal.Succeeded && (run.Check == nil || run.Check.Verdict == journal.CheckPassed)
@@ -100,12 +128,14 @@ func obstacles(in Input, runs []journal.Sealed, causes []journal.Tag) []string {
 			list = append(list, obstacle)
 		}
 	}
-	note(in.Damaged || in.Pruned || len(runs) < len(in.Operations), "the record is incomplete")
+	note(in.Damaged || in.Pruned || len(runs) < len(in.Operations) || lacksChecks(in, runs), "the record is incomplete")
 	if len(runs) > 0 {
 		note(runs[len(runs)-1].Outcome != journal.Succeeded, "the last run did not succeed")
 		note(unpassedCheck, "a check did not pass")
 		note(retried, "a run was a retry")
-		note(!slices.ContainsFunc(runs, validates), "no validation passed")
+		some := slices.ContainsFunc(runs, validates)
+		note(!some, "no validation passed")
+		note(some && !validated(runs), "no validation is of the final content")
 		note(len(causes) > 0, "a failure cause was found")
 	}
 	return list

@@ -83,8 +83,8 @@ func (s Store) replace(b *Bundle) error {
 	dir, fresh := s.Dir(b.ID), s.Dir(newName)
 	if before, _, err := Open(dir); errors.Is(err, ErrNewer) {
 		return err
-	} else if b.partial && len(before.Runs) > 0 && !slices.Contains(b.Runs, before.Runs[0]) {
-		return errors.New("it has runs that retention has since taken from the journal; move it aside to build one without them")
+	} else if run, lost := firstMissing(before.Runs, b.Runs); lost {
+		return fmt.Errorf("it has the run %s, whose record has since been pruned, removed or changed; move it aside to build one without that run", run)
 	}
 	if err := os.Mkdir(fresh, 0o700); err != nil {
 		return err
@@ -101,6 +101,40 @@ func (s Store) replace(b *Bundle) error {
 		return err
 	}
 	return durable.Sync(string(s))
+}
+
+func firstMissing(wanted, from []string) (string, bool) {
+	sorted := slices.Sorted(slices.Values(from))
+	for _, id := range wanted {
+		if _, found := slices.BinarySearch(sorted, id); !found {
+			return id, true
+		}
+	}
+	return "", false
+}
+
+// Find returns the id of the one bundle whose id, or whose source's id, is or starts with prefix. If there is none, that is prefix.
+func (s Store) Find(prefix string) (string, error) {
+	var found []string
+	err := s.locked(func() error {
+		entries, err := os.ReadDir(string(s))
+		for _, entry := range entries {
+			id := entry.Name()
+			if _, source, _ := strings.Cut(id, "-"); validID(id) && (strings.HasPrefix(id, prefix) || strings.HasPrefix(source, prefix)) {
+				found = append(found, id)
+			}
+		}
+		return err
+	})
+	switch {
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return "", err
+	case prefix == "" || len(found) == 0 || slices.Contains(found, prefix):
+		return prefix, nil
+	case len(found) > 1:
+		return "", fmt.Errorf("several bundles start with %q, such as %s and %s; give more of the id", prefix, found[0], found[1])
+	}
+	return found[0], nil
 }
 
 // Open is the package's Open for the bundle with this id.

@@ -25,7 +25,7 @@ func (j *Journal) create(ctx context.Context, migrate bool) error {
 	if err != nil {
 		return err
 	} else if chained > 0 || tables > 0 && !migrate {
-		return Fault{Problem: BadFormat, Detail: "the journal's format number was set back, so nothing in it is signed again"}
+		return errSetBack
 	}
 	key, err := ReadKey(j.path)
 	switch {
@@ -51,7 +51,7 @@ func (j *Journal) create(ctx context.Context, migrate bool) error {
 	}
 	err = j.transact(ctx, writing, func(t *transaction) (err error) {
 		none := make([]byte, sha256.Size)
-		w := writer{transaction: t, key: key, free: 1, head: Head{Journal: make([]byte, journalIDSize), Hash: none, First: 1, Base: none, Key: key.Public()}}
+		w := writer{transaction: t, key: key, head: Head{Journal: make([]byte, journalIDSize), Hash: none, First: 1, Base: none, Key: key.Public()}}
 		_, _ = rand.Read(w.head.Journal)
 		if migrate {
 			err = w.migrate(j.hooks.Notify)

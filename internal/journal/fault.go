@@ -1,5 +1,12 @@
 package journal
 
+import (
+	"errors"
+
+	"modernc.org/sqlite"
+	sqlitelib "modernc.org/sqlite/lib"
+)
+
 // Problem is a kind of Fault.
 type Problem string
 
@@ -26,3 +33,18 @@ type Fault struct {
 }
 
 func (f Fault) Error() string { return f.Detail }
+
+// AsFault returns the Fault that err is, or that it shows, as when SQLite finds the file corrupt.
+func AsFault(err error) (f Fault, ok bool) {
+	if cause := new(sqlite.Error); errors.As(err, &cause) {
+		if code := cause.Code() & 0xff; code == sqlitelib.SQLITE_CORRUPT || code == sqlitelib.SQLITE_NOTADB {
+			return damaged(cause.Error()), true
+		}
+	}
+	ok = errors.As(err, &f)
+	return f, ok
+}
+
+func damaged(how string) Fault {
+	return Fault{Problem: BadFormat, Detail: "the journal's file is damaged: " + how}
+}

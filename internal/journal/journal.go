@@ -11,7 +11,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
 	"sync"
@@ -84,11 +83,8 @@ type Journal struct {
 
 // Open opens the journal at path, and makes or migrates it if need be. Its directory must exist.
 func Open(ctx context.Context, path string, hooks Hooks) (*Journal, error) {
-	source := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
-		// A short log, because the first process to open the journal reads all of it.
-		"_pragma": {"busy_timeout(60000)", "synchronous(FULL)", "wal_autocheckpoint(32)"},
-	}.Encode()}
-	db, err := sql.Open("sqlite", source.String())
+	// A short log, because the first process to open the journal reads all of it.
+	db, err := sql.Open("sqlite", source(path, "_pragma=synchronous(FULL)&_pragma=wal_autocheckpoint(32)"))
 	if err != nil {
 		return nil, err
 	}
@@ -100,8 +96,13 @@ func Open(ctx context.Context, path string, hooks Hooks) (*Journal, error) {
 	return j, nil
 }
 
+var (
+	errEmptied = Fault{Problem: Removed, Detail: "the journal's file is empty, though this home has a key"}
+	errSetBack = Fault{Problem: BadFormat, Detail: "the journal's format number was set back, so nothing in it is signed again"}
+)
+
 func (j *Journal) prepare(ctx context.Context) error {
-	if _, err := os.Stat(j.path); err == nil {
+	if info, err := os.Stat(j.path); err == nil && info.Size() > 0 {
 		if found, err := j.connect(ctx); found == version || err != nil {
 			return err
 		}
@@ -112,9 +113,17 @@ func (j *Journal) prepare(ctx context.Context) error {
 		return err
 	}
 	defer lock.Close()
+	info, absent := os.Stat(j.path)
+	_, keyless := os.Stat(KeyFile(j.path))
+	used := absent == nil && keyless == nil
+	if used && info.Size() == 0 { // SQLite would delete its log
+		return errEmptied
+	}
 	found, err := j.connect(ctx)
 	if found == version || err != nil {
 		return err
+	} else if used && found != 1 {
+		return errSetBack
 	}
 	return j.create(ctx, found == 1)
 }

@@ -4,12 +4,45 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/hex"
+	"fmt"
 	"time"
 )
 
-// Stage returns the records of a stage, oldest first. It reads the whole journal.
-func (j *Journal) Stage(ctx context.Context, stage string) ([]Sealed, error) {
-	return j.sealed(ctx, "facts ->> 'stage' = ? ORDER BY seq", stage)
+// Group is a fact that operations share.
+type Group string
+
+// The groups.
+const (
+	SessionGroup Group = "session"
+	StageGroup   Group = "stage"
+)
+
+// column reads the rows themselves, since an index has no seal and could leave some out.
+func (g Group) column() string { return "iif(json_valid(facts), facts ->> '" + string(g) + "', NULL)" }
+
+// Members returns the records of a session or a stage, oldest first. It reads the whole journal.
+func (j *Journal) Members(ctx context.Context, g Group, id string) ([]Sealed, error) {
+	return j.sealed(ctx, g.column()+" = ? ORDER BY seq", id)
+}
+
+// GroupID returns the id of the one session or stage that is, or starts with, prefix. If there is none, that is prefix.
+func (j *Journal) GroupID(ctx context.Context, g Group, prefix string) (string, error) {
+	var id string
+	var found []string
+	err := j.read(ctx, func(t *transaction) error {
+		return t.each("SELECT DISTINCT "+g.column()+" AS name FROM operations WHERE name >= ?1 AND name < ?1 || char(0x10ffff) ORDER BY name LIMIT 2",
+			[]any{prefix}, []any{&id}, func() error {
+				found = append(found, id)
+				return nil
+			})
+	})
+	switch {
+	case err != nil || len(found) == 0:
+		return prefix, err
+	case len(found) > 1 && found[0] != prefix:
+		return "", fmt.Errorf("several %ss start with %q, such as %s and %s; give more of the id", g, prefix, found[0], found[1])
+	}
+	return found[0], nil
 }
 
 // Link is a place in the chain at which an operation was sealed.

@@ -53,11 +53,6 @@ func NotFound(id string) error {
 	return fmt.Errorf("%w %q; `cordon operations` lists them", ErrNotFound, id)
 }
 
-// Session returns the records of a session, oldest first.
-func (j *Journal) Session(ctx context.Context, session string) ([]Sealed, error) {
-	return j.sealed(ctx, "session = ? ORDER BY seq", session)
-}
-
 func (j *Journal) sealed(ctx context.Context, where, value string) (found []Sealed, err error) {
 	err = j.read(ctx, func(t *transaction) error {
 		head, key, unsigned := j.ownHead(t)

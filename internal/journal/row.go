@@ -97,7 +97,8 @@ func (r *row) record() (Record, error) {
 func (r *row) sealed() []byte {
 	duration, exitCode, limits := "null", "null", "null"
 	if r.duration.Valid {
-		duration = fmt.Sprintf("%.3f", float64(r.duration.Int64)/1000)
+		digits := strings.TrimPrefix(fmt.Sprintf("%+05d", r.duration.Int64), "+") // a float would round large ones together
+		duration = digits[:len(digits)-3] + "." + digits[len(digits)-3:]
 	}
 	if r.exitCode.Valid {
 		exitCode = fmt.Sprint(r.exitCode.Int64)
@@ -112,7 +113,8 @@ func (r *row) sealed() []byte {
 	switch facts := object(r.facts); {
 	case r.migrated == 1 && facts == "{}":
 		return append(text, `,"sealed_at_migration":true}`...)
-	case r.migrated != 0 || facts[0] != '{': // Cordon writes no such row
+	case r.migrated != 0, facts[0] != '{', strings.HasPrefix(facts, `{"sealed_at_migration"`), strings.HasPrefix(facts, `{"malformed"`):
+		// Cordon writes no such row. The last two would pass for what this function adds.
 		return fmt.Appendf(text, `,"malformed":[%d,%s]}`, r.migrated, facts)
 	case facts == "{}":
 		return append(text, '}')

@@ -8,7 +8,6 @@ import (
 	"io"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"cordon/internal/signkey"
@@ -66,6 +65,10 @@ func (j *Journal) Verify(ctx context.Context, audit Audit) (Audited, error) {
 		if altered, err := w.layout(); altered || err != nil {
 			return err
 		}
+		audit.Progress("checking the file", 0, 0)
+		if broken, err := w.structure(); broken || err != nil {
+			return err
+		}
 		var oldest sql.NullInt64
 		err := t.one("SELECT count(*), count(*) FILTER (WHERE migrated), min(started_us) FROM operations", nil, &report.Operations, &report.Migrated, &oldest)
 		if err != nil {
@@ -92,18 +95,4 @@ func (j *Journal) Verify(ctx context.Context, audit Audit) (Audited, error) {
 		return w.through(math.MaxInt64)
 	})
 	return report, err
-}
-
-// layout reports whether a table or an index of the schema was dropped or redefined, which could hide rows from queries.
-func (w *walk) layout() (altered bool, err error) {
-	for statement := range strings.SplitSeq(strings.Trim(schema, "\n;"), ";\n") {
-		var present bool
-		if err := w.one("SELECT count(*) > 0 FROM sqlite_schema WHERE sql = ?", []any{statement}, &present); err != nil {
-			return false, err
-		} else if words := strings.Fields(statement); !present {
-			w.found(Fault{Problem: BadFormat, Detail: fmt.Sprintf("the %s %s was dropped or redefined", strings.ToLower(words[1]), words[2])})
-			altered = true
-		}
-	}
-	return altered, nil
 }

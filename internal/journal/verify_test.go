@@ -197,7 +197,7 @@ func TestRecomputedChainIsFoundWithThePublicKeyAlone(t *testing.T) {
 func TestEachRecordHasItsOwnIntegrity(t *testing.T) {
 	j := busy(t)
 	byHand(t, j.path, "UPDATE operations SET outcome = 'succeeded' WHERE id = 'b'; UPDATE operations SET limits = '[' WHERE id = 'd'")
-	session, err := j.Session(t.Context(), "s")
+	session, err := j.Members(t.Context(), SessionGroup, "s")
 	must(t, err)
 	var got string
 	for _, s := range session {

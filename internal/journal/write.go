@@ -35,7 +35,6 @@ type writer struct {
 	*transaction
 	key    *signkey.Key
 	head   Head
-	free   int64 // the next link's number
 	events []Event
 }
 
@@ -47,9 +46,7 @@ func (j *Journal) write(ctx context.Context, do func(*writer) error) error {
 		if w.head, w.key, err = j.ownHead(t); err != nil {
 			return err
 		}
-		// Rows beyond the head are passed over, and stay to be found.
-		err = t.one("SELECT max(?, ifnull((SELECT max(seq) FROM chain), 0), ifnull((SELECT max(seq) FROM operations), 0)) + 1", []any{w.head.Last}, &w.free)
-		if err == nil {
+		if err = w.ready(); err == nil {
 			err = do(&w)
 		}
 		if err != nil || len(w.events) == 0 {
@@ -71,28 +68,62 @@ func (j *Journal) write(ctx context.Context, do func(*writer) error) error {
 	return nil
 }
 
+// ready refuses a journal in which a write could be undone, or would not be the next link.
+func (w *writer) ready() error {
+	var last, triggers int64
+	err := w.one(`SELECT max(ifnull((SELECT max(seq) FROM chain), 0), ifnull((SELECT max(seq) FROM operations), 0)),
+		(SELECT count(*) FROM sqlite_schema WHERE type NOT IN ('table', 'index', 'view'))`, nil, &last, &triggers)
+	switch {
+	case err != nil:
+		return err
+	case triggers > 0:
+		return Fault{Problem: BadFormat, Detail: "a trigger was added to it, which could drop or change a record; keep a copy, and remove it with sqlite3's DROP TRIGGER"}
+	case last > w.head.Last:
+		return Fault{Problem: Inserted, Seq: last, Detail: fmt.Sprintf("it has a row numbered %d, though its signed head ends at %d; keep a copy, "+
+			"and remove such rows with sqlite3: DELETE FROM chain WHERE seq > %[2]d; DELETE FROM operations WHERE seq > %[2]d", last, w.head.Last)}
+	}
+	return nil
+}
+
+// store runs a statement that must write one row. A changed schema can make SQLite skip it with no error.
+func (w *writer) store(statement string, args ...any) error {
+	s, err := w.prepare(statement)
+	if err != nil {
+		return err
+	}
+	result, err := s.Exec(args...)
+	if err != nil {
+		return err
+	}
+	n, err := result.RowsAffected()
+	if err == nil && n != 1 {
+		return Fault{Problem: BadFormat, Detail: "a write to it had no effect, so its tables were changed"}
+	}
+	return err
+}
+
 func (w *writer) sign(statement string) error {
 	w.head.Signature = w.key.Sign(w.head.message())
-	return w.exec(statement, w.head.String())
+	return w.store(statement, w.head.String())
 }
 
 // seal stores r under a new link. A row with no seq is a new operation.
 func (w *writer) seal(r row) error {
-	if r.link = w.free; r.seq == 0 {
+	if r.link = w.head.Last + 1; r.seq == 0 {
 		r.seq = r.link
 	}
 	l := link{seq: r.link, operation: r.seq, id: r.id, digest: r.digest()}
 	l.hash = l.hashAfter(w.head.Hash)
 	l.tag = l.tagBy(w.key, w.head.Journal)
-	w.head.Last, w.head.Hash, w.free = l.seq, l.hash, l.seq+1
-	if err := w.exec("INSERT INTO chain VALUES (?, ?, ?, ?, ?, ?)", l.fields()...); err != nil {
+	w.head.Last, w.head.Hash = l.seq, l.hash
+	if err := w.store("INSERT INTO chain VALUES (?, ?, ?, ?, ?, ?)", l.fields()...); err != nil {
 		return err
 	}
 	if r.seq == r.link {
-		return w.exec("INSERT INTO operations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", r.fields()...)
+		return w.store("INSERT INTO operations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", r.fields()...)
 	}
 	// The id stays, and so its index is not written.
-	return w.exec(`UPDATE operations SET link = ?2, kind = ?4, outcome = ?5, started_us = ?6, duration_us = ?7, exit_code = ?8, pid = ?9,
+	return w.store(`UPDATE operations SET link = ?2, kind = ?4, outcome = ?5, started_us = ?6, duration_us = ?7, exit_code = ?8, pid = ?9,
 		workspace_hash = ?10, args_hash = ?11, policy_digest = ?12, image = ?13, engine = ?14, limits = ?15, facts = ?16, migrated = ?17
 		WHERE seq = ?1 AND id = ?3`, r.fields()...)
 }

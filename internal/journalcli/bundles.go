@@ -46,7 +46,7 @@ func inspectCommand(app *cli.App) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "inspect [flags] ID | --dir DIR",
 		Short: "Check a bundle, and print its summary and findings",
-		Long: `Check that a bundle is unchanged and that the expected key signed it, and print its summary and findings.
+		Long: `Check that a bundle is unchanged and that the expected key signed it, and print its summary and findings. A unique start of its id is enough.
 The exit status is 0 if it is verified, however its runs ended, and 1 if it is missing or altered.
 It is 3 if the bundle is intact but, without --key, its signer is not this home's key.`,
 		Example: "  cordon evidence inspect --dir ./run-ID --key signer.pem",
@@ -68,7 +68,10 @@ It is 3 if the bundle is intact but, without --key, its signer is not this home'
 			if err != nil {
 				return err
 			}
-			i, name, open = inspection{ID: args[0], Path: store.Dir(args[0])}, args[0], store.Open
+			if name, err = store.Find(args[0]); err != nil {
+				return err
+			}
+			i, open = inspection{ID: name, Path: store.Dir(name)}, store.Open
 		}
 		report, signer, err := open(name)
 		if errors.Is(err, evidence.ErrNotFound) {

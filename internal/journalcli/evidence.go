@@ -34,8 +34,8 @@ Building it again gives the same bytes. The exit status is 0 however the runs en
 	}
 	asJSON := cli.JSONFlag(cmd)
 	cmd.Flags().String(string(evidence.Run), "", "take the operation whose id is, or starts with, `ID`")
-	cmd.Flags().String(string(evidence.Session), "", "take the operations of the session `ID`, such as one call of verify")
-	cmd.Flags().String(string(evidence.Stage), "", "take the operations of the stage `ID`")
+	cmd.Flags().String(string(evidence.Session), "", "take the operations of the session whose id is, or starts with, `ID`, such as one call of verify")
+	cmd.Flags().String(string(evidence.Stage), "", "take the operations of the stage whose id is, or starts with, `ID`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		var sources []evidence.Source
 		for _, kind := range []evidence.Kind{evidence.Run, evidence.Session, evidence.Stage} {

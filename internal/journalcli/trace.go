@@ -75,7 +75,7 @@ func writeObjects(out io.Writer, result trace.Result) {
 		for i, value := range row {
 			name, _ := json.Marshal(result.Columns[i])
 			text, _ := json.Marshal(value) // a Result holds nothing that JSON lacks
-			members[i] = fmt.Sprintf("%s: %s", name, text)
+			members[i] = fmt.Sprintf("%s: %s", termtext.JSON(name), termtext.JSON(text))
 		}
 		end := ","
 		if n == len(result.Rows)-1 {
