@@ -21,6 +21,7 @@ type Sources struct {
 	UserFile      string // need not exist
 	Workspace     string // canonical root, whose .cordon/*.toml is the project layer
 	TrustedDigest string // the project digest that the user granted for this workspace
+	TrustedRules  string // the project's RulesDigest at that grant
 	PinnedImage   string // digest from `cordon image use`; wins over UserFile
 	AutoImage     string // digest pinned by a first run; used only if no layer names an image
 	Flags         Flags
@@ -204,6 +205,13 @@ func readRegular(open func(string, int, fs.FileMode) (*os.File, error), name str
 		return nil, fmt.Errorf("larger than the limit of %d KiB", maxFileSize>>10)
 	}
 	return data, nil
+}
+
+// Check reports a value that no policy would take, as opposed to one above a ceiling. It leaves out Image, which may still be a name.
+func (f Flags) Check() error {
+	f.Image = ""
+	_, err := flagLayer(f)
+	return err
 }
 
 // flagLayer checks the flags by the rules for the keys that they stand for.

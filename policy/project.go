@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -9,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 )
 
@@ -21,10 +21,10 @@ const (
 	maxProjectEntries = 1024
 )
 
-// ProjectState says whether a workspace's own configuration applies.
+// ProjectState compares a workspace's own configuration with the user's grant.
 type ProjectState string
 
-// Only a trusted project's files are parsed and applied.
+// The states are about all of a project's files. Project.RulesApply is about the rules alone.
 const (
 	ProjectAbsent    ProjectState = "absent"    // there is no .cordon/*.toml
 	ProjectUntrusted ProjectState = "untrusted" // never granted, or unreadable
@@ -40,6 +40,11 @@ type Project struct {
 	Files   []ProjectFile `json:"files"`             // sorted by name
 	Problem string        `json:"problem,omitempty"` // why the files could not be read
 
+	// RulesDigest is the Digest that the project would have without its catalog; "" if the rules are unreadable.
+	RulesDigest string `json:"-"`
+	// RulesApply is set while the rules are those that were granted, whatever has become of the catalog.
+	RulesApply bool `json:"rules_apply"`
+
 	workspace string
 }
 
@@ -53,20 +58,20 @@ type ProjectFile struct {
 // It knows of no grant, so the state is absent or untrusted. With an error, the
 // project is untrusted and has no digest to grant.
 func ReadProject(workspace string) (Project, error) {
-	p := Project{State: ProjectAbsent, workspace: workspace}
-	if workspace == "" {
-		return p, nil
+	p := Project{State: ProjectUntrusted, workspace: workspace}
+	files, catalogErr, err := readProjectFiles(workspace)
+	if err == nil {
+		p.Files, p.RulesDigest = files, projectDigest(workspace, slices.DeleteFunc(slices.Clone(files), ProjectFile.isVerifiers))
 	}
-	files, err := readProjectFiles(workspace)
-	if err != nil {
-		p.State, p.Problem = ProjectUntrusted, err.Error()
-		return p, err
+	switch err = cmp.Or(err, catalogErr); {
+	case err != nil:
+		p.Problem = err.Error()
+	case len(files) == 0:
+		p.State = ProjectAbsent
+	default:
+		p.Digest = projectDigest(workspace, files)
 	}
-	if len(files) == 0 {
-		return p, nil
-	}
-	p.State, p.Files, p.Digest = ProjectUntrusted, files, projectDigest(workspace, files)
-	return p, nil
+	return p, err
 }
 
 func projectDigest(workspace string, files []ProjectFile) string {
@@ -86,54 +91,59 @@ func (p Project) Verifiers() (content []byte, found bool) {
 	return nil, false
 }
 
-// DigestWithVerifiers is the digest that the project would have with this verifiers.toml, and nothing else changed.
-func (p Project) DigestWithVerifiers(content []byte) string {
-	files := append(slices.DeleteFunc(slices.Clone(p.Files), ProjectFile.isVerifiers), ProjectFile{verifiersFile, content})
-	slices.SortFunc(files, func(a, b ProjectFile) int { return strings.Compare(a.Name, b.Name) })
-	return projectDigest(p.workspace, files)
+// HasRules reports whether the project has more than a catalog of checks, or may have, being unreadable.
+func (p Project) HasRules() bool {
+	return p.RulesDigest == "" || slices.ContainsFunc(p.Files, func(f ProjectFile) bool { return !f.isVerifiers() })
 }
-
-// OnlyVerifiers reports whether the project has a catalog of checks, and no rules.
-func (p Project) OnlyVerifiers() bool { return len(p.Files) == 1 && p.Files[0].isVerifiers() }
 
 func (f ProjectFile) isVerifiers() bool { return f.Name == verifiersFile }
 
-func readProjectFiles(workspace string) ([]ProjectFile, error) {
-	fail := func(name string, err error) ([]ProjectFile, error) {
-		return nil, fmt.Errorf("read project configuration %q: %w; it cannot be trusted until you fix or remove it",
+// readProjectFiles keeps a fault of the catalog apart, since it must not cost the rules.
+func readProjectFiles(workspace string) (files []ProjectFile, catalogErr, err error) {
+	if workspace == "" {
+		return nil, nil, nil
+	}
+	explain := func(name string, err error) error {
+		return fmt.Errorf("read project configuration %q: %w; it cannot be trusted until you fix or remove it",
 			filepath.Join(workspace, name), withoutPath(err))
 	}
 	root, err := os.OpenRoot(workspace)
 	if err != nil {
-		return fail("", err)
+		return nil, nil, explain("", err)
 	}
 	defer func() { _ = root.Close() }()
 	switch info, err := root.Lstat(projectDir); {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, nil
+		return nil, nil, nil
 	case err != nil:
-		return fail(projectDir, err)
+		return nil, nil, explain(projectDir, err)
 	case !info.IsDir():
-		return fail(projectDir, errors.New("not a real directory"))
+		return nil, nil, explain(projectDir, errors.New("not a real directory"))
 	}
 	names, err := projectNames(root)
 	if err != nil {
-		return fail(projectDir, err)
+		return nil, nil, explain(projectDir, err)
 	}
-	var files []ProjectFile
 	for _, name := range names {
 		path := filepath.Join(projectDir, name)
-		// A link's target would lie outside the directory that steps cannot write.
-		if info, err := root.Lstat(path); err == nil && !info.Mode().IsRegular() {
-			return fail(path, errNotRegular)
+		switch content, err := readProjectFile(root, path); {
+		case err == nil:
+			files = append(files, ProjectFile{Name: name, Content: content})
+		case name == verifiersFile:
+			catalogErr = explain(path, err)
+		default:
+			return nil, nil, explain(path, err)
 		}
-		content, err := readRegular(root.OpenFile, path)
-		if err != nil {
-			return fail(path, err)
-		}
-		files = append(files, ProjectFile{Name: name, Content: content})
 	}
-	return files, nil
+	return files, catalogErr, nil
+}
+
+func readProjectFile(root *os.Root, path string) ([]byte, error) {
+	// A link's target would lie outside the directory that steps cannot write.
+	if info, err := root.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, errNotRegular
+	}
+	return readRegular(root.OpenFile, path)
 }
 
 func projectNames(root *os.Root) ([]string, error) {
@@ -142,15 +152,19 @@ func projectNames(root *os.Root) ([]string, error) {
 		return nil, err
 	}
 	defer func() { _ = dir.Close() }()
-	names, err := dir.Readdirnames(maxProjectEntries + 1)
+	names, err := dir.Readdirnames(maxProjectEntries + 2)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	if len(names) > maxProjectEntries {
+	catalog := 0 // does not count, or its arrival could switch the rules off
+	if slices.Contains(names, verifiersFile) {
+		catalog = 1
+	}
+	if len(names)-catalog > maxProjectEntries {
 		return nil, fmt.Errorf("more than the limit of %d entries", maxProjectEntries)
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return !isTOML(name) })
-	if len(names) > maxProjectFiles {
+	if len(names)-catalog > maxProjectFiles {
 		return nil, fmt.Errorf("more than the limit of %d TOML files", maxProjectFiles)
 	}
 	slices.Sort(names)
@@ -186,18 +200,20 @@ func (p Project) layers() ([]*layer, error) {
 // project settles the project's state, and returns its layers if they apply.
 func (m *merger) project() ([]*layer, error) {
 	p, err := ReadProject(m.src.Workspace)
+	// A grant of a project that had no catalog is itself the digest of the rules.
+	sameRules := m.src.TrustedDigest != "" && p.RulesDigest == cmp.Or(m.src.TrustedRules, m.src.TrustedDigest)
 	switch {
 	case p.State == ProjectAbsent:
 	case !m.policy.AllowProjectConfig:
 		p.State = ProjectForbidden
-	case err != nil || m.src.TrustedDigest == "":
+	case err != nil && !sameRules || m.src.TrustedDigest == "":
 	case m.src.TrustedDigest == p.Digest:
 		p.State = ProjectTrusted
 	default:
 		p.State = ProjectChanged
 	}
-	m.policy.Project = p
-	if p.State != ProjectTrusted {
+	p.RulesApply = p.State == ProjectTrusted || p.State == ProjectChanged && sameRules
+	if m.policy.Project = p; !p.RulesApply {
 		return nil, nil
 	}
 	return p.layers()

@@ -25,11 +25,38 @@ func TestProjectAppliesOnlyWhileTrusted(t *testing.T) {
 	s.trust()
 	check(policy.ProjectTrusted, policy.Deny)
 	s.write("work/.cordon/verifiers.toml", "[unit]\ncommand = 'make'")
+	check(policy.ProjectChanged, policy.Deny)
+	s.project(rule("deny", "curl") + "\n# more")
 	check(policy.ProjectChanged, policy.Allow)
 	s.trust()
 	check(policy.ProjectTrusted, policy.Deny)
 	s.managed("allow_project_config = false").user("allow_project_config = true")
 	check(policy.ProjectForbidden, policy.Allow)
+}
+
+func TestRulesOutliveTheCatalog(t *testing.T) {
+	const catalog = "work/.cordon/verifiers.toml"
+	for name, replace := range map[string]func(s *site){
+		"edited":    func(s *site) { s.write(catalog, "# other") },
+		"removed":   func(*site) {},
+		"too large": func(s *site) { s.write(catalog, strings.Repeat("#", 256<<10+1)) },
+		"link":      func(s *site) { s.link(catalog, "nowhere") },
+		"directory": func(s *site) { s.write(catalog+"/x", "") },
+		"FIFO":      func(s *site) { must(s.t, syscall.Mkfifo(s.path(catalog), 0o600)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t).project(rule("deny", "curl")).write(catalog, "# granted")
+			for i := range 31 { // with these, the rules are at their limit
+				s.write(fmt.Sprint("work/.cordon/", i, ".toml"), "")
+			}
+			must(t, os.Remove(s.trust().path(catalog)))
+			replace(s)
+			p := s.load()
+			equal(t, "state", p.Project.State, policy.ProjectChanged)
+			equal(t, "verdict", p.Decide([]string{"curl"}).Verdict, policy.Deny)
+			equal(t, "verdict where projects are forbidden", s.user("allow_project_config = false").load().Decide([]string{"curl"}).Verdict, policy.Allow)
+		})
+	}
 }
 
 func TestProjectDigestBindsPlaceNamesAndBytes(t *testing.T) {

@@ -78,7 +78,7 @@ func (s *site) trust() *site {
 	s.t.Helper()
 	project, err := policy.ReadProject(s.Workspace)
 	must(s.t, err)
-	s.TrustedDigest = project.Digest
+	s.TrustedDigest, s.TrustedRules = project.Digest, project.RulesDigest
 	return s
 }
 

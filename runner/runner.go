@@ -164,12 +164,14 @@ func (r *Runner) load(h home.Home, w workspace.Workspace) (_ *Setting, err error
 	}
 	s.Policy, err = policy.Load(policy.Sources{
 		ManagedDir: ManagedDir, ManagedFile: os.Getenv("CORDON_POLICY"), UserFile: h.ConfigFile(),
-		Workspace: w.Root, TrustedDigest: s.State.Trusted, PinnedImage: s.State.Image, AutoImage: s.State.AutoImage,
+		Workspace: w.Root, TrustedDigest: s.State.Trusted, TrustedRules: s.State.TrustedRules,
+		PinnedImage: s.State.Image, AutoImage: s.State.AutoImage,
 		Flags: flags, MachineMemoryMB: machineMemory() >> 20, MachineCPUs: runtime.NumCPU(),
 	})
 	if err != nil {
 		return nil, err
 	}
+	s.completeGrant()
 	if s.Images, err = catalog(h, s.Policy, w.Root); err != nil {
 		return nil, err
 	}
@@ -181,14 +183,30 @@ func (s *Setting) limits() sandbox.Limits {
 	return sandbox.Limits{MemoryBytes: e.MemoryMB << 20, CPUs: e.CPUs, Pids: e.Pids}
 }
 
+// completeGrant adds the digest of the rules to a grant that was stored without it, while the files still prove what was granted.
+func (s *Setting) completeGrant() {
+	project := s.Policy.Project
+	if project.State != policy.ProjectTrusted || s.State.TrustedRules != "" || project.RulesDigest == project.Digest {
+		return
+	}
+	// The grant holds as it is, and the next command tries again.
+	_ = workspace.Update(s.Home, s.Workspace.Root, func(state *workspace.State) error {
+		if state.Trusted == project.Digest {
+			state.TrustedRules = project.RulesDigest
+		}
+		return nil
+	})
+}
+
 // ProjectNotice says why the project's own rules do not apply, if the user may think that they do.
 func (s *Setting) ProjectNotice() string {
 	switch project := s.Policy.Project; {
-	case project.State == policy.ProjectUntrusted && !project.OnlyVerifiers():
-		return strings.TrimSuffix("the rules in .cordon/ are ignored until you trust them; see `cordon trust show`; "+project.Problem, "; ")
-	case project.State == policy.ProjectChanged:
+	case project.RulesApply || project.State == policy.ProjectForbidden:
+	case project.HasRules() && project.State == policy.ProjectChanged:
 		return "the rules in .cordon/ have changed since you trusted them, and are ignored; see `cordon trust show`"
-	case project.State == policy.ProjectAbsent && s.State.Trusted != "":
+	case project.HasRules():
+		return strings.TrimSuffix("the rules in .cordon/ are ignored until you trust them; see `cordon trust show`; "+project.Problem, "; ")
+	case s.State.Trusted != "" && s.State.TrustedRules != project.RulesDigest:
 		return "the rules in .cordon/ that you trusted are gone; restore them, or run `cordon trust revoke`"
 	}
 	return ""

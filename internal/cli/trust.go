@@ -18,15 +18,15 @@ import (
 )
 
 func (a *App) trustCommand() *cobra.Command {
-	group := Group("trust", "Review and trust the project's own rules in .cordon/")
+	group := Group("trust", "Review and trust the project's own rules and checks in .cordon/")
 	for _, c := range []struct {
 		use, short string
 		args       int
 		run        func(t *trust, args []string) error
 	}{
-		{"show", "Print the project's rules, their digest, and whether they apply", 0, a.trustShow},
-		{"grant DIGEST", "Trust the project's rules, if they still have the digest that you reviewed", 1, a.trustGrant},
-		{"revoke", "Stop trusting the project's rules", 0, a.trustRevoke},
+		{"show", "Print the project's rules and checks, their digest, and which are trusted", 0, a.trustShow},
+		{"grant DIGEST", "Trust the project's rules and checks, if they still have the digest that you reviewed", 1, a.trustGrant},
+		{"revoke", "Stop trusting the project's rules and checks", 0, a.trustRevoke},
 	} {
 		cmd := &cobra.Command{Use: c.use, Short: c.short, Args: Arguments(c.args, c.args)}
 		asJSON := JSONFlag(cmd)
@@ -67,7 +67,7 @@ func (a *App) trustShow(t *trust, _ []string) error {
 			files[f.Name] = string(f.Content)
 		}
 		return a.JSON(map[string]any{"workspace": t.root, "state": project.State, "digest": project.Digest, "files": files, "problem": project.Problem,
-			"checks": checks, "checks_problem": broken})
+			"rules_apply": project.RulesApply, "checks": checks, "checks_problem": broken})
 	}
 	for _, f := range project.Files {
 		a.Printf("--- .cordon/%s\n", f.Name)
@@ -76,7 +76,7 @@ func (a *App) trustShow(t *trust, _ []string) error {
 			a.Printf("    %s\n", strings.TrimSuffix(line, "\n"))
 		}
 	}
-	rows := [][]string{{"workspace", t.root}, {"state", string(project.State)}}
+	rows := append([][]string{{"workspace", t.root}, {"state", string(project.State)}}, standing(project)...)
 	if project.Digest != "" {
 		rows = append(rows, []string{"digest", project.Digest})
 	}
@@ -89,15 +89,33 @@ func (a *App) trustShow(t *trust, _ []string) error {
 	if project.Problem != "" {
 		rows = append(rows, []string{"problem", project.Problem})
 	} else if project.State == policy.ProjectUntrusted || project.State == policy.ProjectChanged {
-		purpose := "to apply these rules"
-		if project.OnlyVerifiers() {
-			purpose = "to let an agent run these checks"
-		} else if len(checks) > 0 {
-			purpose += ", and let an agent run these checks"
+		var purposes []string
+		if project.HasRules() && !project.RulesApply {
+			purposes = append(purposes, "apply these rules")
 		}
-		defer a.Notify(purpose + ", run: cordon trust grant " + project.Digest)
+		if len(checks) > 0 {
+			purposes = append(purposes, "let an agent run these checks")
+		}
+		if len(purposes) > 0 {
+			defer a.Notify("to " + strings.Join(purposes, ", and ") + ", run: cordon trust grant " + project.Digest)
+		}
 	}
 	return a.Table(rows)
+}
+
+// standing says what the state means for the rules and for the catalog, of those that the project has.
+func standing(project policy.Project) (rows [][]string) {
+	if project.HasRules() && project.RulesApply {
+		rows = append(rows, []string{"rules", "in force, as you granted them"})
+	} else if project.HasRules() {
+		rows = append(rows, []string{"rules", "ignored"})
+	}
+	if _, found := project.Verifiers(); found && project.State == policy.ProjectTrusted {
+		rows = append(rows, []string{"catalog", "trusted: an agent may run its checks"})
+	} else if found {
+		rows = append(rows, []string{"catalog", "not trusted: only you can run its checks"})
+	}
+	return rows
 }
 
 // grantedChecks returns the commands that a grant lets an agent run, by id. The file's own escapes could disguise them.
@@ -129,25 +147,35 @@ func (a *App) trustGrant(t *trust, args []string) error {
 	case project.Problem != "":
 		return errors.New(project.Problem)
 	case project.Digest != "sha256:"+strings.TrimPrefix(args[0], "sha256:"):
-		return errors.New("that is not the digest of the project's rules as they are now; review them again with `cordon trust show`")
+		return errors.New("that is not the digest of the project's files as they are now; review them again with `cordon trust show`")
 	}
 	if err := project.Validate(); err != nil {
 		return err
 	}
-	return a.setTrust(t, project.Digest, "the project's rules apply until they change")
+	var effects []string
+	if project.HasRules() {
+		effects = append(effects, "the project's rules apply until they change")
+	}
+	if _, found := project.Verifiers(); found {
+		effects = append(effects, "an agent may run the project's checks until they or the rules change")
+	}
+	return a.setTrust(t, project, strings.Join(effects, "; "))
 }
 
 // trustRevoke reads no policy, since a broken one may be the reason for it.
 func (a *App) trustRevoke(t *trust, _ []string) error {
-	return a.setTrust(t, "", "the project's rules are ignored")
+	return a.setTrust(t, policy.Project{}, "the project's rules are ignored, and no agent may run its checks")
 }
 
-func (a *App) setTrust(t *trust, digest, notice string) error {
-	if err := workspace.Update(t.home, t.root, func(s *workspace.State) error { s.Trusted = digest; return nil }); err != nil {
+func (a *App) setTrust(t *trust, granted policy.Project, notice string) error {
+	if err := workspace.Update(t.home, t.root, func(s *workspace.State) error {
+		s.Trusted, s.TrustedRules = granted.Digest, granted.RulesDigest
+		return nil
+	}); err != nil {
 		return err
 	}
 	if t.json {
-		return a.JSON(map[string]any{"workspace": t.root, "trusted": digest != "", "digest": digest})
+		return a.JSON(map[string]any{"workspace": t.root, "trusted": granted.Digest != "", "digest": granted.Digest})
 	}
 	a.Notify(notice)
 	return nil

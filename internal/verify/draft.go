@@ -25,12 +25,9 @@ type Draft struct {
 
 // NewDraft starts from the catalog as policy saw it. It need not exist, or be valid.
 func NewDraft(r *runner.Runner) (*Draft, error) {
-	s, err := r.Setting()
+	s, err := readable(r)
 	if err != nil {
 		return nil, err
-	}
-	if problem := s.Policy.Project.Problem; problem != "" {
-		return nil, errors.New(problem)
 	}
 	d := &Draft{Text: catalog.Empty, setting: s}
 	if d.before, _ = s.Policy.Project.Verifiers(); len(d.before) > 0 {
@@ -38,11 +35,6 @@ func NewDraft(r *runner.Runner) (*Draft, error) {
 	}
 	d.Files, err = Tree(s)
 	return d, err
-}
-
-// Trusted reports whether the project, as it is before the change, has the user's grant.
-func (d *Draft) Trusted() bool {
-	return d.setting.State.Trusted != "" && d.setting.State.Trusted == d.setting.Policy.Project.Digest
 }
 
 // Preview judges the text as a run would, and returns its difference from the file, which is empty if there is none.
@@ -66,31 +58,22 @@ func (d *Draft) Preview() (string, error) {
 	return string(diff.Diff(catalog.File, d.before, catalog.File, []byte(d.Text))), nil
 }
 
-// Save writes the text, unless something in .cordon/ has changed since the draft began.
-// A new catalog changes the project's digest, and so would switch its rules off: a grant of the
-// project as it was therefore passes to the project with this one change. No other grant is made.
-func (d *Draft) Save() (trusted bool, err error) {
+// Save writes the text, unless something in .cordon/ has changed since the draft began. It grants nothing.
+func (d *Draft) Save() error {
 	if _, err := d.Preview(); err != nil {
-		return false, err
+		return err
 	}
-	s, data, written := d.setting, []byte(d.Text), false
-	err = workspace.Update(s.Home, s.Workspace.Root, func(state *workspace.State) error {
-		now, err := policy.ReadProject(s.Workspace.Root)
-		if err != nil {
+	s := d.setting
+	// The state's lock makes two drafts take turns.
+	return workspace.Update(s.Home, s.Workspace.Root, func(*workspace.State) error {
+		if now, err := policy.ReadProject(s.Workspace.Root); err != nil {
 			return err
 		} else if now.Digest != s.Policy.Project.Digest {
 			return errors.New("nothing was written, because .cordon/ has changed since the preview; run the command again")
 		}
-		if err := d.Files.Write(catalog.File, data); err != nil {
+		if err := d.Files.Write(catalog.File, []byte(d.Text)); err != nil {
 			return fmt.Errorf("write %s: %w", catalog.File, err)
-		}
-		if written, trusted = true, d.Trusted() && state.Trusted == now.Digest; trusted {
-			state.Trusted = now.DigestWithVerifiers(data)
 		}
 		return nil
 	})
-	if err != nil && written {
-		return false, fmt.Errorf("the catalog was written, but the project's rules are ignored until you grant them again (`cordon trust show`): %w", err)
-	}
-	return trusted, err
 }

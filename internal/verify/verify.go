@@ -34,14 +34,20 @@ type Project struct {
 	setting *runner.Setting
 }
 
+// readable returns r's setting, if the project's files could be read.
+func readable(r *runner.Runner) (*runner.Setting, error) {
+	s, err := r.Setting()
+	if err == nil && s.Policy.Project.Problem != "" {
+		return nil, errors.New(s.Policy.Project.Problem)
+	}
+	return s, err
+}
+
 // Open is for a person, whose asking is consent to run the checks.
 func Open(r *runner.Runner) (*Project, error) {
-	s, err := r.Setting()
+	s, err := readable(r)
 	if err != nil {
 		return nil, err
-	}
-	if problem := s.Policy.Project.Problem; problem != "" {
-		return nil, errors.New(problem)
 	}
 	// These are the bytes of the project's digest. The file is not read again.
 	data, found := s.Policy.Project.Verifiers()

@@ -65,8 +65,8 @@ func (s site) trust(granted bool) {
 	setting, err := s.runner().Setting()
 	fixture.Must(s, err)
 	fixture.Must(s, workspace.Update(setting.Home, setting.Workspace.Root, func(state *workspace.State) error {
-		if state.Trusted = ""; granted {
-			state.Trusted = setting.Policy.Project.Digest
+		if state.Trusted, state.TrustedRules = "", ""; granted {
+			state.Trusted, state.TrustedRules = setting.Policy.Project.Digest, setting.Policy.Project.RulesDigest
 		}
 		return nil
 	}))
@@ -116,18 +116,14 @@ func TestSaveAfterSomethingChanged(t *testing.T) {
 	for _, name := range []string{catalog.File, ".cordon/policy.toml"} {
 		d := draft()
 		s.write("p/"+name, "version = 1 # theirs")
-		_, err := d.Save()
-		fixture.Fails(t, err, "has changed since the preview")
+		fixture.Fails(t, d.Save(), "has changed since the preview")
 		if now, _ := os.ReadFile(s.dir + "/p/" + catalog.File); string(now) != "version = 1 # theirs" {
 			t.Errorf("the catalog is now %q", now)
 		}
 		s.refused(s.runner(), "after another's change")
 	}
-	d := draft()
-	s.trust(false)
-	_, err := d.Save()
-	fixture.Must(t, err)
-	s.refused(s.runner(), "after the grant was revoked during the preview")
+	fixture.Must(t, draft().Save())
+	s.refused(s.runner(), "after a draft was saved")
 }
 
 // FuzzJUnit checks that any bytes give XML that a parser reads, with nothing for a terminal in it.

@@ -21,7 +21,6 @@ type change struct {
 	File      string              `json:"file"`
 	Diff      string              `json:"diff"`
 	Written   bool                `json:"written"`
-	Trusted   bool                `json:"trusted"`
 	Proposals []discover.Proposal `json:"proposals,omitempty"`
 	DryRun    *verify.Summary     `json:"dry_run,omitempty"`
 
@@ -46,7 +45,7 @@ func (c *change) apply(edit func(*verify.Draft) error) error {
 	if err = edit(draft); err != nil {
 		return usageIfUnknown(err)
 	}
-	if c.Trusted = draft.Trusted(); draft.Text == before {
+	if draft.Text == before {
 		c.app.Notify("there is nothing to change")
 		return nil
 	}
@@ -62,21 +61,14 @@ func (c *change) apply(edit func(*verify.Draft) error) error {
 	} else if !c.yes && console.IsTerminal(c.app.Stdin) {
 		fmt.Fprint(c.app.Stderr, preview)
 	}
-	question := "Write this change?"
-	if c.Trusted {
-		question = "Write this change, and keep the project trusted with it?"
-	}
-	if !c.yes && !console.Confirm(c.app.Stdin, c.app.Stderr, question) {
+	if !c.yes && !console.Confirm(c.app.Stdin, c.app.Stderr, "Write this change?") {
 		return cli.Exit{Status: cli.StatusReview, Err: errors.New("nothing was written; that needs your word, at a terminal or with --yes")}
 	}
-	if c.Trusted, err = draft.Save(); err != nil {
+	if err := draft.Save(); err != nil {
 		return err
 	}
-	if c.Written = true; c.Trusted {
-		c.app.Notify("wrote " + catalog.File + "; the project stays trusted, with this change")
-	} else {
-		c.app.Notify("wrote " + catalog.File + "; `cordon verify` runs its checks, and an agent may once you trust them (`cordon trust show`)")
-	}
+	c.Written = true
+	c.app.Notify("wrote " + catalog.File + "; `cordon verify` runs its checks, and an agent may once you grant this version (`cordon trust show`)")
 	return nil
 }
 

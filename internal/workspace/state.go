@@ -17,12 +17,13 @@ const stateVersion = 1
 
 // State is what the user has decided for one workspace. It lives in Cordon's home, beyond any step's reach.
 type State struct {
-	Version   int    `json:"version"`
-	Root      string `json:"workspace"`
-	Image     string `json:"image,omitempty"`           // pinned by the user
-	AutoImage string `json:"automatic_image,omitempty"` // pinned by the first run
-	Versions  string `json:"versions,omitempty"`        // what the version files asked for when an image was pinned
-	Trusted   string `json:"trusted,omitempty"`         // digest of the project's configuration
+	Version      int    `json:"version"`
+	Root         string `json:"workspace"`
+	Image        string `json:"image,omitempty"`           // pinned by the user
+	AutoImage    string `json:"automatic_image,omitempty"` // pinned by the first run
+	Versions     string `json:"versions,omitempty"`        // what the version files asked for when an image was pinned
+	Trusted      string `json:"trusted,omitempty"`         // digest of the project's configuration
+	TrustedRules string `json:"trusted_rules,omitempty"`   // that of its rules alone, at the same grant
 }
 
 func stateDir(h home.Home, root string) string { return filepath.Join(h.Workspaces(), home.Key(root)) }
