@@ -116,8 +116,11 @@ func (b *Box) missingProgram(name string) string {
 			return fmt.Sprintf("%s is not on the step's PATH; run %s, or put that directory on your PATH", name, termtext.Word(dir+name))
 		}
 	}
+	forShell := !strings.Contains(name, "/") && (strings.ContainsAny(name, " =") || slices.Contains([]string{"", "cd", "export", "source", "."}, name))
 	switch word := termtext.Word(name); {
-	case !strings.Contains(name, "/") && (strings.ContainsAny(name, " =") || slices.Contains([]string{"", "cd", "export", "source", "."}, name)):
+	case forShell && b.verifier:
+		return fmt.Sprintf(`%s is not a program; a check takes its directory from cwd, a variable from ["env", "NAME=VALUE", ...], and shell commands from a script`, word)
+	case forShell:
 		return fmt.Sprintf("%s is not a program; for a shell command use `cordon run -- sh -c SCRIPT`, and for a variable -e NAME=VALUE", word)
 	case strings.HasSuffix(name, "\r"):
 		return fmt.Sprintf("the interpreter %s does not exist: the script has CRLF line ends; convert it to LF", name)

@@ -56,15 +56,9 @@ func detect(h *host) Recipe {
 		if !slices.ContainsFunc(names, func(name string) bool { return matches(name, patterns...) }) {
 			continue
 		}
-		choices := []string{e.program}
-		switch e.program {
-		case "python3":
-			choices = append(choices, "python")
-			if recipe.Virtualenv {
-				choices = h.outsideVirtualenv()
-			}
-		case "cc":
-			choices = append(choices, "gcc", "clang")
+		choices := alternatives(e.program)
+		if e.program == "python3" && recipe.Virtualenv {
+			choices = h.outsideVirtualenv()
 		}
 		if i := slices.IndexFunc(choices, p.usable); i >= 0 {
 			recipe.Programs = append(recipe.Programs, choices[i])

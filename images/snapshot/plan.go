@@ -101,7 +101,7 @@ func (p *plan) named(arg string) error {
 		if err != nil {
 			return err
 		}
-		return g.program(at)
+		return g.withCompanions(at)
 	}
 	actual, links, err := p.reach(arg)
 	if err != nil && !errors.Is(err, errWorkspace) {
@@ -116,7 +116,7 @@ func (p *plan) named(arg string) error {
 		if err != nil {
 			return err
 		}
-		return g.program(at)
+		return g.withCompanions(at)
 	case err != nil && !p.inWorkspace(actual):
 		if v, ok := p.interpreterBehind(arg); ok {
 			p.virtualenv(v)

@@ -138,8 +138,6 @@ func (g *group) runtimeFiles(at location, actual string) {
 	switch {
 	case matches(name, "perl", "perl5*"):
 		g.add(glob(prefix, "lib/*-linux-*/perl-base", "lib/*-linux-*/perl5", "lib*/perl5", "share/perl5", "share/perl/*", "lib/*-linux-*/perl/*")...)
-	case matches(name, "cmake"):
-		g.tools("ctest")
 	case matches(name, "file"):
 		g.add(glob(prefix, "share/misc/magic*")...)
 	}

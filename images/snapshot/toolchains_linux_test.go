@@ -37,6 +37,18 @@ func TestPython(t *testing.T) {
 	}
 }
 
+func TestAnyProgramBringsItsToolchain(t *testing.T) {
+	m := newMachine(t, "PATH=@/bin")
+	for _, name := range []string{"bin/cmake", "bin/ctest", "bin/cpack", "bin/make", "bin/ninja", "bin/cc", "bin/jq", "other/bin/cmake", "other/bin/ctest"} {
+		m.elf("@/" + name)
+	}
+	for _, name := range []string{"cmake", "ctest", "cpack"} {
+		m.snapshot(name).has("@/bin/cmake", "@/bin/ctest", "@/bin/make", "@/bin/ninja", "@/bin/cc").lacks("@/bin/jq")
+	}
+	m.snapshot("@/other/bin/ctest").has("@/other/bin/cmake", "@/bin/make").lacks("@/bin/cmake")
+	m.snapshot("make").lacks("@/bin/cmake", "@/bin/cc")
+}
+
 func TestVirtualenv(t *testing.T) {
 	m := newMachine(t)
 	m.python("@/py-3.12.1")

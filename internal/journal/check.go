@@ -44,7 +44,7 @@ type KeyReport struct {
 }
 
 // Deviation is a distance from the reference by each measure. One that has no end, as from
-// a reference of zero, is the largest float64, since JSON has no infinity.
+// a reference of zero, is the largest float64, since JSON has no infinity. A record has two significant digits of each.
 type Deviation struct {
 	Absolute float64 `json:"absolute"`
 	Relative float64 `json:"relative"`

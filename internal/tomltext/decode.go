@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/BurntSushi/toml"
 )
@@ -23,7 +24,7 @@ func Decode(text string) (top map[string]any, marks []Mark, line int, err error)
 	}
 	meta, err := toml.Decode(body, &top)
 	if err != nil {
-		line, err = syntaxError(body, err)
+		line, err = syntaxError(text, marks, err)
 		return nil, nil, line, err
 	}
 	keys := meta.Keys()
@@ -41,12 +42,36 @@ func IsWide(text string) bool {
 	return strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff") || strings.Contains(text[:min(len(text), 4)], "\x00")
 }
 
-func syntaxError(text string, err error) (int, error) {
-	line, message := 1, err.Error()
+// SyntaxError is a fault that keeps a text from being TOML.
+type SyntaxError struct {
+	Key string // the bare key that its line sets, or ""
+	error
+}
+
+// assignment returns the bare key that a line sets, and the value as it is written.
+func assignment(text string, marks []Mark, line int) (key, value string) {
+	for _, m := range marks {
+		if m.Line != line || m.Value == 0 {
+			continue
+		}
+		key = strings.Trim(text[m.Start:m.Value], " \t=")
+		if strings.Trim(strings.ToLower(key), "abcdefghijklmnopqrstuvwxyz0123456789_-.") == "" {
+			return key, text[m.Value:m.End]
+		}
+	}
+	return "", ""
+}
+
+func syntaxError(whole string, marks []Mark, err error) (int, error) {
+	text, line, message := strings.TrimPrefix(whole, byteOrderMark), 1, err.Error()
 	if parseErr, ok := errors.AsType[toml.ParseError](err); ok {
 		// The decoder's own line number is off by one when the fault is a line break.
 		offset := min(max(parseErr.Position.Start, 0), len(text))
 		line, message = 1+strings.Count(text[:offset], "\n"), parseErr.Message
+	}
+	key, value := assignment(whole, marks, line)
+	if _, err := time.ParseDuration(value); err == nil && value != "0" && key != "" {
+		return line, &SyntaxError{key, fmt.Errorf("invalid TOML: a duration needs quotes; write %s = %s", key, Quote(value))}
 	}
 	fix := "correct that line"
 	switch lines := strings.Split(text, "\n"); {
@@ -61,5 +86,5 @@ func syntaxError(text string, err error) (int, error) {
 	case strings.HasPrefix(message, "expected value"):
 		fix = "put text in quotes, and write true and false in lower case"
 	}
-	return line, fmt.Errorf("invalid TOML: %s; %s", strings.TrimSuffix(Shorten(message), "."), fix)
+	return line, &SyntaxError{key, fmt.Errorf("invalid TOML: %s; %s", strings.TrimSuffix(Shorten(message), "."), fix)}
 }

@@ -29,11 +29,14 @@ func parseBaseline(data []byte) (ms float64, err error) {
 	if err != nil {
 		return 0, fmt.Errorf("%w; %s", err, form)
 	}
-	version := set.Number("version")
+	version, keys := float64(baselineVersion), 1
+	if set.Has("version") {
+		version, keys = set.Number("version"), 2
+	}
 	if version > baselineVersion {
 		return 0, fmt.Errorf("its version %v is newer than this Cordon, which reads version %d", version, baselineVersion)
 	}
-	if ms = set.Number("wall_time_ms"); version != baselineVersion || set.Len() != 2 || ms < minBaselineMS || ms > maxBaselineMS {
+	if ms = cmp.Or(set.Number("wall_time_ms"), set.Number("wallTimeMs")); version != baselineVersion || set.Len() != keys || ms < minBaselineMS || ms > maxBaselineMS {
 		return 0, errors.New(form)
 	}
 	return ms, nil

@@ -3,7 +3,9 @@ package verify
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"cordon/internal/capture"
@@ -121,7 +123,8 @@ func Duration(ms float64) string {
 	return d.Round(unit).String()
 }
 
-// forJournal bounds a report. A record holds no output, so a key that only the output has loses its name.
+// forJournal bounds a report. A record holds no output, so a key that only the output has loses its name,
+// and a deviation, from which the reference would give the output back, its digits.
 func forJournal(report *journal.Report) *journal.Report {
 	if report == nil {
 		return nil
@@ -132,6 +135,14 @@ func forJournal(report *journal.Report) *journal.Report {
 		if key.Problem == numeric.Unexpected {
 			bounded.Keys[i].Key = ""
 		}
+		if d := key.Worst; d != nil {
+			bounded.Keys[i].Worst = &journal.Deviation{Absolute: twoDigits(d.Absolute), Relative: twoDigits(d.Relative), ULP: twoDigits(d.ULP)}
+		}
 	}
 	return &bounded
+}
+
+func twoDigits(n float64) float64 {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(n, 'e', 1, 64), 64) // infinite if it overflows
+	return min(rounded, math.MaxFloat64)
 }

@@ -55,6 +55,9 @@ func (s *Summary) JUnit() ([]byte, error) {
 	var report junitReport
 	suite, checks, errors, total := &report.Suite, s.Checks, s.Unmeasured, 0.0
 	suite.Properties = []junitProperty{{"session", s.Session}, {"catalog", s.Catalog}}
+	if s.Stage != "" {
+		suite.Properties = append(suite.Properties, junitProperty{"stage", s.Stage})
+	}
 	if s.Error != "" {
 		checks, errors = []Result{{Check: journal.Check{ID: "catalog"}, Reason: s.Error}}, 1
 	}

@@ -33,6 +33,7 @@ type Options struct {
 type Summary struct {
 	Verdict    journal.Verdict `json:"verdict"` // failed if any check failed, and passed only if all passed
 	Session    string          `json:"session,omitempty"`
+	Stage      string          `json:"stage,omitempty"` // that was checked instead of the workspace
 	Catalog    string          `json:"catalog,omitempty"`
 	Started    time.Time       `json:"started"`
 	Passed     int             `json:"passed"`
@@ -79,7 +80,7 @@ func (p *Project) Run(ctx context.Context, o Options) (*Summary, error) {
 	}
 	standards := readStandards(t, checks)
 
-	s := &Summary{Verdict: journal.CheckPassed, Catalog: p.Digest, Started: time.Now()}
+	s := &Summary{Verdict: journal.CheckPassed, Stage: o.Stage, Catalog: p.Digest, Started: time.Now()}
 	if o.Session == "" {
 		o.Session = journal.NewID(s.Started)
 	}

@@ -20,6 +20,7 @@ type standard struct {
 	data   []byte // valid, unless err is set
 	digest string
 	err    error
+	flaw   error // why no output can match a reference that is valid
 }
 
 // readStandards returns one for each check, which is empty if the check has no such file.
@@ -51,7 +52,10 @@ func readStandards(t tree.Tree, checks []catalog.Check) []standard {
 			_, s.err = parseBaseline(s.data)
 			fix = "correct it, or remove it and " + fix
 		default:
-			_, s.err = numeric.ParseReference(s.data)
+			var reference *numeric.Set
+			if reference, s.err = numeric.ParseReference(s.data); s.err == nil {
+				s.flaw = reference.Flaw()
+			}
 		}
 		if s.err != nil {
 			s.err = c.Fault(field, fmt.Errorf("%s: %w; %s", tomltext.Quote(name), s.err, fix))

@@ -110,7 +110,7 @@ func checkDir(t tree.Tree, c *catalog.Check) error {
 	return nil
 }
 
-// Validate runs nothing. It returns, by id, why checks could not be measured now. An error means that none would run.
+// Validate runs nothing. It returns, by id, why checks could not be measured now. An error means that none would run, or that one can never pass.
 func (p *Project) Validate() (map[string]error, error) {
 	t, err := p.files()
 	if err != nil {
@@ -119,6 +119,9 @@ func (p *Project) Validate() (map[string]error, error) {
 	problems := map[string]error{}
 	for i, s := range readStandards(t, p.Checks) {
 		c := p.Checks[i]
+		if s.flaw != nil {
+			return nil, c.Fault("reference", fmt.Errorf("%s: %w, which no output can match; save a finite number there", tomltext.Quote(c.Reference), s.flaw))
+		}
 		if decision := p.setting.Policy.Decide(c.Command); decision.Verdict == policy.Deny {
 			problems[c.ID] = c.Fault("command", fmt.Errorf("refused: %s", decision.Reason))
 		} else if s.err != nil {

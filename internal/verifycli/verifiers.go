@@ -84,7 +84,7 @@ func validateCommand(app *cli.App) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "validate", Short: "Check the catalog, its references and its baselines, and run nothing", Args: cli.Arguments(0, 0),
 		Long: `Read the catalog, its references and its baselines as a run would.
-The exit status is 0 if all are sound, 1 if the catalog is not, and 3 if it is valid but a check could not be measured.`,
+The exit status is 0 if all are sound, 1 if the catalog is not or no output can match a reference, and 3 if a check could not be measured.`,
 	}
 	asJSON := cli.JSONFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {

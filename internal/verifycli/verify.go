@@ -4,12 +4,14 @@ package verifycli
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"cordon/internal/cli"
 	"cordon/internal/journal"
 	"cordon/internal/termtext"
+	"cordon/internal/tomltext"
 	"cordon/internal/verify"
 	"cordon/internal/verify/catalog"
 	"cordon/policy"
@@ -40,7 +42,12 @@ func (o *runOptions) check(cmd *cobra.Command) error {
 	if o.Timeout = o.flags.Timeout; o.tail < 0 {
 		return cli.Usage(cmd, "--tail must not be negative")
 	}
-	return cli.CheckBoxFlags(cmd, o.flags)
+	if err := cli.CheckBoxFlags(cmd, o.flags); err != nil {
+		return err
+	} else if err := o.flags.Check(); err != nil {
+		return cli.Usage(cmd, "%v", err)
+	}
+	return nil
 }
 
 // CompleteVerify gives `cordon verify` its flags and its work.
@@ -113,6 +120,7 @@ func (s *session) run() (*verify.Summary, error) {
 			return nil, err
 		}
 		s.Stage = info.ID
+		s.app.Notify(fmt.Sprintf("checking stage %s, which was opened %s ago", info.ID, tomltext.FormatDuration(time.Since(info.Created).Round(time.Second))))
 	}
 	return project.Run(s.ctx, s.Options)
 }
@@ -127,8 +135,11 @@ func (s *session) printSummary(summary *verify.Summary) error {
 	} else if summary.Error != "" {
 		return nil
 	}
-	line := fmt.Sprintf("%d passed, %d failed, %d not measured; session %s", summary.Passed, summary.Failed, summary.Unmeasured, summary.Session)
-	_, err := fmt.Fprintln(s.text, line)
+	line := fmt.Sprintf("%d passed, %d failed, %d not measured", summary.Passed, summary.Failed, summary.Unmeasured)
+	if summary.Stage != "" {
+		line += "; stage " + summary.Stage
+	}
+	_, err := fmt.Fprintf(s.text, "%s; session %s\n", line, summary.Session)
 	return err
 }
 

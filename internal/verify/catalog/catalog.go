@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agnivade/levenshtein"
-
 	"cordon/internal/termtext"
 	"cordon/internal/tomltext"
 )
@@ -107,7 +105,8 @@ type UnknownError struct {
 func (e *UnknownError) Error() string {
 	text := fmt.Sprintf("there is no %s %s", e.What, tomltext.Quote(e.Name))
 	if len(e.Known) > 0 {
-		text += fmt.Sprintf("; the nearest is %q", nearest(e.Name, e.Known))
+		choice, _ := nearest(e.Name, e.Known)
+		text += fmt.Sprintf("; the nearest is %q", choice)
 	}
 	return text
 }
@@ -135,19 +134,6 @@ func (c *Catalog) Select(ids, tags []string) ([]Check, error) {
 		}
 	}
 	return selected, nil
-}
-
-// nearest prefers a choice that holds what was typed, or is held by it, as in timeout_ms.
-func nearest(typed string, choices []string) string {
-	typed = strings.ToLower(tomltext.Shorten(typed))
-	score := func(choice string) int {
-		distance := 2 * levenshtein.ComputeDistance(typed, choice)
-		if min(len(typed), len(choice)) > 2 && (strings.Contains(choice, typed) || strings.Contains(typed, choice)) {
-			return min(distance, 3)
-		}
-		return distance
-	}
-	return slices.MinFunc(choices, func(a, b string) int { return score(a) - score(b) })
 }
 
 // CommandLine is the command as one would type it at the top of the workspace.

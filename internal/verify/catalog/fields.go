@@ -47,6 +47,9 @@ func (c *Check) read(name string, raw any) (err error) {
 	case "tolerance":
 		err = c.readTolerance(raw)
 	case "budget":
+		if line := budgetLine(raw); line != "" {
+			return tomltext.WrongType(raw, line)
+		}
 		c.Budget, err = tomltext.Duration(raw, time.Microsecond, MaxTimeout, `"2s" or "500ms", and any headroom as tolerance = { relative = 0.25 }`)
 	case "baseline":
 		if c.Baseline, err = readPath(raw); err == nil && path.Ext(c.Baseline) != ".json" {
@@ -119,7 +122,7 @@ func readTags(raw any) ([]string, error) {
 
 func readCommand(raw any) ([]string, error) {
 	const example = `["go", "test", "./..."]`
-	args, err := readList(raw, example+"; no shell reads it", maxArgs, maxArg, func(string) error { return nil })
+	args, err := readList(raw, example+"; no shell reads it", maxArgs, maxArg, checkWord)
 	if err != nil {
 		return nil, err
 	} else if len(args) == 0 || strings.TrimSpace(args[0]) == "" {
@@ -128,10 +131,21 @@ func readCommand(raw any) ([]string, error) {
 	if word := strings.Fields(args[0])[0]; word != args[0] && (!strings.Contains(word, "/") || isShell(word)) {
 		return nil, fmt.Errorf("%s is not a program's name; write each word as its own string, such as %s", tomltext.Quote(args[0]), example)
 	}
+	if name, _, assigns := strings.Cut(args[0], "="); assigns && !strings.Contains(name, "/") {
+		return nil, fmt.Errorf(`%s is not a program; to set a variable, write ["env", %[1]s, ...]`, tomltext.Quote(args[0]))
+	}
 	if name := program(args); isShell(name) {
 		return nil, fmt.Errorf(`%s is a shell; put the commands in an executable script, and name that, such as ["./scripts/check.sh"]`, tomltext.Quote(name))
 	}
 	return args, nil
+}
+
+// checkWord refuses a shell's operator, which the program would get as an argument, and might ignore. find needs ";".
+func checkWord(word string) error {
+	if slices.Contains([]string{"&&", "||", "|", ">", ">>", "<", "2>&1"}, word) {
+		return fmt.Errorf(`%q is for a shell, and none reads the command; make each command a check, or put the line in an executable script and name that, such as ["./scripts/check.sh"]`, word)
+	}
+	return nil
 }
 
 // program looks past env and busybox. The rule against shells keeps a catalog readable; the sandbox is what confines it.
@@ -172,10 +186,18 @@ func readPath(raw any) (string, error) {
 	return path.Clean(s), err
 }
 
+func number(raw any) (float64, bool) {
+	if whole, ok := raw.(int64); ok {
+		return float64(whole), true
+	}
+	n, ok := raw.(float64)
+	return n, ok
+}
+
 func (c *Check) readTolerance(raw any) error {
 	table, ok := raw.(map[string]any)
 	if !ok {
-		return tomltext.WrongType(raw, "a table of bounds, such as { relative = 1e-6, absolute = 0, ulp = 4 }")
+		return tomltext.WrongType(raw, toleranceLine(c.Kind, raw))
 	} else if len(table) == 0 {
 		return errors.New("it names no bound; write one, as in { relative = 1e-6 }")
 	}
@@ -183,10 +205,7 @@ func (c *Check) readTolerance(raw any) error {
 	for _, name := range byLine(table, nil) {
 		field := "tolerance." + name
 		line := cmp.Or(c.lines[field], c.lines["tolerance"], c.lines[""])
-		n, ok := table[name].(float64)
-		if whole, isWhole := table[name].(int64); isWhole {
-			n, ok = float64(whole), true
-		}
+		n, ok := number(table[name])
 		switch {
 		case bounds[name] == nil:
 			return &Error{line, "tolerance", unknownKey(name, []string{"relative", "absolute", "ulp"})}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"cordon/internal/tomltext"
 )
@@ -54,7 +55,11 @@ func decode(text string) (*document, error) {
 	}
 	top, marks, line, err := tomltext.Decode(text)
 	if err != nil {
-		return nil, &Error{Line: line, Err: err}
+		fault := &Error{Line: line, Err: err}
+		if syntax, ok := errors.AsType[*tomltext.SyntaxError](err); ok {
+			fault.Field = syntax.Key
+		}
+		return nil, fault
 	}
 	d := &document{text: text, top: top, lines: map[string]int{}}
 	for _, m := range marks {
@@ -139,6 +144,9 @@ func (d *document) split(marks []tomltext.Mark) error {
 
 func (e entry) parse() (Check, error) {
 	c := Check{Kind: Command, Dir: ".", Timeout: MaxTimeout, lines: map[string]int{"": e.line}}
+	if kind, ok := e.values["kind"].(string); ok {
+		c.Kind = kind // early, since advice about other keys depends on it
+	}
 	items := map[string][]int{}
 	for _, m := range e.marks {
 		name := m.Key[1:].String()
@@ -191,7 +199,22 @@ func (c *Check) complete(values map[string]any) error {
 			return c.Fault(rule.field, errors.New(rule.why))
 		}
 	}
+	if values["timeout"] != nil {
+		return c.checkBudget()
+	}
 	return nil
+}
+
+// checkBudget refuses a budget that the timeout would cut short.
+func (c *Check) checkBudget() error {
+	allowed, what := float64(c.Budget), tomltext.FormatDuration(c.Budget)
+	if headroom := c.Tolerance.Relative; headroom != nil {
+		allowed, what = allowed*(1+*headroom), what+" with its headroom"
+	}
+	if allowed < float64(c.Timeout+time.Microsecond) { // clear of the product's rounding
+		return nil
+	}
+	return c.Fault("budget", fmt.Errorf("%s is longer than the timeout of %s, so it cannot be used up; lower it, or raise or remove the timeout", what, tomltext.FormatDuration(c.Timeout)))
 }
 
 // Takes reports whether a check of this kind may have the key.
@@ -207,11 +230,4 @@ func Takes(kind, key string) bool {
 
 func byLine(values map[string]any, lines map[string]int) []string {
 	return slices.SortedFunc(maps.Keys(values), func(a, b string) int { return cmp.Or(lines[a]-lines[b], cmp.Compare(a, b)) })
-}
-
-func unknownKey(name string, valid []string) error {
-	if name == "version" {
-		return errors.New(`unknown key "version"; write it above the first [[checks]] header`)
-	}
-	return fmt.Errorf("unknown key %s; the nearest valid key is %q: write that, or remove it", tomltext.Quote(name), nearest(name, valid))
 }

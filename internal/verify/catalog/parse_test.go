@@ -131,13 +131,13 @@ func TestFaultsNameLineAndField(t *testing.T) {
 		{`id = "unit"`, `id = "Unit"`, `:5: id: "Unit" is not an id`},
 		{`id = "unit"`, `id = "-u"`, `:5: id: "-u" is not an id`},
 		{`id = "unit"`, `id = "frontend"`, `:5: id: "frontend" is reserved`},
-		{`id = "unit"`, `id = “unit”`, `:5: invalid TOML`},
+		{`id = "unit"`, `id = “unit”`, `:5: id: invalid TOML`},
 		{`id = "solver"`, `id = "unit"`, `:24: id: "unit" is already the id of the check on line 5`},
 		{`"  Run the`, `"Run\nthe`, ":6: description: it has more than one line"},
 		{`  "test",`, "  7,", ":9: command: found the number 7"},
 		{`["go", "test"]`, `["go", "go"]`, `:11: tags: "go" is there twice`},
 		{`["go", "test"]`, `["Go"]`, `:11: tags: "Go" is not a tag`},
-		{`["go", "test"]`, "[]\ntags = ['a']", ":12: invalid TOML: Key 'checks.tags' has already been defined"},
+		{`["go", "test"]`, "[]\ntags = ['a']", ":12: tags: invalid TOML: Key 'checks.tags' has already been defined"},
 		{"0.25", "0.25\ntolerance = 1", ":31: tolerance: already set on line 30"},
 		{sample, "version = 1\nchecks.a = 1\nchecks = 2", ":3: checks: already set on line 2"},
 		{`command = ["./solve"]`, "", ":23: command: missing"},
@@ -154,7 +154,22 @@ func TestFaultsNameLineAndField(t *testing.T) {
 		{`timeout = "2m"`, "timeoutMs = 5", `:28: unknown key "timeoutMs"; the nearest valid key is "timeout"`},
 		{`"2m"`, "120", ":28: timeout: found the number 120; write a duration"},
 		{`"2m"`, `"0s"`, `:28: timeout: "0s" is out of range`},
-		{`"2s"`, "{ wallTimeMs = 2000 }", `:29: budget: found a table; write a duration with a unit, such as "2s"`},
+		{`"2s"`, "{ wallTimeMs = 2000 }", `:29: budget: found a table; write budget = "2s"`},
+		{`"2s"`, "{ wall_time_ms = 500, tolerance = { relative = 0.5 } }", `write budget = "500ms" and, on a line of its own, tolerance = { relative = 0.5 }`},
+		{`"2s"`, "{ wall_time = '3s' }", `write budget = "3s"`},
+		{`"2s"`, "{ seconds = 1.5 }", `write budget = "1.5s"`},
+		{`"2s"`, "{ wall_time = 3 }", `:29: budget: found a table; write a duration with a unit`},
+		{`"2m"`, `"300ms"`, ":29: budget: 2s with its headroom is longer than the timeout of 300ms"},
+		{`"2m"`, `"2499ms"`, "longer than the timeout"},
+		{`"2m"`, "30s # half", `:28: timeout: invalid TOML: a duration needs quotes; write timeout = "30s"`},
+		{"tolerance.relative", "tolerance", ":30: tolerance: found the decimal number 0.25; write tolerance = { relative = 0.25 }"},
+		{"absolute = 0", "atol = 0", `the nearest valid key is "absolute"`},
+		{"relative = 1e-6", "rtol = 0", `the nearest valid key is "relative"`},
+		{`cwd =`, "name =", `:27: unknown key "name"; the valid keys are id, description, command,`},
+		{`cwd =`, "env =", `:27: unknown key "env"; the valid keys are`},
+		{`["./solve"]`, `["A=/x", "true"]`, `:26: command: "A=/x" is not a program; to set a variable, write ["env", "A=/x", ...]`},
+		{`  "test",`, `  "&&", "false",`, `:9: command: "&&" is for a shell`},
+		{`["./solve"]`, `["./solve", "2>&1"]`, `:26: command: "2>&1" is for a shell`},
 		{`budget = "2s"`, "", ":23: budget: missing"},
 		{`budget = "2s"`, "budget = '2s'\nbaseline = 'b.json'", ":30: baseline: the check has a budget too"},
 		{`budget = "2s"`, "baseline = '.git/config'", `:29: baseline: ".git/config" does not end in .json`},
@@ -175,6 +190,19 @@ func TestFaultsNameLineAndField(t *testing.T) {
 		for _, text := range spellings(strings.Replace(sample, c[0], c[1], 1)) {
 			_, err := catalog.Parse([]byte(text))
 			fixture.Fails(t, err, catalog.File, c[2])
+		}
+	}
+}
+
+func TestWhatOnlyLooksWrong(t *testing.T) {
+	for _, c := range [][2]string{
+		{`["./solve"]`, `["find", ".", "-exec", "grep", "a|b", "{}", ";"]`},
+		{`["./solve"]`, `["env", "A=1", "./a=b"]`},
+		{`"2m"`, `"2500ms"`},
+		{"timeout = \"2m\"\nbudget = \"2s\"", `budget = "15m"`},
+	} {
+		if checks := plain(t, strings.Replace(sample, c[0], c[1], 1)); reflect.DeepEqual(checks, plain(t, sample)) {
+			t.Errorf("%s has no effect", c[1])
 		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"math/big"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -50,6 +49,9 @@ func compareKey(key string, got, want *value, t catalog.Tolerance) Finding {
 	f := Finding{KeyReport: journal.KeyReport{Key: key}}
 	index := -1
 	switch {
+	case want.flaw != "":
+		index, f.Problem, f.Message = want.flawAt, NotFinite, want.name(key, want.flawAt)+" is "+want.flaw+" in the reference"
+		got = want // the index is of the reference's element
 	case got == nil:
 		f.Problem, f.Message = Missing, tomltext.Quote(key)+" is missing from the output"
 	case got.flaw != "":
@@ -120,12 +122,9 @@ func above(d, bound float64) string {
 func deviation(got, want *value, i int) [3]float64 {
 	a, b := got.numbers[i], want.numbers[i]
 	absolute, ulp := math.Abs(a-b), ulps(a, b)
-	// Two integers beyond 2^53 can differ and still round to one float.
-	if x, y := got.large[i], want.large[i]; x != y && x != "" && y != "" && slices.ContainsFunc([]string{x, y}, isInteger) {
-		exactX, _ := new(big.Rat).SetString(x)
-		exactY, _ := new(big.Rat).SetString(y)
-		absolute, _ = exactX.Abs(exactX.Sub(exactX, exactY)).Float64()
-		ulp = max(ulp, 1)
+	// From 2^53 on, rounding to a float can hide a whole difference. Two that were both written as floats mean those floats.
+	if x, y := got.large[i], want.large[i]; x != y && (x == "" || y == "" || isInteger(x) || isInteger(y)) {
+		absolute, ulp = distance(got.exact(i), want.exact(i)), max(ulp, 1)
 	}
 	switch {
 	case absolute == 0:
@@ -134,6 +133,22 @@ func deviation(got, want *value, i int) [3]float64 {
 		return [3]float64{absolute, math.Abs(a/b - 1), ulp}
 	}
 	return [3]float64{absolute, absolute / math.Abs(b), ulp}
+}
+
+// distance rounds up, so that it exceeds every bound that the true one exceeds.
+func distance(x, y *big.Rat) float64 {
+	d, exact := x.Abs(x.Sub(x, y)).Float64()
+	if !exact && !math.IsInf(d, 0) && x.Cmp(y.SetFloat64(d)) > 0 {
+		return math.Nextafter(d, math.Inf(1))
+	}
+	return d
+}
+
+func (v *value) exact(i int) *big.Rat {
+	if written, ok := new(big.Rat).SetString(v.large[i]); ok {
+		return written
+	}
+	return new(big.Rat).SetFloat64(v.numbers[i])
 }
 
 func isInteger(written string) bool { return !strings.ContainsAny(written, ".eE") }

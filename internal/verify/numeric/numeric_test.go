@@ -57,6 +57,14 @@ func TestCompare(t *testing.T) {
 		{"9007199254740993", "9007199254740992", relative(0), "relative deviation"},
 		{"9007199254740993", "9007199254740992.0", ulp(0), "ulp deviation 1"},
 		{"9007199254740993", "9007199254740995", absolute(2), ""},
+		{"9007199254740993", "9007199254740991", absolute(1), "absolute deviation 2 exceeds 1"},
+		{"-9007199254740991", "-9007199254740993.0", absolute(1), "absolute deviation 2 exceeds 1"},
+		{"9007199254740993", "9007199254740991", absolute(2), ""},
+		{"9007199254740993", "0", absolute(1 << 53), "absolute deviation"},
+		{"1e23", "9.9999999999999992e22", absolute(0), ""},
+		{"0", "NaN", absolute(9), `"k" is NaN in the reference`},
+		{"[0, Infinity]", "[0, Infinity]", absolute(9), `"k"[1] is infinite in the reference`},
+		{"0", "1e999", absolute(9), "64-bit float in the reference"},
 		{"1e23", "100000000000000000000000", ulp(0), ""},
 		{"[1, 5, 9, 4]", "[1, 2, 3, 4]", absolute(1), `"k"[2] is 9, but in the reference 3: absolute deviation 6 exceeds 1 (the worst of 2)`},
 		{"[1]", "[1, 2]", absolute(9), `"k" is a list of length 1, but in the reference a list of length 2`},
@@ -113,7 +121,7 @@ func TestRefusals(t *testing.T) {
 		`{"a": [1, 2`:                      `"a": expected , or ]`,
 		`{"a": {"b": 1}}`:                  `"a": it nests`,
 		`{"a": 0x10}`:                      `"a": expected a number`,
-		`{"a": [1, NaN]}`:                  `"a"[1] is NaN`,
+		`{"a": [1, null]}`:                 `"a"[1] is null`,
 		"{" + many.String():                "limit of 100000 keys",
 		strings.Repeat(" ", MaxSize+1):     "limit of 32 MiB",
 		`{"a":` + strings.Repeat("1", 2e3): "limit of 1100 bytes",
@@ -147,6 +155,12 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			if set != nil {
 				t.Fatalf("a partial value with %v", err)
+			}
+			return
+		}
+		if set.Flaw() != nil {
+			if Compare(set, set, absolute(0))[0].Problem != NotFinite {
+				t.Fatalf("it equals itself, though %v", set.Flaw())
 			}
 			return
 		}

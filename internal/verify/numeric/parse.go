@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"unicode/utf8"
 
@@ -18,6 +19,13 @@ const (
 	MaxSize   = 32 << 20
 	maxKeys   = 100_000
 	maxNumber = 1100 // bytes, which hold any float64 written out in full
+)
+
+// The flaws of what is a number, but no finite one.
+const (
+	flawNaN      = "NaN"
+	flawInfinite = "infinite"
+	flawOverflow = "too large for a 64-bit float"
 )
 
 // Set is a parsed object. A value that is no finite number is kept as a flaw, so that every key can be reported.
@@ -53,7 +61,8 @@ func Parse(data []byte) (*Set, error) {
 	return set, nil
 }
 
-// ParseReference is Parse for a set that others are compared with: it has a key, and no flaw.
+// ParseReference is Parse for a set that others are compared with: it has a key, and only numbers.
+// NaN and the infinities count as numbers here, and fail their key in Compare.
 func ParseReference(data []byte) (*Set, error) {
 	set, err := Parse(data)
 	if err != nil {
@@ -62,7 +71,7 @@ func ParseReference(data []byte) (*Set, error) {
 		return nil, errors.New("it has no key, so it would check nothing")
 	}
 	for _, key := range set.keys {
-		if v := set.values[key]; v.flaw != "" {
+		if v := set.values[key]; !slices.Contains([]string{"", flawNaN, flawInfinite, flawOverflow}, v.flaw) {
 			return nil, fmt.Errorf("%s is %s", v.name(key, v.flawAt), v.flaw)
 		}
 	}
@@ -206,7 +215,7 @@ func number(word []byte) (n float64, flaw string, err error) {
 	if json.Valid(word) {
 		switch n, err = strconv.ParseFloat(string(word), 64); {
 		case errors.Is(err, strconv.ErrRange):
-			return 0, "too large for a 64-bit float", nil
+			return 0, flawOverflow, nil
 		case err != nil:
 			return 0, string(word) + ", not a number", nil //nolint:nilerr // null, true or false
 		}
@@ -215,15 +224,28 @@ func number(word []byte) (n float64, flaw string, err error) {
 	// As Python, C, Go and Rust print them.
 	switch string(bytes.ToLower(bytes.TrimLeft(word, "+-"))) {
 	case "nan":
-		return 0, "NaN", nil
+		return 0, flawNaN, nil
 	case "inf", "infinity":
-		return 0, "infinite", nil
+		return 0, flawInfinite, nil
 	}
 	return 0, "", errors.New("expected a number as JSON writes it, such as 0.5 or 1e-3")
 }
 
 // Len counts the keys.
 func (s *Set) Len() int { return len(s.keys) }
+
+// Has reports whether the key is there, with any value.
+func (s *Set) Has(key string) bool { return s.values[key] != nil }
+
+// Flaw names the first value that is no finite number, or is nil.
+func (s *Set) Flaw() error {
+	for _, key := range s.keys {
+		if v := s.values[key]; v.flaw != "" {
+			return fmt.Errorf("%s is %s", v.name(key, v.flawAt), v.flaw)
+		}
+	}
+	return nil
+}
 
 // Number returns the single finite number at key, or 0.
 func (s *Set) Number(key string) float64 {
