@@ -51,7 +51,7 @@ type SyntaxError struct {
 // assignment returns the bare key that a line sets, and the value as it is written.
 func assignment(text string, marks []Mark, line int) (key, value string) {
 	for _, m := range marks {
-		if m.Line != line || m.Value == 0 {
+		if m.Line != line || m.Value == 0 || m.End < m.Value {
 			continue
 		}
 		key = strings.Trim(text[m.Start:m.Value], " \t=")

@@ -199,7 +199,7 @@ func (c *Check) complete(values map[string]any) error {
 			return c.Fault(rule.field, errors.New(rule.why))
 		}
 	}
-	if values["timeout"] != nil {
+	if c.Timeout < MaxTimeout {
 		return c.checkBudget()
 	}
 	return nil

@@ -222,7 +222,7 @@ func TestSelect(t *testing.T) {
 // FuzzParse checks that a file is refused with one of its lines, or means the same from another
 // TOML writer, and that each of its checks can be renamed or removed without harm to the others.
 func FuzzParse(f *testing.F) {
-	for _, seed := range append(spellings(sample), "", "version = 1\nchecks = [{id = 'a', command = ['x']}, {}]", "version=1\n[[checks]]\n\"id\"='''a'''\ncommand=[\"x\"]#") {
+	for _, seed := range append(spellings(sample), "", "a= =", "version = 1\nchecks = [{id = 'a', command = ['x']}, {}]", "version=1\n[[checks]]\n\"id\"='''a'''\ncommand=[\"x\"]#") {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
