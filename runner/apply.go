@@ -125,13 +125,7 @@ func (a *application) apply(ctx context.Context, how Applying) error {
 	if err := a.stage.Follow(a.rules); err != nil {
 		return err
 	}
-	sel := a.stage.Select(how.Exclude, how.NoIgnored)
-	a.Changes, a.Left, a.objections = len(sel.Changes), sel.Left, map[string]*protect.Objection{}
-	for _, c := range sel.Changes {
-		if o := sel.Judge(a.rules, c); o != nil {
-			a.objections[c.Path] = o
-		}
-	}
+	sel := a.judge(how)
 	if !a.hasFinal() && !how.NoGit {
 		if err := a.examineGit(ctx, sel); err != nil {
 			return err

@@ -17,6 +17,27 @@ import (
 	"cordon/internal/termtext"
 )
 
+// judge selects the changes, and finds the objections to the files among them.
+func (a *application) judge(how Applying, leave ...string) *stage.Selection {
+	sel := a.stage.Select(how.Exclude, how.NoIgnored, leave...)
+	a.Changes, a.Left, a.objections = len(sel.Changes), sel.Left, map[string]*protect.Objection{}
+	var ignored []string
+	for _, c := range sel.Changes {
+		if o := sel.Judge(a.rules, c); o != nil {
+			if a.objections[c.Path] = o; !o.Final && sel.Ignored(c) {
+				ignored = append(ignored, c.Path)
+			}
+		}
+	}
+	// Packages ship editor settings. A direct step would not fail over those either.
+	if a.prompt && len(ignored) > 0 && len(leave) == 0 && !a.hasFinal() {
+		a.record.Note(journal.TagProtectedArtifact, "a change to an ignored, protected file was left out")
+		a.config.Notify("left out, since your tools would execute it: " + termtext.List(ignored))
+		return a.judge(how, ignored...)
+	}
+	return sel
+}
+
 func (a *application) hasFinal() bool {
 	gravest := protect.Gravest(slices.Collect(maps.Values(a.objections))...)
 	return gravest != nil && gravest.Final
@@ -56,7 +77,7 @@ func (a *application) examineGit(ctx context.Context, sel *stage.Selection) (err
 		name := strings.TrimPrefix(absolute, root)
 		o := a.rules.Judge(name, edit)
 		// A commit can hold a bare repository that the stage's files do not.
-		if o == nil && !edit.Removed && (strings.EqualFold(path.Base(name), "HEAD") || sel.InBareRepository(name)) {
+		if o == nil && !edit.Removed && (path.Base(name) == "HEAD" || sel.InBareRepository(name)) {
 			o = protect.Executed(name)
 		}
 		if o != nil {
@@ -112,7 +133,9 @@ func (a *application) consent() error {
 	a.Objections = objections
 	a.record.Note(journal.TagProtectedArtifact, "a stage changed a protected path, or broke a path rule")
 	next := fmt.Errorf("see `cordon stage diff %s`; `cordon stage apply %[1]s --exclude PATH` leaves a file's change out, and --no-git the commits and the index", a.stage.ID)
-	if !final {
+	if final && a.record.Kind == "git" {
+		next = errors.New("not even Git may change such a file, so run this command outside Cordon")
+	} else if !final {
 		next = fmt.Errorf("%w; %w", ErrNeedsWord, next)
 	}
 	return a.refuse("it changes what is protected", lines, next)

@@ -95,6 +95,9 @@ func Scan(ctx context.Context, place Place) (Tree, error) {
 	return Hash(ctx, place, l.Tree, nil)
 }
 
+// Opened reports whether Close has anything to do.
+func (l *Listing) Opened() bool { return len(l.opened) > 0 }
+
 // Close gives back their modes to the entries that were opened.
 func (l *Listing) Close() {
 	c := nolink.Cursor{Top: l.place.Dir}

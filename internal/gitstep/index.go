@@ -47,7 +47,7 @@ func (p *proposal) proposeIndex(inside gitindex.Owner) (err error) {
 				p.dropped = append(p.dropped, "the index's flag to ignore "+e.Path)
 			}
 		}
-		if mode := e.Mode(); mode != gitindex.ModeGitlink && mode != gitindex.ModeDir && !p.isStaged() && p.blobID(root, e.Path) != e.ID() {
+		if mode := e.Mode(); mode != gitindex.ModeGitlink && mode != gitindex.ModeDir && !p.isStaged() && p.blobID(root, e.Path, hold.MaxFileSize) != e.ID() {
 			e.ForgetFile()
 		}
 	}
@@ -64,7 +64,7 @@ func exists(path string) bool {
 }
 
 // blobID is the name that the file's bytes, or the link's target, have as an object, or "".
-func (r *repo) blobID(root *os.Root, name string) string {
+func (r *repo) blobID(root *os.Root, name string, limit int64) string {
 	h := gitindex.NewHash(r.HashSize)
 	if target, err := root.Readlink(name); err == nil {
 		fmt.Fprintf(h, "blob %d\x00%s", len(target), target)
@@ -76,7 +76,7 @@ func (r *repo) blobID(root *os.Root, name string) string {
 	}
 	defer f.Close()
 	info, err := f.Stat()
-	if err != nil || info.Size() > hold.MaxFileSize { // Git will look at a large one itself
+	if err != nil || info.Size() > limit { // Git will look at a large one itself
 		return ""
 	}
 	fmt.Fprintf(h, "blob %d\x00", info.Size())

@@ -138,6 +138,9 @@ func (v *vetting) learnUsers(root *os.Root, name string) {
 			return
 		}
 	}
+	if v.isStaged() {
+		v.learnLarge(root, name)
+	}
 	// The step did not change it, so it is still as the user left it.
 	if f, err := hold.Read(root, name); err == nil && (v.isStaged() || withinAny(v.guarded, name)) {
 		v.learn(v.versions(name, f)...)

@@ -1,9 +1,12 @@
 package gitstep
 
 import (
+	"math"
+	"os"
 	"slices"
 	"strings"
 
+	"cordon/internal/gitconfig"
 	"cordon/internal/gitindex"
 )
 
@@ -15,6 +18,7 @@ func (v *vetting) ownResult() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	var indexed []fileVersion
 	before, after := map[fileVersion]bool{}, map[string]bool{}
 	for _, e := range v.index {
 		before[entryVersion(e)] = true
@@ -24,15 +28,19 @@ func (v *vetting) ownResult() ([]string, error) {
 		if after[version.path] = true; before[version] {
 			continue
 		} else if e.Mode() != gitindex.ModeDir {
-			versions = append(versions, version)
+			indexed = append(indexed, version)
 			continue
 		}
-		within, err := v.expand(version)
+		within, err := v.list(version.path+"/", version.id)
 		if err != nil {
 			return nil, err
 		}
-		versions = append(versions, within...)
+		indexed = append(indexed, within...)
 	}
+	if indexed, err = v.notInHead(indexed); err != nil {
+		return nil, err
+	}
+	versions = append(versions, indexed...)
 	// History excuses a file that tools execute, since Git may check it out. It does not excuse a broken rule.
 	var excusable, strict [][]fileVersion
 	for _, version := range versions {
@@ -60,10 +68,14 @@ func (v *vetting) ownResult() ([]string, error) {
 	return slices.Concat(own, more, removed), err
 }
 
-// movedVersions compares the old and the new commit of each branch. A merge or a new root can lose a file that no commit removes.
+// movedVersions compares each branch's new commit with its old one, or with that of HEAD.
+// A merge or a new root can lose a file that no commit removes.
 func (v *vetting) movedVersions() (versions []fileVersion, err error) {
 	for _, name := range v.moved {
 		from, to := v.Refs[name], v.refs[name]
+		if !isID(from, v.HashSize) {
+			_, from = v.Refs.follow(v.Own + "HEAD")
+		}
 		_, old := slices.BinarySearch(v.history, to)
 		if old || !isID(from, v.HashSize) || !isID(to, v.HashSize) || !strings.HasPrefix(name, "refs/heads/") && name != v.Own+"HEAD" {
 			continue
@@ -77,14 +89,43 @@ func (v *vetting) movedVersions() (versions []fileVersion, err error) {
 	return versions, nil
 }
 
-// expand lists the files in a directory of a sparse index.
-func (v *vetting) expand(dir fileVersion) (versions []fileVersion, err error) {
-	out, err := v.git.git(nil, "ls-tree", "-r", "-z", dir.id)
+// notInHead returns the guarded versions that the resulting HEAD lacks. Its commits are vetted by themselves.
+func (v *vetting) notInHead(versions []fileVersion) ([]fileVersion, error) {
+	versions = slices.DeleteFunc(versions, func(version fileVersion) bool { return !v.touches(version) })
+	_, head := v.refs.follow(v.Own + "HEAD")
+	if len(versions) == 0 || !isID(head, v.HashSize) {
+		return versions, nil
+	}
+	listed, err := v.list("", head)
+	committed := map[fileVersion]bool{}
+	for _, version := range listed {
+		committed[version] = true
+	}
+	return slices.DeleteFunc(versions, func(version fileVersion) bool { return committed[version] }), err
+}
+
+// list returns the files in a tree, such as a directory of a sparse index, with prefix before each path.
+func (v *vetting) list(prefix, tree string) (versions []fileVersion, err error) {
+	out, err := v.git.git(nil, "ls-tree", "-r", "-z", tree)
 	for line := range strings.SplitSeq(out, "\x00") {
 		about, name, _ := strings.Cut(line, "\t")
 		if fields := strings.Fields(about); len(fields) == 3 {
-			versions = append(versions, fileVersion{dir.path + "/" + name, fields[0], fields[2]})
+			versions = append(versions, fileVersion{prefix + name, fields[0], fields[2]})
 		}
 	}
 	return versions, err
+}
+
+// learnLarge adds the user's version of a file that is too large to hold, or whose mode Git does not look at.
+func (v *vetting) learnLarge(root *os.Root, name string) {
+	info, err := root.Lstat(name)
+	if err != nil || !info.Mode().IsRegular() {
+		return
+	}
+	id, anyMode := v.blobID(root, name, math.MaxInt64), gitconfig.Last(v.config, "core.filemode") == "false"
+	for mode, executable := range map[string]bool{"100644": false, "100755": true} {
+		if anyMode || executable == (info.Mode()&0o100 != 0) {
+			v.learn(fileVersion{name, mode, id})
+		}
+	}
 }

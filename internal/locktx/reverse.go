@@ -87,27 +87,62 @@ func (r Reversible) Sync() error {
 	return nil
 }
 
-// RollBack undoes whatever part of the transaction took place. If that was cut off, it first removes its locks.
-func (r Reversible) RollBack(cutOff bool) error {
-	var back []Op
+// progress sorts the operations that change a file by its state: as before, as after, or neither.
+func (r Reversible) progress() (pending, done, other []int, err error) {
 	for i, op := range r.Ops {
-		if cutOff {
-			if err := removeLock(op, r.Back[i]); err != nil {
-				return err
-			}
-		}
 		data, _, err := op.Current()
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		if err == nil && op.result() != op.Expect && VersionOf(data) == op.result() {
-			back = append(back, r.Back[i])
+		switch version := VersionOf(data); {
+		case errors.Is(err, fs.ErrNotExist) || op.result() == op.Expect:
+		case err != nil:
+			return nil, nil, nil, err
+		case version == op.Expect:
+			pending = append(pending, i)
+		case version == op.result():
+			done = append(done, i)
+		default:
+			other = append(other, i)
 		}
 	}
-	if err := Commit(back); err != nil {
+	return pending, done, other, nil
+}
+
+func (r Reversible) commit(ops []Op, which []int) error {
+	var chosen []Op
+	for _, i := range which {
+		chosen = append(chosen, ops[i])
+	}
+	if err := Commit(chosen); err != nil {
 		return err
 	}
 	return r.Sync()
+}
+
+// RollBack undoes whatever part of the transaction took place.
+func (r Reversible) RollBack() error {
+	_, done, _, err := r.progress()
+	if err != nil {
+		return err
+	}
+	return r.commit(r.Back, done)
+}
+
+// Resume removes the locks of a transaction that was cut off. If more than an index has changed since it began, by it or by
+// the user, going back could pull commits from under them, so it goes forward. unsure means that it left Git to the user.
+func (r Reversible) Resume() (forward, unsure bool, err error) {
+	for i, op := range r.Ops {
+		if err := removeLock(op, r.Back[i]); err != nil {
+			return false, false, err
+		}
+	}
+	pending, done, other, err := r.progress()
+	notIndex := func(i int) bool { return path.Base(r.Ops[i].Path) != "index" }
+	switch {
+	case err != nil || !slices.ContainsFunc(slices.Concat(done, other), notIndex):
+		return false, false, err
+	case len(done) == 0:
+		return true, true, nil
+	}
+	return true, false, r.commit(r.Ops, pending)
 }
 
 // removeLock removes a lock that holds the start of either operation's data, and that stands still, as no live Git's does.

@@ -85,6 +85,7 @@ func (r *Rules) executedName(name string) int {
 type Edit struct {
 	Removed   bool
 	New       bool // nothing was there
+	Ignored   bool // by Git, as the files of an installed package are
 	Dir, Link bool
 	Submodule bool // the commit that a repository records for one
 }
@@ -157,7 +158,7 @@ func (r *Rules) Judge(name string, e Edit) *Objection {
 	switch below := r.executedName(name); {
 	case below == 1 && e.New && !e.Link && hold.Inert(name) && !r.hooks(place):
 		return nil
-	case below >= 0 || hits(&r.executed):
+	case below >= 0 && (!e.Removed || !e.Ignored) || hits(&r.executed):
 		return Executed(name)
 	}
 	return nil

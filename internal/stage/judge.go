@@ -24,8 +24,8 @@ type Selection struct {
 	bare     map[string]bool // the directories that are repositories, once that was asked
 }
 
-// Select leaves out the changes at and below what the globs match and, with noIgnored, those that Git ignores.
-func (s *Stage) Select(globs []string, noIgnored bool) *Selection {
+// Select leaves out the changes at and below what the globs match, those at the paths and, with noIgnored, the ignored ones.
+func (s *Stage) Select(globs []string, noIgnored bool, paths ...string) *Selection {
 	sel := &Selection{Stage: s, excluded: func(name string) bool {
 		return slices.ContainsFunc(globs, func(glob string) bool {
 			return doublestar.MatchUnvalidated(glob, name) || doublestar.MatchUnvalidated(glob+"/**", name)
@@ -35,6 +35,9 @@ func (s *Stage) Select(globs []string, noIgnored bool) *Selection {
 	left := map[string]bool{}
 	for _, c := range changes {
 		left[c.Path] = sel.excluded(c.Path) || noIgnored && s.Ignored(c)
+	}
+	for _, name := range paths {
+		left[name] = true
 	}
 	// What stays keeps its directories, and a directory that is not made takes along what it would hold.
 	for _, c := range changes {
@@ -76,7 +79,7 @@ func (sel *Selection) Judge(rules *protect.Rules, c filetree.Change) *protect.Ob
 	}
 	var found []*protect.Objection
 	if c.Before != nil && !filetree.SameKind(c.Before, c.After) {
-		found = append(found, rules.Judge(c.Path, protect.Edit{Removed: true, Dir: c.Before.IsDir(), Link: c.Before.IsLink()}))
+		found = append(found, rules.Judge(c.Path, protect.Edit{Removed: true, Ignored: c.Before.Ignored && sel.Ignored(c), Dir: c.Before.IsDir(), Link: c.Before.IsLink()}))
 	}
 	if c.After != nil {
 		found = append(found, rules.Judge(c.Path, protect.Edit{New: c.Before == nil, Dir: c.After.IsDir(), Link: c.After.IsLink()}))

@@ -33,6 +33,7 @@ type Stage struct {
 	lock       *os.File
 	place      filetree.Place
 	listing    *filetree.Listing
+	scanning   *os.File
 	indexed    *gitstep.Step
 	base, seen filetree.Snapshot
 }
@@ -92,6 +93,7 @@ func (s *Stage) CloseFiles() {
 	if s.listing != nil {
 		s.listing.Close()
 	}
+	_ = s.scanning.Close() // it may be nil, or closed
 }
 
 // Discard removes a stage that nobody holds.
@@ -127,6 +129,15 @@ func (s *Stage) Files() string { return s.path(filesDir) }
 // Scan reads what the stage holds now. Until CloseFiles, all of that can be read, whatever its mode.
 func (s *Stage) Scan(ctx context.Context) (err error) {
 	s.CloseFiles()
+	// One scan must not close an entry again while another reads it.
+	if s.scanning, err = flock.Await(ctx, s.path(scanLock), flock.Exclusive); err != nil {
+		return explain("read stage "+s.ID, err)
+	}
+	defer func() {
+		if s.listing == nil || !s.listing.Opened() {
+			s.CloseFiles()
+		}
+	}()
 	now := filetree.Snapshot{Taken: time.Now().UnixNano()}
 	s.listing, err = filetree.List(ctx, s.place, filetree.Options{Insist: true, Skip: func(path string) bool { return slices.Contains(s.gitPlaces, path) }})
 	if err == nil && len(s.listing.Tree) == 0 {

@@ -31,6 +31,7 @@ const (
 	sealedFile   = "sealed"    // no step may change it any more
 	filesDir     = "files"     // the copy; once sealed, only what has changed
 	originalsDir = "originals" // the earlier versions of changed files, by sum
+	scanLock     = "scanning"
 	gitDir       = "git"
 	adoptedDir   = "adopted"
 	lastDir      = "last" // the transaction that applied or undid it

@@ -15,7 +15,6 @@ import (
 	"cordon/internal/durable"
 	"cordon/internal/flock"
 	"cordon/internal/swap"
-	"cordon/internal/termtext"
 	"cordon/internal/wire"
 )
 
@@ -61,9 +60,6 @@ func (t *Turn) recover() error {
 		return nil //nolint:nilerr // there is none
 	}
 	r, err := swap.Recover(dir)
-	if len(r.Held) > 0 {
-		t.notify("what was written meanwhile is now in " + termtext.List(r.Held))
-	}
 	switch t.tellLeft(r.Left); {
 	case err != nil:
 		return fmt.Errorf("applying or undoing a stage was cut off, and the workspace could not be put in order: %w; mend that, and run this again", err)
@@ -86,6 +82,8 @@ func (t *Turn) Commit(init string, plan *swap.Plan) error {
 		r, recoverErr := swap.Recover(dir)
 		if r.Finished {
 			err = nil
+		} else {
+			t.tellLeft(r.Left)
 		}
 		err = errors.Join(err, recoverErr)
 	}
@@ -97,7 +95,7 @@ func (t *Turn) Commit(init string, plan *swap.Plan) error {
 
 func (t *Turn) tellLeft(left string) {
 	if left != "" {
-		t.notify("every change is in place, but this is left for you to clear up: " + left)
+		t.notify("this is left for you to see to: " + left)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -16,13 +17,13 @@ import (
 	"cordon/internal/locktx"
 	"cordon/internal/nolink"
 	"cordon/internal/rootfile"
+	"cordon/internal/termtext"
 )
 
 // Recovery says what became of a transaction that was cut off.
 type Recovery struct {
-	Finished bool     // otherwise it was rolled back
-	Held     []string // versions that were in the way, because somebody wrote there after the cut
-	Left     string   // as Leftovers gives it
+	Finished bool   // otherwise it was rolled back
+	Left     string // what the user must look at, or ""
 }
 
 // Recover finishes the transaction in dir if it was committed, and otherwise rolls it back. It may be cut off itself.
@@ -35,12 +36,23 @@ func Recover(dir string) (r Recovery, err error) {
 		return r, err
 	}
 	defer t.close()
+	if !exists(dir, committedMark) && exists(dir, gitMark) {
+		forward, unsure, err := t.Git.Resume()
+		if err == nil && forward {
+			err = durable.WriteFile(filepath.Join(dir, committedMark), nil)
+		}
+		if err != nil {
+			return r, err
+		} else if unsure {
+			t.doubts = []string{"Git has been used since the cut, so see whether `git log` has the stage's commits"}
+		}
+	}
 	if r.Finished = exists(dir, committedMark); r.Finished {
 		err = t.finish()
 		r.Left = Leftovers(t.Done)
 		return r, err
 	}
-	r.Held, err = t.rollBack(nil)
+	r.Left, err = t.rollBack(nil)
 	return r, err
 }
 
@@ -72,6 +84,9 @@ func (t *transaction) removeTemporary(which string) error {
 // finish ends a committed transaction. What it cannot clear up is noted, and blocks nothing.
 func (t *transaction) finish() (err error) {
 	left := errors.Join(t.openDirs(), t.removeTemporary("old"), t.setMarks(func(m Mark) (uint32, int64) { return m.NewMode, m.NewTime }))
+	for _, doubt := range t.doubts {
+		left = errors.Join(left, errors.New(doubt))
+	}
 	if left != nil {
 		err = os.WriteFile(filepath.Join(t.dir, leftFile), []byte(left.Error()), 0o600)
 	}
@@ -113,20 +128,14 @@ func (t *transaction) setMarks(want func(Mark) (mode uint32, modified int64)) er
 
 // rollBack puts everything back, at once after a failure or, with no cause, after a cut.
 // The directories' times then stay, since the old ones would hide a later change.
-func (t *transaction) rollBack(cause error) (held []string, err error) {
+func (t *transaction) rollBack(cause error) (left string, err error) {
 	atOnce := cause != nil
 	if exists(t.dir, gitMark) && !errors.Is(cause, locktx.ErrConflict) {
-		err = t.Git.RollBack(!atOnce)
+		err = t.Git.RollBack()
 	}
 	if err == nil && exists(t.dir, swappingMark) {
 		if err = t.openDirs(); err == nil {
-			err = t.eachLeft(func(i int, dir nolink.Dir, name string) error {
-				aside, err := t.putBack(i, dir, name, !atOnce)
-				if aside {
-					held = append(held, t.Items[i].Path+t.heldSuffix())
-				}
-				return err
-			})
+			err = t.putAllBack(!atOnce)
 		}
 		if err == nil { // without this mark, a missing new version no longer means that it is in place
 			err = errors.Join(t.sync(), os.Remove(filepath.Join(t.dir, swappingMark)), durable.Sync(t.dir))
@@ -143,11 +152,45 @@ func (t *transaction) rollBack(cause error) (held []string, err error) {
 			return m.OldMode, 0
 		})
 	}
-	if err != nil {
-		return held, fmt.Errorf("roll back: %w", err)
+	if left = strings.Join(t.doubts, "; "); err != nil {
+		return left, fmt.Errorf("roll back: %w", err)
 	}
-	return held, durable.RemoveAll(t.dir)
+	return left, durable.RemoveAll(t.dir)
 }
+
+// putAllBack also keeps the saved versions, if it could not put back every one.
+func (t *transaction) putAllBack(cutOff bool) error {
+	var held, missed []string
+	for i, item := range t.Items {
+		dir, name, err := t.cursor.Parent(item.Path)
+		var aside bool
+		if err == nil {
+			aside, err = t.putBack(i, dir, name, cutOff)
+		}
+		switch {
+		case errors.Is(err, errEdited) || rootfile.Absent(err):
+			missed = append(missed, fmt.Sprintf("%s (%d)", item.Path, i))
+		case err != nil:
+			return err
+		case aside:
+			held = append(held, item.Path+t.heldSuffix())
+		}
+	}
+	if len(held) > 0 {
+		t.doubts = append(t.doubts, "what was written meanwhile is now in "+termtext.List(held))
+	}
+	if len(missed) == 0 {
+		return nil
+	}
+	kept := filepath.Join(filepath.Dir(t.Done), "saved-"+t.Name)
+	t.doubts = append(t.doubts, fmt.Sprintf("these were moved or edited meanwhile and may still be the stage's versions: %s; their earlier ones are in %s, by number", termtext.List(missed), kept))
+	if !exists(t.dir, savedDir) {
+		return nil
+	}
+	return cmp.Or(os.MkdirAll(filepath.Dir(kept), 0o700), os.Rename(filepath.Join(t.dir, savedDir), kept))
+}
+
+var errEdited = errors.New("it is neither the old version nor the new one")
 
 func (t *transaction) heldSuffix() string { return "." + t.Name + ".cordon-held" }
 
@@ -167,7 +210,7 @@ func (t *transaction) putBack(i int, dir nolink.Dir, name string, cutOff bool) (
 			return false, err
 		}
 	}
-	if cutOff && len(item.Old) > 0 && !has(oldName) {
+	if cutOff && len(item.Old) > 0 && !has(oldName) && (!has(newName) || !has(name)) {
 		if err := t.fetchOld(i, dir, name); err != nil {
 			return false, err
 		}
@@ -193,8 +236,10 @@ func (t *transaction) putBack(i int, dir nolink.Dir, name string, cutOff bool) (
 func (t *transaction) fetchOld(i int, dir nolink.Dir, name string) error {
 	item, partial := t.Items[i], t.temporary(i, "saved")
 	now, err := filetree.Scan(t.ctx, filetree.Place{Dir: dir, Name: name})
-	if err != nil || len(now) > 0 && len(filetree.Changes(item.New, now)) > 0 {
+	if err != nil || len(Differing(name, item.Old, now)) == 0 {
 		return err
+	} else if len(now) > 0 && len(filetree.Changes(item.New, now)) > 0 {
+		return errEdited
 	}
 	from, err := t.place(filepath.Join(t.dir, savedDir), strconv.Itoa(i))
 	if err = cmp.Or(err, dir.RemoveAll(partial)); err != nil {

@@ -3,6 +3,7 @@ package swap
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -31,6 +32,7 @@ type transaction struct {
 	sources map[string]*nolink.Cursor
 	found   []filetree.Tree // what was at each item's place
 	few     bool
+	doubts  []string // what the user must look at after a rollback or a recovery
 }
 
 func open(dir string) (*transaction, error) {
@@ -72,7 +74,10 @@ func Run(dir string) error {
 		if err := step(); exists(dir, committedMark) && err != nil {
 			return durable.Explain(err)
 		} else if err != nil {
-			_, backErr := t.rollBack(err)
+			left, backErr := t.rollBack(err)
+			if left != "" {
+				err = fmt.Errorf("%w; %s", err, left)
+			}
 			if backErr != nil {
 				return errors.Join(errors.New(err.Error()), backErr) // no longer a mere conflict
 			}

@@ -156,7 +156,7 @@ func TestACutAnywhereLeavesAllOrNothing(t *testing.T) {
 	}
 }
 
-func TestACutAmongGitsFilesIsRolledBack(t *testing.T) {
+func TestACutAmongGitsFilesIsFinished(t *testing.T) {
 	s := runUntil(t, "git/ref", "2")
 	write(t, s.root, map[string]string{"git/ref": "1", "git/ref.lock": "2", "git/removed": "1", "git/removed.lock": ""})
 	for _, lock := range []string{"ref", "removed"} {
@@ -164,17 +164,37 @@ func TestACutAmongGitsFilesIsRolledBack(t *testing.T) {
 	}
 	_, err := Recover(s.dir)
 	fixture.Must(t, err)
-	s.holds(oldFiles)
+	s.holds(newFiles)
+}
+
+func TestNothingIsPulledFromUnderALaterCommit(t *testing.T) {
+	s := runUntil(t, "git/ref", "2")
+	write(t, s.root, map[string]string{"git/ref": "3"})
+	_, err := Recover(s.dir)
+	fixture.Must(t, err)
+	s.holds(with(newFiles, "git/ref", "3"))
+}
+
+func TestWhatCannotBePutBackIsKept(t *testing.T) {
+	s := runUntil(t, "edited", "new")
+	fixture.Must(t, os.Remove(s.root+"/.cordon-test-0.old"))
+	write(t, s.root, map[string]string{"edited": "mine"})
+	r, err := Recover(s.dir)
+	s.holds(with(oldFiles, "edited", "mine"))
+	if kept := read(t, filepath.Dir(s.done)+"/saved-test"); err != nil || kept["0"] != "old" || !strings.Contains(r.Left, "edited (0)") {
+		t.Fatal(r, err, kept)
+	}
 }
 
 func TestWhatIsWrittenAfterACutIsKept(t *testing.T) {
 	s := runUntil(t, "edited", "new")
 	write(t, s.root, map[string]string{"edited": "mine"})
 	r, err := Recover(s.dir)
-	if err != nil || len(r.Held) != 1 {
+	const held = "edited.test.cordon-held"
+	if err != nil || !strings.Contains(r.Left, held) {
 		t.Fatal(r, err)
 	}
-	s.holds(with(oldFiles, r.Held[0], "mine"))
+	s.holds(with(oldFiles, held, "mine"))
 }
 
 func TestTidyingAfterACutLosesNothing(t *testing.T) {
