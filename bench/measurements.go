@@ -128,7 +128,8 @@ func (l *lab) pipe() ([]row, error) {
 
 // build compiles and tests Cordon's policy package and its dependencies from an empty build cache.
 func (l *lab) build() ([]row, error) {
-	if err := l.prepare(`mkdir -p "$1/internal" && cp -R go.mod go.sum policy "$1" && cp -R internal/linkpath internal/release "$1/internal" &&
+	if err := l.prepare(`mkdir -p "$1/internal" && cp -R go.mod go.sum policy "$1" &&
+		for dir in $(go list -deps -test ./policy | sed -n 's,^cordon/internal/,internal/,p'); do mkdir "$1/$dir" && cp "$dir"/*.go "$1/$dir"; done &&
 		cd "$1" && go mod vendor`, l.path("project")); err != nil {
 		return nil, err
 	}
