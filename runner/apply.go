@@ -52,7 +52,7 @@ type application struct {
 	rules  *protect.Rules
 	venue  venue // for checking Git's data
 	record *journal.Record
-	prompt bool // it follows the step at once
+	atOnce bool // it follows a path rule's step
 	idle   bool // there was nothing to write
 
 	objections map[string]*protect.Objection
@@ -201,11 +201,11 @@ func (a *application) write(ctx context.Context, sel *stage.Selection) error {
 	if err != nil {
 		return err
 	}
-	plan, conflicts, err := sel.Plan(ctx, a.rules, !a.prompt)
+	plan, conflicts, err := sel.Plan(ctx, a.rules, !a.atOnce)
 	if a.Conflicts = conflicts; err != nil || len(conflicts) > 0 {
 		return err
 	}
-	if a.idle = len(plan.Items)+len(plan.Marks)+len(ops) == 0; a.idle && a.prompt {
+	if a.idle = len(plan.Items)+len(plan.Marks)+len(ops) == 0; a.idle && a.atOnce {
 		return nil
 	}
 	if plan.Git, err = locktx.Reverse(ops); err != nil {

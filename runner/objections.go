@@ -30,7 +30,7 @@ func (a *application) judge(how Applying, leave ...string) *stage.Selection {
 		}
 	}
 	// Packages ship editor settings. A direct step would not fail over those either.
-	if a.prompt && len(ignored) > 0 && len(leave) == 0 && !a.hasFinal() {
+	if a.atOnce && len(ignored) > 0 && len(leave) == 0 && !a.hasFinal() {
 		a.record.Note(journal.TagProtectedArtifact, "a change to an ignored, protected file was left out")
 		a.config.Notify("left out, since your tools would execute it: " + termtext.List(ignored))
 		return a.judge(how, ignored...)

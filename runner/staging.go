@@ -165,7 +165,7 @@ func (op *operation) settleStage(box *Box) error {
 	if !st.Automatic {
 		return nil
 	}
-	a := application{Runner: op.Runner, s: box.Setting, stage: st.Stage, rules: st.scope.Rules, venue: box.venue, record: &op.receipt.Record, prompt: true}
+	a := application{Runner: op.Runner, s: box.Setting, stage: st.Stage, rules: st.scope.Rules, venue: box.venue, record: &op.receipt.Record, atOnce: true}
 	err := a.apply(ctx, Applying{})
 	op.receipt.Dropped, op.receipt.Rescued = a.Dropped, a.Rescued
 	if st.unused = err == nil && a.idle; st.unused {

@@ -7,10 +7,11 @@ import (
 	"iter"
 	"slices"
 	"sort"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"cordon/internal/linkpath"
 )
 
 // Top is the path of a tree's first entry.
@@ -106,10 +107,7 @@ func Compare(a, b string) int {
 }
 
 // Within reports whether path is dir or lies below it.
-func Within(dir, path string) bool {
-	rest, ok := strings.CutPrefix(path, dir)
-	return dir == Top || ok && (rest == "" || rest[0] == '/')
-}
+func Within(dir, path string) bool { return dir == Top || linkpath.Within(dir, path) }
 
 // Join appends a path from the top of a subtree to the path of that subtree.
 func Join(dir, path string) string {

@@ -14,6 +14,7 @@ import (
 
 	"cordon/internal/durable"
 	"cordon/internal/filetree"
+	"cordon/internal/hold"
 	"cordon/internal/locktx"
 	"cordon/internal/nolink"
 	"cordon/internal/rootfile"
@@ -192,7 +193,7 @@ func (t *transaction) putAllBack(cutOff bool) error {
 
 var errEdited = errors.New("it is neither the old version nor the new one")
 
-func (t *transaction) heldSuffix() string { return "." + t.Name + ".cordon-held" }
+func (t *transaction) heldSuffix() string { return "." + t.Name + hold.Suffix }
 
 // putBack returns one item to its old version. It reports whether it had to set somebody's version aside.
 func (t *transaction) putBack(i int, dir nolink.Dir, name string, cutOff bool) (aside bool, err error) {
