@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/containerd/containerd/v2/core/images"
+	"github.com/containerd/containerd/v2/core/snapshots"
 	"golang.org/x/sync/errgroup"
 
 	store "cordon/images"
@@ -56,13 +57,14 @@ func TestHold(t *testing.T) {
 		t.Helper()
 		chainID, err := c.Hold(t.Context(), image)
 		fixture.Must(t, err)
-		snapshots, key := c.SnapshotService(Snapshotter), rand.Text()
-		mounts, err := snapshots.View(t.Context(), key, chainID)
+		service, key := c.SnapshotService(Snapshotter), rand.Text()
+		// A view that containerd collects by itself stays listed as its parent's child, which can then never be removed.
+		mounts, err := service.View(t.Context(), key, chainID, snapshots.WithLabels(map[string]string{"containerd.io/gc.root": "test"}))
 		fixture.Must(t, err)
 		if got, err := os.ReadFile(mounts[0].Source + "/text"); string(got) != want {
 			t.Fatalf("the snapshot has %.40q (%v), want %.40q", got, err, want)
 		}
-		_ = snapshots.Remove(t.Context(), key) // unless it was collected
+		fixture.Must(t, service.Remove(t.Context(), key))
 	}
 
 	t.Run("loads once, and survives collection", func(t *testing.T) {
