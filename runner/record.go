@@ -9,7 +9,6 @@ import (
 
 	"cordon/internal/findings"
 	"cordon/internal/journal"
-	"cordon/policy"
 )
 
 // statusFailed is what a command other than a step exits with when it does not succeed.
@@ -17,7 +16,7 @@ const statusFailed = 1
 
 // HostOperation is work that Cordon does itself, outside any box.
 type HostOperation struct {
-	Kind    string   // "pull", "deps", "build", "apply" or "undo"
+	Kind    string   // such as "pull", "apply", or the name of a tool
 	Args    []string // only their hash is stored
 	Refusal error    // why it may not happen, if policy has decided that already
 	Facts   journal.Facts
@@ -26,26 +25,37 @@ type HostOperation struct {
 // Record journals op around do, which returns the digest of the image that it stored, if any. No intent, no run.
 // It returns the error of do or the Refusal, joined with any failure to record the outcome.
 func (r *Runner) Record(ctx context.Context, s *Setting, op HostOperation, do func() (image string, err error)) error {
-	return r.record(ctx, s, op, func(record *journal.Record) (err error) {
+	_, err := r.Perform(ctx, s, op, func(record *journal.Record) (err error) {
 		record.Image, err = do()
 		return err
 	})
+	return err
 }
 
-// record is Record for work that adds to its record.
+// Perform is Record for work that adds to its record, which it returns as it ended.
+func (r *Runner) Perform(ctx context.Context, s *Setting, op HostOperation, do func(*journal.Record) error) (journal.Record, error) {
+	var ended journal.Record
+	err := r.perform(ctx, s, op, &ended, do)
+	return ended, err
+}
+
 func (r *Runner) record(ctx context.Context, s *Setting, op HostOperation, do func(*journal.Record) error) error {
+	return r.perform(ctx, s, op, new(journal.Record), do)
+}
+
+func (r *Runner) perform(ctx context.Context, s *Setting, op HostOperation, record *journal.Record, do func(*journal.Record) error) error {
 	now := time.Now()
-	record := journal.Record{
+	*record = journal.Record{
 		ID: journal.NewID(now), Kind: op.Kind, Outcome: journal.Running, Started: now, PID: os.Getpid(),
 		ArgsHash: journal.Hash(op.Args...), PolicyDigest: s.Policy.Digest(), Facts: op.Facts,
 	}
-	if s.Workspace.Root != "" {
+	if record.Call = r.call; s.Workspace.Root != "" {
 		record.WorkspaceHash = journal.Hash(s.Workspace.Root)
 	}
 	if op.Refusal != nil {
 		record.End(journal.Denied, statusFailed)
-		if err := r.save(ctx, record); err != nil {
-			return errors.Join(op.Refusal, fmt.Errorf("this could not be recorded: %w", err))
+		if err := r.save(ctx, *record); err != nil {
+			return errors.Join(op.Refusal, unrecorded{fmt.Errorf("this could not be recorded: %w", err)})
 		}
 		return op.Refusal
 	}
@@ -53,26 +63,28 @@ func (r *Runner) record(ctx context.Context, s *Setting, op HostOperation, do fu
 	owner, err := newScratch(s.Home, record.ID)
 	if err == nil {
 		defer owner.remove()
-		err = r.save(ctx, record)
+		err = r.save(ctx, *record)
 	}
 	if err != nil {
-		return fmt.Errorf("nothing was done, because it could not be recorded: %w", err)
+		return unrecorded{fmt.Errorf("nothing was done, because it could not be recorded: %w", err)}
 	}
 	if err = ctx.Err(); err == nil {
-		err = do(&record)
+		err = do(record)
 	}
 	switch {
 	case err == nil:
 		record.End(journal.Succeeded, 0)
 	case ctx.Err() != nil:
 		record.End(journal.Cancelled, statusFailed)
-	case errors.Is(err, policy.ErrNetworkRefused), errors.As(err, new(refusal)):
+	case IsRefusal(err):
 		record.End(journal.Denied, statusFailed)
 	default:
 		record.End(journal.Failed, statusFailed)
 	}
-	if saveErr := r.save(ctx, record); saveErr != nil {
-		return errors.Join(err, fmt.Errorf("the operation ended as %q, but the journal will show it as unknown: %w", record.Outcome, saveErr))
+	if saveErr := r.save(ctx, *record); saveErr != nil {
+		saveErr = fmt.Errorf("the operation ended as %q, but the journal will show it as unknown: %w", record.Outcome, saveErr)
+		record.Outcome = journal.Unknown
+		return errors.Join(err, unrecorded{saveErr})
 	}
 	return err
 }

@@ -14,11 +14,6 @@ import (
 	"cordon/sandbox"
 )
 
-// refusal marks an error that is a decision, not a failure.
-type refusal struct{ error }
-
-func (r refusal) Unwrap() error { return r.error }
-
 // Run runs step in a box of its own. The receipt has an outcome and an exit code, except with
 // ErrNotLinked. An error says why they are Cordon's and not the command's.
 func (r *Runner) Run(ctx context.Context, step Step) (Receipt, error) { return r.run(ctx, step, nil) }
@@ -69,7 +64,7 @@ type operation struct {
 }
 
 func (r *Runner) newOperation(ctx context.Context, step Step) *operation {
-	kind, facts := "run", journal.Facts{Session: step.Session}
+	kind, facts := "run", journal.Facts{Session: step.Session, Call: r.call}
 	if step.Check != nil {
 		kind, facts.Check = "verify", &step.Check.Check
 	} else if step.Shell {
@@ -144,7 +139,7 @@ func (op *operation) start(shared *Box) (*Box, error) {
 		err = box.open(op.control.ctx, engine, op.scratch.dir)
 	}
 	if intentErr := op.intent(); intentErr != nil {
-		return box, fmt.Errorf("nothing ran, because it could not be recorded: %w", intentErr)
+		return box, unrecorded{fmt.Errorf("nothing ran, because it could not be recorded: %w", intentErr)}
 	}
 	op.prune(s)
 	return box, err
@@ -171,11 +166,11 @@ func (op *operation) finish() error {
 	case err == nil || op.intent == nil && op.receipt.Outcome != journal.Denied:
 		return nil // the failure that ended the step has the same cause
 	case !op.ran:
-		return fmt.Errorf("this could not be recorded: %w", err)
+		return unrecorded{fmt.Errorf("this could not be recorded: %w", err)}
 	}
 	err = fmt.Errorf("the step ran and ended as %q with status %d, but the journal will show it as unknown: %w", op.receipt.Outcome, *op.receipt.ExitCode, err)
 	op.receipt.End(journal.Unknown, StatusRefused)
-	return err
+	return unrecorded{err}
 }
 
 func (op *operation) release() {

@@ -56,9 +56,15 @@ type Config struct {
 // Runner runs steps in one workspace under the policy that it first read. It is safe for concurrent use.
 type Runner struct {
 	config  Config
-	home    func() (home.Home, error)
 	setting func() (*Setting, error)
+	call    *journal.Call // on whose behalf it works, or nil
+	*common
+}
 
+// common is what a Runner shares with those that are derived from it.
+type common struct {
+	home    func() (home.Home, error)
+	hooks   journal.Hooks
 	closing sync.WaitGroup // boxes whose steps have ended
 
 	mu      sync.Mutex
@@ -82,7 +88,8 @@ func New(config Config) *Runner {
 	if config.Confirm == nil {
 		config.Confirm = func(string) bool { return false }
 	}
-	r := &Runner{config: config}
+	r := &Runner{config: config, common: &common{}}
+	r.hooks = journal.Hooks{Notify: config.Notify, Witness: r.witness}
 	r.home = sync.OnceValues(func() (home.Home, error) {
 		if config.Home != "" {
 			return home.At(config.Home)
@@ -147,11 +154,16 @@ func (r *Runner) GlobalPolicy() (*policy.Policy, error) {
 	return s.Policy, nil
 }
 
-func (r *Runner) load(h home.Home, w workspace.Workspace) (_ *Setting, err error) {
-	s := &Setting{Home: h, Workspace: w}
-	if s.State, err = workspace.Load(h, w.Root); err != nil {
+func (r *Runner) load(h home.Home, w workspace.Workspace) (*Setting, error) {
+	state, err := workspace.Load(h, w.Root)
+	if err != nil {
 		return nil, err
 	}
+	return r.loadWith(h, w, state)
+}
+
+func (r *Runner) loadWith(h home.Home, w workspace.Workspace, state workspace.State) (_ *Setting, err error) {
+	s := &Setting{Home: h, Workspace: w, State: state}
 	flags := r.config.Flags
 	if flags.Image != "" && !images.IsDigest(flags.Image) {
 		// Policy says where the system store is, and itself needs the digest.
@@ -223,7 +235,7 @@ func (r *Runner) openJournal(ctx context.Context) (*journal.Journal, error) {
 		err = h.Create()
 	}
 	if err == nil {
-		r.journal, err = journal.Open(ctx, h.Journal(), journal.Hooks{Notify: r.config.Notify, Witness: r.witness})
+		r.journal, err = journal.Open(ctx, h.Journal(), r.hooks)
 	}
 	return r.journal, err
 }

@@ -6,6 +6,7 @@ type Facts struct {
 	Stage   string   `json:"stage,omitempty"`
 	Content *Content `json:"workspace_content,omitempty"`
 	Check   *Check   `json:"check,omitempty"`
+	Call    *Call    `json:"call,omitempty"`
 
 	DirHash string       `json:"dir_hash,omitempty"` // of the start directory's path from the top of the workspace
 	Bounds  *LimitValues `json:"limit_values,omitempty"`
@@ -14,6 +15,13 @@ type Facts struct {
 
 	Findings []Finding `json:"findings,omitempty"`
 	Summary  *Summary  `json:"findings_summary,omitempty"`
+}
+
+// Call is the tool call of a model that an operation belongs to.
+type Call struct {
+	Tool     string `json:"tool"`
+	Mode     string `json:"mode"`
+	Approved bool   `json:"approved,omitempty"` // a person was asked, and agreed
 }
 
 // Content identifies the files that a step found in its workspace.

@@ -1,0 +1,29 @@
+package tools
+
+import (
+	"fmt"
+
+	"cordon/internal/shield"
+)
+
+// screened checks both forms of a result, since a client may show its model either.
+func screened(screen *shield.Screen, r Result) Result {
+	verdict := screen.Check(r.Text)
+	if !verdict.Withheld && r.Data != nil {
+		if other := screen.Check(string(r.Data)); other.Withheld || verdict.Notice == "" {
+			verdict = other
+		}
+	}
+	if verdict.Withheld {
+		how := "succeeded"
+		if r.Failed {
+			how = "failed"
+		}
+		r.Text = fmt.Sprintf("The call %s, and what it did is not undone. Its receipt is %s.", how, r.Receipt)
+		r.Data, r.Notices, r.Withheld = nil, nil, true
+	}
+	if verdict.Notice != "" {
+		r.Text, r.Notices = endLine(r.Text)+noticePrefix+verdict.Notice, append(r.Notices, verdict.Notice)
+	}
+	return r
+}
