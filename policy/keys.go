@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -53,6 +54,7 @@ type key struct {
 	flag    string
 	project bool // a project file may set it
 	managed bool // only a managed file may
+	neutral any  // a value that leaves the digest as if there were no such key
 }
 
 // keys is static data, so it costs nothing at start-up.
@@ -97,6 +99,20 @@ var keys = [...]key{
 	{name: "shield"},
 	{name: keyShieldMode, scalar: readShieldMode},
 	{name: keyCredentials, scalar: readBool},
+	{name: "agent", project: true},
+	{name: keyModel, scalar: readModel, flag: "--model", project: true, neutral: ""},
+	{name: keyFastModel, scalar: readModel, project: true, neutral: ""},
+	{name: keyAgentMode, scalar: readChosenMode, flag: "--mode", neutral: defaultAgentMode},
+	{name: keyMaxTurns, scalar: readMaxTurns, flag: "--max-turns", neutral: defaultMaxTurns},
+	{name: keyMaxTokens, scalar: readMaxTokens, flag: "--max-tokens", neutral: defaultMaxTokens},
+	{name: keyContextTokens, scalar: readContextTokens, neutral: int64(0)},
+	{name: "providers"},
+	{name: "providers.openai"},
+	{name: keyOpenAIURL, scalar: readBaseURL, neutral: ""},
+	{name: "providers.ollama"},
+	{name: keyOllamaURL, scalar: readBaseURL, neutral: ""},
+	{name: "web"},
+	{name: keySearchURL, scalar: readSearchURL, neutral: ""},
 	{name: "journal"},
 	{name: keyRetention, scalar: readRetention},
 	{name: keyMinRetention, scalar: readRetention, managed: true},
@@ -148,14 +164,18 @@ func (k key) read(raw any) (value any, index int, err error) {
 // It searches the other tables too, since a key under the wrong header is as
 // common as a misspelt one.
 func unknownKey(table, name string) error {
+	if table == "providers" && name == Anthropic {
+		return errors.New("providers.anthropic has no keys, as its address is fixed; remove it, and reach a gateway with network.proxy or [providers.openai]")
+	}
+	if strings.HasPrefix(table, "providers") && name == "api_key" {
+		return errors.New("a policy file holds no API key; remove it, and store the key with `cordon auth login`")
+	}
 	typed := strings.ToLower(name)
 	var best, bestTable, bestName string
 	var bestScore int
 	for _, k := range keys {
-		inTable, short, nested := strings.Cut(k.name, ".")
-		if !nested {
-			inTable, short = "", k.name
-		}
+		dot := strings.LastIndex(k.name, ".")
+		inTable, short := k.name[:max(dot, 0)], k.name[dot+1:]
 		distance := min(levenshtein.ComputeDistance(typed, short), levenshtein.ComputeDistance(typed, k.name))
 		score := 2 * distance
 		if len(typed) > 2 && strings.Contains(short, typed) {

@@ -39,6 +39,9 @@ type Flags struct {
 	Pids     int64
 	Timeout  time.Duration
 	PassEnv  []string // each `-e NAME` without a value
+
+	Model, Mode         string // the agent's
+	MaxTurns, MaxTokens int64
 }
 
 // Load reads and merges the layers. It returns no policy at all if a managed,
@@ -238,6 +241,10 @@ func flagLayer(f Flags) (*layer, error) {
 		{keyPids, f.Pids != 0, f.Pids},
 		{keyTimeout, f.Timeout != 0, f.Timeout.String()},
 		{keyPassEnv, len(names) > 0, names},
+		{keyModel, f.Model != "", f.Model},
+		{keyAgentMode, f.Mode != "", f.Mode},
+		{keyMaxTurns, f.MaxTurns != 0, f.MaxTurns},
+		{keyMaxTokens, f.MaxTokens != 0, f.MaxTokens},
 	} {
 		if !flag.set {
 			continue

@@ -26,7 +26,7 @@ func (m *merger) merge() error {
 	p := m.policy
 	p.managed = len(m.managed) > 0
 	m.record(keyVersion, int64(formatVersion), nil, "")
-	p.AllowedModes = m.narrow(keyModes, []string{"plan", "suggest", "auto-edit"}, listed)
+	p.AllowedModes = m.allowedModes()
 	p.AllowProjectConfig = m.permission(keyProjectConfig, true)
 	m.network()
 	m.routes()
@@ -46,6 +46,7 @@ func (m *merger) merge() error {
 	if err != nil {
 		return err
 	}
+	m.agent(project)
 	all := slices.Clone(m.managed)
 	if m.user != nil {
 		all = append(all, m.user)

@@ -72,10 +72,13 @@ func readCABundle(raw any) (any, error) {
 }
 
 func readRegistry(s string) (string, error) {
-	const want = `write its address alone, such as "https://mirror.example.com/npm"`
+	return readAddress(s, "a registry", `write its address alone, such as "https://mirror.example.com/npm"`)
+}
+
+func readAddress(s, subject, want string) (string, error) {
 	u, err := url.Parse(s)
 	if err != nil || u.User != nil || strings.ContainsAny(s, "?#") { // may hold a secret, so it is not shown
-		return "", fmt.Errorf("a registry is malformed, or has credentials, a query or a fragment; %s", want)
+		return "", fmt.Errorf("%s is malformed, or has credentials, a query or a fragment; %s", subject, want)
 	}
 	origin, err := Origin(u)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/BurntSushi/toml"
 
@@ -94,7 +95,7 @@ func (p *parser) locate(marks []tomltext.Mark) error {
 			}
 			rule = cmp.Or(headers, m.Element)
 		}
-		for n := 1; n <= min(len(path), 2); n++ {
+		for n := 1; n <= min(len(path), 3); n++ {
 			at := place{path[:n].String(), rule}
 			if n == len(path) && keyIndex(at.key) >= 0 {
 				// The decoder lets a second list of inline tables replace the first.
@@ -117,7 +118,7 @@ func (p *parser) locate(marks []tomltext.Mark) error {
 func (p *parser) table(table place, entries, into map[string]any) error {
 	places := make(map[string]place, len(entries))
 	for name := range entries {
-		path := toml.Key{table.key, name}
+		path := append(toml.Key(strings.Split(table.key, ".")), name)
 		if table.key == "" {
 			path = path[1:]
 		}
@@ -136,7 +137,7 @@ func (p *parser) table(table place, entries, into map[string]any) error {
 		case p.kind != LayerManaged && keys[i].managed:
 			err = p.keyError(at, errors.New("only managed policy may set this; remove it, or ask your administrator"))
 		case p.kind == LayerProject && !keys[i].project:
-			err = p.keyError(at, errors.New("a project may only add path restrictions and command rules; move this to your own config.toml"))
+			err = p.keyError(at, errors.New("a project may only add path restrictions and command rules, and choose models; move this to your own config.toml"))
 		case at.key == keyCommands:
 			err = p.commands(raw)
 		case keys[i].isTable():

@@ -28,6 +28,9 @@ type Policy struct {
 	Registries         Registries
 	MemoryAccess       MemoryAccess
 	Shield             Shield
+	Agent              Agent
+	Providers          Providers
+	Web                Web
 	Journal            Journal
 	Paths              Paths
 	Commands           []Rule // managed rules first, then the user's, then the project's
@@ -150,7 +153,9 @@ func (p *Policy) Digest() string {
 		case Rule:
 			facts = append(facts, fmt.Sprintf("%s %s %q", s.Key, v.Decision, v.Match))
 		default:
-			facts = append(facts, fmt.Sprintf("%s %#v", s.Key, v))
+			if neutral := keys[keyIndex(s.Key)].neutral; neutral == nil || v != neutral && s.Layer != LayerDefault {
+				facts = append(facts, fmt.Sprintf("%s %#v", s.Key, v))
+			}
 		}
 	}
 	slices.Sort(facts)

@@ -25,15 +25,14 @@ type file map[string]any
 func (f file) toml(t failer) string {
 	top := map[string]any{}
 	for key, value := range f {
-		table, name, nested := strings.Cut(key, ".")
-		if !nested {
-			top[key] = value
-			continue
+		table, path := top, strings.Split(key, ".")
+		for _, name := range path[:len(path)-1] {
+			if table[name] == nil {
+				table[name] = map[string]any{}
+			}
+			table = table[name].(map[string]any)
 		}
-		if top[table] == nil {
-			top[table] = map[string]any{}
-		}
-		top[table].(map[string]any)[name] = value
+		table[path[len(path)-1]] = value
 	}
 	text, err := toml.Marshal(top)
 	must(t, err)
@@ -140,6 +139,7 @@ func laws() map[string]law {
 	}
 	maps.Copy(all, fleetLaws())
 	maps.Copy(all, engineLaws())
+	maps.Copy(all, agentLaws())
 	return all
 }
 
@@ -207,7 +207,7 @@ func TestNothingLoosensManagedPolicy(t *testing.T) {
 			texts = append(texts, managed[i].toml(t))
 		}
 		s.managed(texts...).user(drawFile(t, all, userKeys(keys)).toml(t))
-		s.project(drawFile(t, all, []string{"paths.hidden", "paths.read_only", "paths.no_write", "paths.no_delete", "commands"}).toml(t)).trust()
+		s.project(drawFile(t, all, []string{"paths.hidden", "paths.read_only", "paths.no_write", "paths.no_delete", "commands", "agent.model", "agent.fast_model"}).toml(t)).trust()
 		pins := rapid.SampledFrom([]string{"", imageA, imageB, imageC})
 		s.PinnedImage, s.AutoImage, s.Flags = pins.Draw(t, "pinned"), pins.Draw(t, "auto"), drawFlags(t, all)
 

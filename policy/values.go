@@ -31,12 +31,10 @@ func readBool(raw any) (any, error) {
 	return raw, nil
 }
 
-func readAgentMode(s string) (string, error) {
-	return oneOf(s, "plan", "suggest", "auto-edit", "full-auto")
-}
-func readNetworkMode(raw any) (any, error) { return oneOf(raw, unrestricted, localOnly, allowlist) }
-func readShieldMode(raw any) (any, error)  { return oneOf(raw, "off", "warn", "block") }
-func readVerdict(raw any) (any, error)     { return oneOf(raw, string(Allow), string(Ask), string(Deny)) }
+func readAgentMode(s string) (string, error) { return oneOf(s, agentModes...) }
+func readNetworkMode(raw any) (any, error)   { return oneOf(raw, unrestricted, localOnly, allowlist) }
+func readShieldMode(raw any) (any, error)    { return oneOf(raw, "off", "warn", "block") }
+func readVerdict(raw any) (any, error)       { return oneOf(raw, string(Allow), string(Ask), string(Deny)) }
 
 func readMemory(raw any) (any, error) { return integer(raw, minMemoryMB, maxMemoryMB, "megabytes") }
 func readPids(raw any) (any, error)   { return integer(raw, minPids, maxPids, "processes") }
