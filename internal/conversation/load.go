@@ -1,0 +1,112 @@
+package conversation
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"cordon/internal/home"
+)
+
+const (
+	headFile       = "head.json"
+	transcriptFile = "transcript.jsonl"
+)
+
+var errNewer = errors.New("a newer Cordon saved it")
+
+type head struct {
+	Version int `json:"version"`
+	Info
+	Length int64  `json:"transcript_bytes"`
+	Sum    string `json:"transcript_sha256"`
+}
+
+// readHead also returns the file's text.
+func readHead(dir string) (h head, text []byte, err error) {
+	if text, err = os.ReadFile(filepath.Join(dir, headFile)); err != nil {
+		return h, nil, err
+	}
+	err = json.Unmarshal(text, &h) // a field of another type does not keep it from finding the version
+	switch {
+	case h.Version > version:
+		err = fmt.Errorf("%w, in format %d where this one reads %d", errNewer, h.Version, version)
+	case err != nil:
+		err = fmt.Errorf("%s: %w", headFile, err)
+	case h.Version != version || h.ID != filepath.Base(dir) || home.Key(h.Workspace) != filepath.Base(filepath.Dir(dir)):
+		err = fmt.Errorf("%s does not describe it", headFile)
+	}
+	return h, text, err
+}
+
+// unreadable says what to do about the conversation in dir.
+func unreadable(dir string, err error) error {
+	id := filepath.Base(dir)
+	if errors.Is(err, errNewer) {
+		return fmt.Errorf("conversation %s cannot be read: %w; upgrade Cordon", id, err)
+	}
+	return fmt.Errorf("conversation %s cannot be read: %w; its files are in %s, and `cordon sessions rm %s` deletes them", id, err, dir, id)
+}
+
+// Load reads the conversation whose id is, or starts with, prefix, from any workspace.
+func (s Store) Load(prefix string) (*Conversation, error) {
+	dir, err := s.find(prefix)
+	if err != nil {
+		return nil, err
+	}
+	held, err := lock(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer held.Close()
+	c := &Conversation{store: s}
+	if err := c.read(dir); err != nil {
+		return nil, unreadable(dir, err)
+	}
+	return c, nil
+}
+
+func (c *Conversation) read(dir string) error {
+	h, text, err := readHead(dir)
+	if err != nil {
+		return err
+	}
+	f, err := os.Open(filepath.Join(dir, transcriptFile))
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	file, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	sum := sha256.New()
+	if c.entries, err = decode(io.TeeReader(io.LimitReader(f, h.Length), sum)); err != nil {
+		return fmt.Errorf("%s: %w", transcriptFile, err)
+	} else if file.Size() < h.Length || hex.EncodeToString(sum.Sum(nil)) != h.Sum {
+		return fmt.Errorf("%s has changed since it was saved", transcriptFile)
+	}
+	c.Info, c.stored = h.Info, stored{text, file, len(c.entries), h.Length, sum}
+	return nil
+}
+
+func decode(r io.Reader) (entries []Entry, _ error) {
+	for decoder := json.NewDecoder(r); ; {
+		var e Entry
+		err := decoder.Decode(&e)
+		if errors.Is(err, io.EOF) {
+			return entries, nil
+		} else if err == nil && e.Summary != nil && (e.Summary.Entries < 0 || e.Summary.Entries > len(entries)) {
+			err = errors.New("a summary covers entries that are not there")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("entry %d: %w", len(entries)+1, err)
+		}
+		entries = append(entries, e)
+	}
+}
