@@ -101,7 +101,7 @@ var keys = [...]key{
 	{name: keyCredentials, scalar: readBool},
 	{name: "agent", project: true},
 	{name: keyModel, scalar: readModel, flag: "--model", project: true, neutral: ""},
-	{name: keyFastModel, scalar: readModel, project: true, neutral: ""},
+	{name: keyFastModel, scalar: readModel, flag: "--fast-model", project: true, neutral: ""},
 	{name: keyAgentMode, scalar: readChosenMode, flag: "--mode", neutral: defaultAgentMode},
 	{name: keyMaxTurns, scalar: readMaxTurns, flag: "--max-turns", neutral: defaultMaxTurns},
 	{name: keyMaxTokens, scalar: readMaxTokens, flag: "--max-tokens", neutral: defaultMaxTokens},

@@ -41,6 +41,7 @@ type Flags struct {
 	PassEnv  []string // each `-e NAME` without a value
 
 	Model, Mode         string // the agent's
+	FastModel           string
 	MaxTurns, MaxTokens int64
 }
 
@@ -242,6 +243,7 @@ func flagLayer(f Flags) (*layer, error) {
 		{keyTimeout, f.Timeout != 0, f.Timeout.String()},
 		{keyPassEnv, len(names) > 0, names},
 		{keyModel, f.Model != "", f.Model},
+		{keyFastModel, f.FastModel != "", f.FastModel},
 		{keyAgentMode, f.Mode != "", f.Mode},
 		{keyMaxTurns, f.MaxTurns != 0, f.MaxTurns},
 		{keyMaxTokens, f.MaxTokens != 0, f.MaxTokens},
