@@ -34,6 +34,10 @@ lint:
 bench: build
 	go run ./bench $(BENCHFLAGS)
 
+.PHONY: bench-shield
+bench-shield:
+	go run ./bench/shield "$$(go env GOROOT)/src"
+
 .PHONY: dist
 dist:
 	rm -rf dist

@@ -49,6 +49,7 @@ func licences(system, arch string) (file, error) {
 	if err != nil {
 		return file{}, err
 	}
+	out += "github.com/betterleaks/betterleaks internal/shield\n" // its rules are compiled in
 	var text []byte
 	for _, line := range slices.Compact(slices.Sorted(strings.Lines(out))) {
 		module, dir, ok := strings.Cut(strings.TrimSpace(line), " ")

@@ -47,6 +47,7 @@ var extraCommands = map[string]string{
 	"trace":    "Query the journal with SQL",
 	"image":    "Make, import and pin the images that steps run in",
 	"deps":     "Fetch the packages that the lockfiles name, and execute nothing",
+	"shield":   "Look for credentials and prompt injections in files",
 	"stage":    "Review, apply, discard or undo what staged steps changed",
 
 	"verify":    "Run the project's checks in the sandbox, and judge them",

@@ -9,6 +9,7 @@ import (
 	"cordon/internal/enginecli"
 	"cordon/internal/imagecli"
 	"cordon/internal/journalcli"
+	"cordon/internal/shieldcli"
 	"cordon/internal/stagecli"
 	"cordon/internal/verifycli"
 )
@@ -25,6 +26,7 @@ func New() *cli.Extra {
 			"trace":    journalcli.CompleteTrace,
 			"image":    imagecli.Complete,
 			"deps":     depscli.Complete,
+			"shield":   shieldcli.Complete,
 			"stage":    stagecli.Complete,
 
 			"verify":    verifycli.CompleteVerify,

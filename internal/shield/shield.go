@@ -27,6 +27,7 @@ type Kind string
 const (
 	Credential Kind = "credential"
 	Injection  Kind = "injection"
+	RiskyCode  Kind = "risky_code" // only Review looks for it
 	Incomplete Kind = "incomplete"
 )
 
@@ -68,34 +69,50 @@ func New(p policy.Shield, secrets ...string) *Screen {
 // Check judges a text, in time linear in its length.
 func (s *Screen) Check(text string) Verdict {
 	var v Verdict
-	add := func(found []Finding, withhold bool) {
+	add := func(withhold bool, found ...Finding) {
 		v.Findings = append(v.Findings, found...)
 		v.Withheld = v.Withheld || withhold && len(found) > 0
 	}
-	blocks := s.policy.Mode == "block"
-	add(s.keysInUse(text), true)
-	switch {
-	case !s.policy.BlockCredentials && s.policy.Mode == "off":
-	case len(text) > MaxBytes:
-		add([]Finding{{Kind: Incomplete, Rule: "size-limit"}}, blocks || s.policy.BlockCredentials)
-	default:
-		if s.policy.BlockCredentials {
-			add(credentials(text), true)
-		}
-		if s.policy.Mode != "off" {
-			add(injections(text), blocks)
-		}
+	blocks, warns := s.policy.Mode == "block", s.policy.Mode != "off"
+	if !warns && !s.policy.BlockCredentials && len(s.secrets) == 0 {
+		return v
 	}
-	slices.SortStableFunc(v.Findings, func(a, b Finding) int { return cmp.Compare(a.Line, b.Line) })
+	readable := plain(text)
+	add(true, s.keysInUse(text, readable)...)
+	if len(text) <= MaxBytes {
+		if s.policy.BlockCredentials {
+			add(true, credentials().scan(readable)...)
+		}
+		if warns {
+			add(blocks, injections().scan(readable)...)
+		}
+	} else if warns || s.policy.BlockCredentials {
+		add(blocks || s.policy.BlockCredentials, tooLong)
+	}
 	v.Notice = notice(v)
 	return v
 }
 
-func (s *Screen) keysInUse(text string) (found []Finding) {
+// Review lists what any rule finds in a text, whatever a policy would do about it.
+func Review(text string) []Finding {
+	if len(text) > MaxBytes {
+		return []Finding{tooLong}
+	}
+	text = plain(text)
+	found := slices.Concat(credentials().scan(text), injections().scan(text), riskyCode().scan(text))
+	slices.SortStableFunc(found, func(a, b Finding) int { return cmp.Compare(a.Line, b.Line) })
+	return found
+}
+
+var tooLong = Finding{Kind: Incomplete, Rule: "size-limit"}
+
+func (s *Screen) keysInUse(forms ...string) []Finding {
 	for _, secret := range s.secrets {
-		if before, _, ok := strings.Cut(text, secret); ok {
-			found = append(found, Finding{Credential, "provider-key-in-use", 1 + strings.Count(before, "\n")})
+		for _, text := range forms {
+			if before, _, ok := strings.Cut(text, secret); ok {
+				return []Finding{{Credential, "provider-key-in-use", 1 + strings.Count(before, "\n")}}
+			}
 		}
 	}
-	return found
+	return nil
 }
