@@ -23,7 +23,8 @@ type Client struct {
 	configured []string // origins that the user named: they may be on loopback
 	trusted    []string // origins that may get credentials and bodies
 	downloads  bool
-	basic      string // the Authorization that Get sends to the configured origins
+	redirect   func(to *url.URL) error // if set, it can forbid a redirect
+	basic      string                  // the Authorization that Get sends to the configured origins
 }
 
 // Service returns a Client for the origin of one address that the user configured.
@@ -103,6 +104,11 @@ func (c *Client) follow(request *http.Request) (*http.Response, error) {
 			return nil, refuse("%s redirects again, over the limit of %d; ask whoever runs it", origin, maxRedirects)
 		case u.Scheme == "https" && next.Scheme != "https":
 			return nil, refuse("%s redirects to an address that is not encrypted; ask whoever runs it", origin)
+		}
+		if c.redirect != nil {
+			if err := c.redirect(next); err != nil {
+				return nil, fmt.Errorf("follow a redirect from %s: %w", origin, err)
+			}
 		}
 		request = request.Clone(request.Context())
 		request.URL, previous = next, origin

@@ -15,6 +15,7 @@ type Download struct {
 	io.ReadCloser
 	URL  *url.URL // after redirects; it may be signed, so do not show it
 	Size int64    // as the server states it, or -1
+	Type string   // its Content-Type, or ""
 }
 
 // StatusError is an answer other than 200.
@@ -72,5 +73,5 @@ func (c *Client) Get(ctx context.Context, address, accept string) (*Download, er
 		_ = response.Body.Close()
 		return nil, &StatusError{u.Scheme + "://" + u.Host, response.StatusCode, response.Request.Header.Get("Authorization") != ""}
 	}
-	return &Download{response.Body, u, response.ContentLength}, nil
+	return &Download{response.Body, u, response.ContentLength, response.Header.Get("Content-Type")}, nil
 }

@@ -39,18 +39,26 @@ func canonical(u *url.URL) (*url.URL, string, error) {
 	return &normal, origin, nil
 }
 
-// plan judges a canonical URL. What its spelling rules out costs no lookup, since a name alone can carry data.
-func (t *Transport) plan(ctx context.Context, u *url.URL, origin string, configured bool) (route, error) {
+// admit judges a canonical URL by its spelling. That costs no lookup, since a name alone can carry data.
+func (t *Transport) admit(u *url.URL, origin string) error {
 	n, loopback := t.options.Policy.Network, Loopback(u.Hostname())
-	private := slices.Contains(n.PrivateOrigins, origin)
 	switch {
 	case n.LocalOnly && !loopback:
-		return route{}, refuse("%s is not on this machine, and network.mode is local-only; use a service on loopback, or change %s", origin, t.source("network.mode"))
+		return refuse("%s is not on this machine, and network.mode is local-only; use a service on loopback, or change %s", origin, t.source("network.mode"))
 	case n.Allowlist && !slices.Contains(n.AllowedOrigins, origin):
-		return route{}, refuse("%s is not in network.allowed_origins; to allow it, add it in %s", origin, t.source("network.allowed_origins"))
+		return refuse("%s is not in network.allowed_origins; to allow it, add it in %s", origin, t.source("network.allowed_origins"))
 	case u.Scheme != "https" && !loopback:
-		return route{}, refuse("%s is not encrypted, which only loopback may be; use its https address", origin)
+		return refuse("%s is not encrypted, which only loopback may be; use its https address", origin)
 	}
+	return nil
+}
+
+// plan judges a canonical URL, and the addresses that it leads to.
+func (t *Transport) plan(ctx context.Context, u *url.URL, origin string, configured bool) (route, error) {
+	if err := t.admit(u, origin); err != nil {
+		return route{}, err
+	}
+	loopback, private := Loopback(u.Hostname()), slices.Contains(t.options.Policy.Network.PrivateOrigins, origin)
 	addresses, err := t.resolve(ctx, u.Hostname())
 	// Behind a proxy, outside names often do not resolve.
 	if err != nil && (t.proxy == nil || ctx.Err() != nil) {
