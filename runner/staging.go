@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"cordon/internal/flock"
 	"cordon/internal/gitrepo"
 	"cordon/internal/gitstep"
 	"cordon/internal/protect"
@@ -113,19 +112,11 @@ func (r *Runner) takeStage(ctx context.Context, s *Setting, sc stage.Scope, user
 }
 
 func (r *Runner) resumeStage(ctx context.Context, info stage.Info, sc stage.Scope) (*staging, error) {
-	held, err := stage.Hold(info, flock.Shared, r.config.Progress)
+	held, err := r.holdForSteps(info, sc)
 	if err != nil {
-		return nil, refusal{err}
+		return nil, err
 	}
-	if held.State != stage.Open {
-		err = refusal{fmt.Errorf("stage %s is %s and takes no more steps; open another with --stage=new", held.ID, held.State)}
-	} else if err = held.Follow(sc.Rules); err != nil {
-		err = refusal{err}
-	} else if err = held.CheckHidden(sc); err != nil {
-		err = refusal{fmt.Errorf("refused: %w", err)}
-	} else {
-		err = held.Scan(ctx)
-	}
+	err = held.Scan(ctx)
 	if held.CloseFiles(); err != nil {
 		held.Close()
 		return nil, err

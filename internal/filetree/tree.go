@@ -38,6 +38,13 @@ type Stamp struct {
 	Changed int64
 }
 
+// Describe returns the entry, without a sum, of what stat found at path.
+func Describe(path string, st *unix.Stat_t) Entry {
+	e := Entry{Path: path}
+	e.describe(st)
+	return e
+}
+
 func (e *Entry) describe(st *unix.Stat_t) {
 	e.Mode, e.ModTime, e.UID, e.GID = uint32(st.Mode), st.Mtim.Nano(), st.Uid, st.Gid //nolint:unconvert // it is narrower on macOS
 	if e.Stamp, e.Size = (Stamp{st.Ino, st.Ctim.Nano()}), 0; e.IsFile() {

@@ -31,8 +31,8 @@ func (l *Layout) submodules(repo *Repo) []string {
 	})
 }
 
-// gitlinks returns the paths of the index's submodules. Git enters none from an index that it cannot read.
-func (l *Layout) gitlinks(repo *Repo) (all []string) {
+// indexFiles names the index and, in case it is split, its shared parts.
+func indexFiles(repo *Repo) []string {
 	files := []string{"index"}
 	entries, _ := os.ReadDir(repo.GitDir)
 	for _, entry := range entries {
@@ -40,7 +40,12 @@ func (l *Layout) gitlinks(repo *Repo) (all []string) {
 			files = append(files, entry.Name())
 		}
 	}
-	for _, file := range files {
+	return files
+}
+
+// gitlinks returns the paths of the index's submodules. Git enters none from an index that it cannot read.
+func (l *Layout) gitlinks(repo *Repo) (all []string) {
+	for _, file := range indexFiles(repo) {
 		f, err := rootfile.OpenPath(filepath.Join(repo.GitDir, file))
 		if err != nil {
 			continue

@@ -101,7 +101,28 @@ func (d Dir) Create(name string, mode uint32) (File, error) {
 }
 
 // Mkdir makes a directory that only its owner can enter.
-func (d Dir) Mkdir(name string) error { return d.failed("make", name, unix.Mkdirat(d.fd, name, 0o700)) }
+func (d Dir) Mkdir(name string) error { return d.MkdirMode(name, 0o700) }
+
+// MkdirMode makes a directory with the mode, less the umask.
+func (d Dir) MkdirMode(name string, mode uint32) error {
+	return d.failed("make", name, unix.Mkdirat(d.fd, name, mode))
+}
+
+// Unlink removes anything but a directory.
+func (d Dir) Unlink(name string) error { return d.failed("remove", name, unix.Unlinkat(d.fd, name, 0)) }
+
+// Rmdir removes an empty directory.
+func (d Dir) Rmdir(name string) error {
+	return d.failed("remove", name, unix.Unlinkat(d.fd, name, unix.AT_REMOVEDIR))
+}
+
+// Writable reports whether the user may write name.
+func (d Dir) Writable(name string) bool { return unix.Faccessat(d.fd, name, unix.W_OK, 0) == nil }
+
+// Replace renames name, whether or not as exists.
+func (d Dir) Replace(name, as string) error {
+	return d.failed("replace", as, unix.Renameat(d.fd, name, d.fd, as))
+}
 
 // Symlink makes a link.
 func (d Dir) Symlink(target, name string) error {
@@ -163,7 +184,7 @@ func (d Dir) RemoveAll(name string) error {
 	case err != nil:
 		return err
 	case st.Mode&unix.S_IFMT != unix.S_IFDIR:
-		return d.failed("remove", name, unix.Unlinkat(d.fd, name, 0))
+		return d.Unlink(name)
 	case st.Mode&0o700 != 0o700:
 		_ = d.Chmod(name, 0o700) // what follows reports a failure
 	}
@@ -181,7 +202,7 @@ func (d Dir) RemoveAll(name string) error {
 	if err != nil {
 		return err
 	}
-	return d.failed("remove", name, unix.Unlinkat(d.fd, name, unix.AT_REMOVEDIR))
+	return d.Rmdir(name)
 }
 
 // Removable says why RemoveAll would fail on name, or would reach into another mount.

@@ -55,6 +55,16 @@ func (f File) Truncate(size int64) error {
 	return f.dir.failed("write", f.name, unix.Ftruncate(f.fd, size))
 }
 
+// Chown changes the file's owner and group. -1 leaves one as it is.
+func (f File) Chown(uid, gid int) error {
+	return f.dir.failed("change the owner of", f.name, unix.Fchown(f.fd, uid, gid))
+}
+
+// Chmod changes the file's mode.
+func (f File) Chmod(mode uint32) error {
+	return f.dir.failed("change the mode of", f.name, unix.Fchmod(f.fd, mode))
+}
+
 // Sync flushes the file to disk.
 func (f File) Sync() error { return f.dir.failed("sync", f.name, unix.Fsync(f.fd)) }
 

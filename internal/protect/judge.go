@@ -18,6 +18,7 @@ type Rules struct {
 	hidden, readOnly, noWrite, noDelete, executed cover
 	names                                         map[string]bool // that are executed wherever they are
 	gitPlaces                                     []string
+	fold                                          func(string) string // nil where case matters
 }
 
 // NewRules needs the Policy, Git, Own and CacheDir of o.
@@ -68,13 +69,13 @@ func (r *Rules) FollowLinks(links []Link) (hidesMore bool, err error) {
 }
 
 // Hides reports whether the path must read as empty.
-func (r *Rules) Hides(name string) bool { return r.hidden.covers(r.plan.root + "/" + name) }
+func (r *Rules) Hides(name string) bool { return r.hidden.covers(r.spelled(r.plan.root + "/" + name)) }
 
 // executedName returns how far below an executed name the path is, or -1. Some file systems ignore case.
 func (r *Rules) executedName(name string) int {
 	for below := strings.Count(name, "/"); below >= 0; below-- {
 		var part string
-		if part, name, _ = strings.Cut(name, "/"); r.names[strings.ToLower(part)] {
+		if part, name, _ = strings.Cut(name, "/"); r.names[strings.ToLower(r.spelled(part))] {
 			return below
 		}
 	}
@@ -136,7 +137,7 @@ func Executed(name string) *Objection {
 
 // Judge returns nil if the edit may be applied.
 func (r *Rules) Judge(name string, e Edit) *Objection {
-	place := path.Join(r.plan.root, name)
+	place := r.spelled(path.Join(r.plan.root, name))
 	hits := func(c *cover) bool { return c.covers(place) || e.Link && c.leadsThrough(place) }
 	final := func(reason string) *Objection { return &Objection{name, reason, true} }
 	switch {

@@ -76,6 +76,10 @@ func (p *Plan) protectRuled() error {
 	if p.ReadOnly {
 		return nil
 	}
+	return p.sealRuled()
+}
+
+func (p *Plan) sealRuled() error {
 	names, err := p.expandAll(p.Policy.Paths.ReadOnly)
 	for _, name := range names {
 		p.matched[name] = true

@@ -103,8 +103,9 @@ func (s *Stage) fill(ctx context.Context, sc Scope, user sandbox.User, origin Or
 
 func (s *Stage) stageGit(sc Scope, source, made filetree.Tree) error {
 	var hidden []string
+	gitPlaces := sc.gitPlaces()
 	for i := range source {
-		if source[i].Opaque && !slices.Contains(sc.gitPlaces(), source[i].Path) {
+		if source[i].Opaque && !slices.Contains(gitPlaces, source[i].Path) {
 			hidden = append(hidden, sc.Git.Root+"/"+source[i].Path)
 		}
 	}

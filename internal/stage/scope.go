@@ -109,7 +109,7 @@ func (sc Scope) sums() string {
 	return filepath.Join(sc.Cache, "sums")
 }
 
-// remember saves the sums of the hashed survey. It needs no flush, since a damaged file is not used.
+// remember saves the sums of the hashed survey. A failure only costs the next one time.
 func (sc Scope) remember(s survey) {
 	current := slices.Clone(s.Tree)
 	for i := range current {

@@ -24,15 +24,24 @@ func (s *Stage) original(e *filetree.Entry) filetree.Entry {
 // so that a diff outlasts the user's own edits. It is no loss if that fails.
 func (s *Stage) KeepOriginals() {
 	for _, c := range s.Changes() {
-		if e := c.Before; e.IsFile() && !e.Ignored && !e.Opaque && e.Size <= MaxShown && (c.After == nil || c.After.Sum != e.Sum) {
-			kept := s.path(s.original(e).Path)
-			if _, err := os.Lstat(kept); err == nil {
-				continue
-			}
-			if data, err := s.inWorkspace(e); err == nil && os.MkdirAll(s.path(originalsDir), 0o700) == nil {
-				_ = os.WriteFile(kept, data, 0o600)
-			}
+		if c.Before != nil && (c.After == nil || c.After.Sum != c.Before.Sum) {
+			s.KeepOriginal(c.Path)
 		}
+	}
+}
+
+// KeepOriginal does that for one path.
+func (s *Stage) KeepOriginal(name string) {
+	e := s.base.Tree.Find(name)
+	if !e.IsFile() || e.Ignored || e.Opaque || e.Size > MaxShown {
+		return
+	}
+	kept := s.path(s.original(e).Path)
+	if _, err := os.Lstat(kept); err == nil {
+		return
+	}
+	if data, err := s.inWorkspace(e); err == nil && os.MkdirAll(s.path(originalsDir), 0o700) == nil {
+		_ = os.WriteFile(kept, data, 0o600)
 	}
 }
 

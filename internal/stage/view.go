@@ -29,7 +29,11 @@ func (s *Stage) Follow(rules *protect.Rules) error {
 }
 
 // CheckHidden refuses a stage that holds what the rules have come to hide.
+// It comes before Follow, since a link that a step made reveals nothing that the step could not read.
 func (s *Stage) CheckHidden(sc Scope) error {
+	if _, err := sc.Rules.FollowLinks(links(s.base.Tree)); err != nil {
+		return err
+	}
 	for i := range s.base.Tree {
 		if e := &s.base.Tree[i]; !e.Opaque && !e.IsLink() && sc.Rules.Hides(e.Path) {
 			return fmt.Errorf("policy now hides %s, which stage %s holds; apply or discard it, or open another with --stage=new", e.Path, s.ID)
