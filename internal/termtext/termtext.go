@@ -37,7 +37,7 @@ func Lines(s string) string {
 // JSON escapes the controls that encoding/json leaves in a string and a terminal may obey. The value stays the same.
 func JSON(text []byte) []byte {
 	obeyed := func(r rune) bool {
-		return r >= 0x7f && (r <= 0x9f || r >= 0x202a && r <= 0x202e || r >= 0x2066 && r <= 0x2069)
+		return r >= 0x7f && (r <= 0x9f || reorders(r))
 	}
 	var escaped []byte
 	for i := bytes.IndexFunc(text, obeyed); i >= 0; i = bytes.IndexFunc(text, obeyed) {
