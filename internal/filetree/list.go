@@ -17,14 +17,14 @@ import (
 
 // Limits on one tree.
 const (
-	maxEntries = 2_000_000
+	MaxEntries = 2_000_000
 	maxDepth   = 256
 	maxPaths   = 512 << 20 // bytes of all paths together
 	maxBytes   = 1 << 40
 )
 
 // ErrTooLarge means that a tree is past the limits.
-var ErrTooLarge = fmt.Errorf("it has more than %d entries, %d levels, %d MiB of names or 1 TiB of data", maxEntries, maxDepth, maxPaths>>20)
+var ErrTooLarge = fmt.Errorf("it has more than %d entries, %d levels, %d MiB of names or 1 TiB of data", MaxEntries, maxDepth, maxPaths>>20)
 
 // Place is where a tree is: the entry Name in Dir, which may be Top.
 type Place struct {
@@ -125,7 +125,7 @@ func (l *Listing) visit(ctx context.Context, dir nolink.Dir, name, path string) 
 	if e.Opaque = !e.IsLink() && l.Opaque != nil && l.Opaque(path); e.Opaque {
 		e.Size = 0
 	}
-	if l.entries.Add(1) > maxEntries || l.names.Add(int64(len(path))) > maxPaths || l.bytes.Add(min(e.Size, maxBytes+1)) > maxBytes ||
+	if l.entries.Add(1) > MaxEntries || l.names.Add(int64(len(path))) > maxPaths || l.bytes.Add(min(e.Size, maxBytes+1)) > maxBytes ||
 		strings.Count(path, "/") >= maxDepth {
 		return ErrTooLarge
 	}

@@ -9,6 +9,7 @@ import (
 	"sort"
 	"time"
 
+	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/sys/unix"
 
 	"cordon/internal/linkpath"
@@ -115,6 +116,11 @@ func Compare(a, b string) int {
 
 // Within reports whether path is dir or lies below it.
 func Within(dir, path string) bool { return dir == Top || linkpath.Within(dir, path) }
+
+// Matches reports whether a valid glob matches the path, or a directory above it.
+func Matches(glob, path string) bool {
+	return doublestar.MatchUnvalidated(glob, path) || doublestar.MatchUnvalidated(glob+"/**", path)
+}
 
 // Join appends a path from the top of a subtree to the path of that subtree.
 func Join(dir, path string) string {

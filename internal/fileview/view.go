@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/text/unicode/norm"
 
+	"cordon/internal/filetree"
 	"cordon/internal/gitrepo"
 	"cordon/internal/nolink"
 	"cordon/internal/protect"
@@ -75,6 +76,9 @@ func Open(o Options) (*View, error) {
 	}
 	return v, nil
 }
+
+// Place is the top, for reading what a walk has found not to be Opaque.
+func (v *View) Place() filetree.Place { return filetree.Place{Dir: v.top, Name: filetree.Top} }
 
 // Close closes the view.
 func (v *View) Close() { v.top.Close() }

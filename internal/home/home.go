@@ -121,6 +121,12 @@ func (h Home) Kept() string { return filepath.Join(h.Data, "kept") }
 // Stages holds the stages of each workspace.
 func (h Home) Stages() string { return filepath.Join(h.Data, "stages") }
 
+// Checkpoints holds the checkpoints of each workspace.
+func (h Home) Checkpoints() string { return filepath.Join(h.Data, "checkpoints") }
+
+// Artifacts holds the plans, reviews and reports that models wrote outside the workspace.
+func (h Home) Artifacts() string { return filepath.Join(h.Data, "artifacts") }
+
 // Workspaces holds the pin and the trust grant of each workspace.
 func (h Home) Workspaces() string { return filepath.Join(h.Data, "workspaces") }
 

@@ -75,7 +75,7 @@ func (s *Stage) fill(ctx context.Context, sc Scope, user sandbox.User, origin Or
 	defer source.Dir.Close()
 	s.place.Name = filesDir
 	var made filetree.Tree
-	if source.Tree, made, err = filetree.Copy(ctx, source.Place, s.place, source.Tree, filetree.Copying{Progress: sc.Progress.of("copying the workspace")}); err != nil {
+	if source.Tree, made, err = filetree.Copy(ctx, source.Place, s.place, source.Tree, filetree.Copying{Progress: sc.Progress.Of("copying the workspace")}); err != nil {
 		return err
 	}
 	taken := time.Now().UnixNano()

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"cordon/internal/filetree"
 	"cordon/internal/journal"
 	"cordon/internal/protect"
@@ -27,9 +25,7 @@ type Selection struct {
 // Select leaves out the changes at and below what the globs match, those at the paths and, with noIgnored, the ignored ones.
 func (s *Stage) Select(globs []string, noIgnored bool, paths ...string) *Selection {
 	sel := &Selection{Stage: s, excluded: func(name string) bool {
-		return slices.ContainsFunc(globs, func(glob string) bool {
-			return doublestar.MatchUnvalidated(glob, name) || doublestar.MatchUnvalidated(glob+"/**", name)
-		})
+		return slices.ContainsFunc(globs, func(glob string) bool { return filetree.Matches(glob, name) })
 	}}
 	changes := s.Changes()
 	left := map[string]bool{}

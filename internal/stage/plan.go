@@ -3,7 +3,6 @@ package stage
 import (
 	"cmp"
 	"context"
-	"maps"
 	"os"
 	"path"
 	"slices"
@@ -26,7 +25,7 @@ type planner struct {
 	live      nolink.Cursor
 	now       int64
 	plan      swap.Plan
-	marks     map[string]*swap.Mark
+	marks     swap.Marking
 	conflicts []string
 }
 
@@ -40,7 +39,7 @@ func (sel *Selection) Plan(ctx context.Context, rules *protect.Rules, late bool)
 	defer root.Close()
 	p := planner{
 		Selection: sel, ctx: ctx, rules: rules, live: nolink.Cursor{Top: root}, now: time.Now().UnixNano(),
-		plan: swap.Plan{Root: sel.Workspace, Name: newID(), Done: sel.path(lastDir)}, marks: map[string]*swap.Mark{},
+		plan: swap.Plan{Root: sel.Workspace, Name: newID(), Done: sel.path(lastDir)}, marks: swap.Marking{},
 	}
 	defer p.live.Close()
 	whole := "" // the last item, which takes all below it along
@@ -60,9 +59,7 @@ func (sel *Selection) Plan(ctx context.Context, rules *protect.Rules, late bool)
 			return nil, nil, explain("compare the stage with the workspace", err)
 		}
 	}
-	for _, name := range slices.SortedFunc(maps.Keys(p.marks), filetree.Compare) {
-		p.plan.Marks = append(p.plan.Marks, *p.marks[name])
-	}
+	p.plan.Marks = p.marks.Sorted()
 	if late {
 		p.bringForward()
 	}
@@ -78,13 +75,6 @@ func (sel *Selection) Conflicts(ctx context.Context, rules *protect.Rules) ([]st
 	return conflicts, err
 }
 
-func (p *planner) mark(now *filetree.Entry) *swap.Mark {
-	if p.marks[now.Path] == nil {
-		p.marks[now.Path] = &swap.Mark{Path: now.Path, OldMode: now.Mode, NewMode: now.Mode, OldTime: now.ModTime}
-	}
-	return p.marks[now.Path]
-}
-
 // mergeDir deals with a directory that both the stage and the workspace have, whose entries then count one by one.
 func (p *planner) mergeDir(before, after *filetree.Entry) (merged bool, err error) {
 	if !after.IsDir() || before != nil && !before.IsDir() || after.Path == ".git" {
@@ -96,7 +86,7 @@ func (p *planner) mergeDir(before, after *filetree.Entry) (merged bool, err erro
 		return false, err
 	case before == nil || now.Perm() == after.Perm():
 	case now.Perm() == before.Perm():
-		p.mark(now).NewMode = now.Mode&^0o777 | after.Perm()
+		p.marks.Of(now).NewMode = now.Mode&^0o777 | after.Perm()
 	default:
 		p.conflicts = append(p.conflicts, after.Path)
 	}
@@ -128,7 +118,7 @@ func (p *planner) replace(name string) error {
 		return err
 	}
 	p.conflicts = append(p.conflicts, swap.Differing(name, item.Old, now)...)
-	p.plan.Items, p.mark(parent).NewTime = append(p.plan.Items, item), p.now
+	p.plan.Items, p.marks.Of(parent).NewTime = append(p.plan.Items, item), p.now
 	return nil
 }
 
@@ -163,7 +153,7 @@ func (p *planner) touch(before, after *filetree.Entry) error {
 	}
 	now, err := filetree.Look(&p.live, after.Path)
 	if err == nil && now.IsFile() && now.ModTime == before.ModTime {
-		p.mark(now).NewTime = after.ModTime
+		p.marks.Of(now).NewTime = after.ModTime
 	}
 	return err
 }

@@ -23,8 +23,8 @@ import (
 // Progress is told what is being done, and how much of it is. It is called from many goroutines.
 type Progress func(what string, done, total int64)
 
-// of stays quiet about work that is over at once.
-func (p Progress) of(what string) filetree.Progress {
+// Of stays quiet about work that is over at once.
+func (p Progress) Of(what string) filetree.Progress {
 	began := time.Now()
 	return func(done, total int64) {
 		if p != nil && time.Since(began) > time.Second {
@@ -148,7 +148,7 @@ func (sc Scope) Content(ctx context.Context) (*journal.Content, error) {
 	s, err := sc.survey(ctx)
 	if err == nil {
 		defer s.Dir.Close()
-		s.Tree, err = filetree.Hash(ctx, s.Place, s.Tree, sc.Progress.of("hashing the workspace"))
+		s.Tree, err = filetree.Hash(ctx, s.Place, s.Tree, sc.Progress.Of("hashing the workspace"))
 	}
 	if err != nil {
 		return nil, explain("read the workspace", err)
@@ -170,7 +170,7 @@ func Sources(ctx context.Context, dir string, progress Progress) (string, error)
 	l, err := filetree.List(ctx, place, filetree.Options{Skip: InGit})
 	if err == nil {
 		markIgnored(place, l.Tree)
-		l.Tree, err = filetree.Hash(ctx, place, slices.DeleteFunc(l.Tree, func(e filetree.Entry) bool { return e.Ignored }), progress.of("hashing "+dir))
+		l.Tree, err = filetree.Hash(ctx, place, slices.DeleteFunc(l.Tree, func(e filetree.Entry) bool { return e.Ignored }), progress.Of("hashing "+dir))
 	}
 	if err != nil {
 		return "", fmt.Errorf("read %s: %w", dir, err)

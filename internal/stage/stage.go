@@ -147,7 +147,7 @@ func (s *Stage) Scan(ctx context.Context) (err error) {
 		return nil
 	} else if err == nil {
 		s.seen.Recall(s.listing.Tree)
-		now.Tree, err = filetree.Hash(ctx, s.place, s.listing.Tree, s.progress.of("hashing the stage"))
+		now.Tree, err = filetree.Hash(ctx, s.place, s.listing.Tree, s.progress.Of("hashing the stage"))
 	}
 	if err == nil {
 		err = s.take(now)

@@ -2,6 +2,7 @@ package stagediff
 
 import (
 	"bytes"
+	"cmp"
 	"compress/zlib"
 	"crypto/sha1"
 	"encoding/hex"
@@ -104,10 +105,7 @@ func hasEscapes(data []byte) bool {
 }
 
 func (r *Report) objectName(e *filetree.Entry, data []byte) string {
-	size := sha1.Size
-	if r.stage.Git != nil {
-		size = r.stage.Git.HashSize()
-	}
+	size := cmp.Or(r.hashSize, sha1.Size)
 	if e == nil {
 		return strings.Repeat("00", size)
 	}

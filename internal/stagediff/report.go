@@ -1,4 +1,4 @@
-// Package stagediff shows what a stage has changed: as a report, and as a patch for `git apply`. Only cordon-extra links it.
+// Package stagediff shows what a stage or a run has changed: as a report, and as a patch for `git apply`. Only cordon-extra links it.
 package stagediff
 
 import (
@@ -74,7 +74,41 @@ type Report struct {
 	Conflicts   []string            `json:"conflicts"`
 	GitConflict string              `json:"git_conflict,omitempty"`
 
-	stage *stage.Stage
+	versions Versions
+	hashSize int
+}
+
+// Versions gives the content of a change's two entries.
+type Versions interface {
+	Before(*filetree.Entry) ([]byte, error)
+	After(*filetree.Entry) ([]byte, error)
+}
+
+// Of reports changes that are not a stage's. hashSize is that of the repository's object names, or 0.
+func Of(changes []filetree.Change, versions Versions, hashSize int) *Report {
+	r := &Report{Changes: []Item{}, versions: versions, hashSize: hashSize}
+	for i := range changes {
+		r.add(changes, i)
+	}
+	r.complete()
+	return r
+}
+
+func (r *Report) add(changes []filetree.Change, i int) {
+	if c := changes[i]; !impliedDir(changes, i) {
+		r.Changes = append(r.Changes, Item{Path: c.Path, Kind: kindOf(c), Before: versionOf(c.Before), After: versionOf(c.After), change: c})
+	}
+}
+
+// complete adds what takes all the items, or their content, to know.
+func (r *Report) complete() {
+	r.findRenames()
+	for i := range r.Changes {
+		item := &r.Changes[i]
+		if item.Binary = r.isBinary(item.change); !utf8.ValidString(item.Path) {
+			item.Exact = []byte(item.Path)
+		}
+	}
 }
 
 // New reads the changes of a scanned stage. With all, it lists ignored files singly. Without rules it judges nothing.
@@ -82,7 +116,7 @@ func New(ctx context.Context, s *stage.Stage, rules *protect.Rules, all bool) (r
 	sel := s.Select(nil, false)
 	r = &Report{
 		Info: s.Info, Changes: []Item{}, Ignored: []Group{}, Git: []gitstep.Move{}, Objections: []protect.Objection{}, Conflicts: []string{},
-		Repository: sel.NewRepository(), Special: s.Special, stage: s,
+		Repository: sel.NewRepository(), Special: s.Special, versions: s,
 	}
 	judged := rules != nil && s.State != stage.Applied
 	for i, c := range sel.Changes {
@@ -101,18 +135,12 @@ func New(ctx context.Context, s *stage.Stage, rules *protect.Rules, all bool) (r
 			r.Ignored = count(r.Ignored, top, c)
 		case !all && isGitData(c):
 			r.Nested = count(r.Nested, protect.NestedGit(c.Path), c)
-		case !impliedDir(sel.Changes, i):
-			r.Changes = append(r.Changes, Item{Path: c.Path, Kind: kindOf(c), Before: versionOf(c.Before), After: versionOf(c.After), change: c})
+		default:
+			r.add(sel.Changes, i)
 		}
 	}
-	r.findRenames()
-	for i := range r.Changes {
-		item := &r.Changes[i]
-		if item.Binary = r.isBinary(item.change); !utf8.ValidString(item.Path) {
-			item.Exact = []byte(item.Path)
-		}
-	}
-	if s.Git != nil {
+	if r.complete(); s.Git != nil {
+		r.hashSize = s.Git.HashSize()
 		moves, dropped, err := s.Git.Moves()
 		if err != nil {
 			return nil, err
@@ -249,10 +277,10 @@ func (r *Report) contents(c filetree.Change) (before, after []byte, err error) {
 	}
 	var beforeErr, afterErr error
 	if c.Before != nil {
-		before, beforeErr = r.stage.Before(c.Before)
+		before, beforeErr = r.versions.Before(c.Before)
 	}
 	if c.After != nil {
-		after, afterErr = r.stage.After(c.After)
+		after, afterErr = r.versions.After(c.After)
 	}
 	return before, after, cmp.Or(afterErr, beforeErr)
 }

@@ -9,8 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"cordon/internal/durable"
@@ -56,6 +58,25 @@ type Mark struct {
 	Path             string
 	OldMode, NewMode uint32
 	OldTime, NewTime int64
+}
+
+// Marking gathers a plan's marks by path.
+type Marking map[string]*Mark
+
+// Of returns the mark of an entry as it is now, which at first changes nothing.
+func (m Marking) Of(now *filetree.Entry) *Mark {
+	if m[now.Path] == nil {
+		m[now.Path] = &Mark{Path: now.Path, OldMode: now.Mode, NewMode: now.Mode, OldTime: now.ModTime}
+	}
+	return m[now.Path]
+}
+
+// Sorted returns the marks in the order of a Plan.
+func (m Marking) Sorted() (marks []Mark) {
+	for _, name := range slices.SortedFunc(maps.Keys(m), filetree.Compare) {
+		marks = append(marks, *m[name])
+	}
+	return marks
 }
 
 // Begin stores the plan in the new directory dir. From then on, somebody must Run or Recover it.
@@ -116,7 +137,7 @@ func Inverse(done, name string) (*Plan, error) {
 		case err != nil:
 			return nil, err
 		case m.OldMode != m.NewMode && (now == nil || now.Mode != m.NewMode && now.Mode != m.OldMode):
-			return nil, changed(m.Path)
+			return nil, Changed(m.Path)
 		case now == nil || now.IsLink():
 			continue // an item in it will say so
 		default:
@@ -133,4 +154,5 @@ func Inverse(done, name string) (*Plan, error) {
 	return p, nil
 }
 
-func changed(what string) error { return fmt.Errorf("%s: %w", what, locktx.ErrConflict) }
+// Changed is the error for what is no longer as a plan needs it.
+func Changed(what string) error { return fmt.Errorf("%s: %w", what, locktx.ErrConflict) }

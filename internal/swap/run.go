@@ -21,8 +21,6 @@ import (
 	"cordon/internal/termtext"
 )
 
-const fewFiles = 200 // are flushed one by one; for more, flushing the file system is quicker
-
 // transaction is a plan at work.
 type transaction struct {
 	*Plan
@@ -50,7 +48,7 @@ func open(dir string) (*transaction, error) {
 	}
 	return &transaction{
 		Plan: p, ctx: context.Background(), dir: dir, cursor: nolink.Cursor{Top: root},
-		sources: map[string]*nolink.Cursor{}, found: make([]filetree.Tree, len(p.Items)), few: count <= fewFiles,
+		sources: map[string]*nolink.Cursor{}, found: make([]filetree.Tree, len(p.Items)), few: count <= filetree.FewFiles,
 	}, nil
 }
 
@@ -94,7 +92,7 @@ func (t *transaction) steps() []func() error {
 			steps = append(steps, func() error {
 				dir, name, err := t.cursor.Parent(item.Path)
 				if rootfile.Absent(err) {
-					return changed(path.Dir(item.Path))
+					return Changed(path.Dir(item.Path))
 				} else if err != nil {
 					return err
 				}
@@ -144,7 +142,7 @@ func (t *transaction) check(i int, dir nolink.Dir, name string) (err error) {
 		return err
 	}
 	if paths := Differing(t.Items[i].Path, t.Items[i].Old, t.found[i]); len(paths) > 0 {
-		return changed(termtext.List(paths))
+		return Changed(termtext.List(paths))
 	} else if len(t.found[i]) > 0 {
 		return dir.Removable(name)
 	}
@@ -195,7 +193,7 @@ func (t *transaction) duplicate(from, to filetree.Place, want filetree.Tree, exa
 	defer l.Close()
 	for wanted, listed := range filetree.Pairs(want, l.Tree) {
 		if listed != nil {
-			listed.ModTime = wanted.ModTime
+			listed.ModTime, listed.UID, listed.GID = wanted.ModTime, wanted.UID, wanted.GID
 		}
 		if filetree.SameKind(wanted, listed) {
 			listed.Mode = wanted.Mode // it may have been opened already
@@ -224,7 +222,7 @@ func (t *transaction) build(i int, dir nolink.Dir, name string) error {
 		return err
 	}
 	if paths := Differing(item.Path, item.New, made); len(paths) > 0 {
-		return changed("Cordon's copy of " + termtext.List(paths))
+		return Changed("Cordon's copy of " + termtext.List(paths))
 	}
 	if old := t.found[i].Find(filetree.Top); !t.Undoes && old.IsFile() && made[0].IsFile() {
 		return inherit(dir, name, to.Name, old, &made[0])
@@ -281,7 +279,7 @@ func (t *transaction) swap(i int, dir nolink.Dir, name string) (err error) {
 		}
 	}
 	if rootfile.Absent(err) || errors.Is(err, fs.ErrExist) {
-		return changed(item.Path)
+		return Changed(item.Path)
 	}
 	return err
 }
@@ -296,7 +294,7 @@ func (t *transaction) checkAgain(i int, dir nolink.Dir, _ string) error {
 	if !slices.EqualFunc(t.found[i], l.Tree, func(a, b filetree.Entry) bool {
 		return a.Path == b.Path && a.Mode == b.Mode && a.Size == b.Size && a.ModTime == b.ModTime && a.Stamp.Inode == b.Stamp.Inode
 	}) {
-		return changed(t.Items[i].Path)
+		return Changed(t.Items[i].Path)
 	}
 	return nil
 }
