@@ -116,10 +116,13 @@ func obstacles(in Input, runs []journal.Sealed, causes []journal.Tag) []string {
 	for _, run := range believed(in.Earlier) {
 		failed[task(run)] = !passed(run)
 	}
-	var retried, unpassedCheck bool
+	var retried, unpassedCheck, unfinished bool
 	for _, run := range runs {
 		retried = retried || failed[task(run)]
 		unpassedCheck = unpassedCheck || run.Check != nil && !passed(run)
+		if run.Kind == journal.KindAgent {
+			unfinished = !passed(run)
+		}
 		failed[task(run)] = !passed(run)
 	}
 	list := []string{}
@@ -131,6 +134,7 @@ func obstacles(in Input, runs []journal.Sealed, causes []journal.Tag) []string {
 	note(in.Damaged || in.Pruned || len(runs) < len(in.Operations) || lacksChecks(in, runs), "the record is incomplete")
 	if len(runs) > 0 {
 		note(runs[len(runs)-1].Outcome != journal.Succeeded, "the last run did not succeed")
+		note(unfinished, "the agent's last turn did not succeed")
 		note(unpassedCheck, "a check did not pass")
 		note(retried, "a run was a retry")
 		some := slices.ContainsFunc(runs, validates)

@@ -48,7 +48,10 @@ func Among(tags []journal.Tag, findings []journal.Finding) []journal.Tag {
 
 // accounts reports whether f can be why an operation failed.
 func accounts(f journal.Finding) bool {
-	others := []journal.Tag{journal.TagWrongRuntime, journal.TagCwdMissing, journal.TagProtectedArtifact, journal.TagUnknown}
+	others := []journal.Tag{
+		journal.TagWrongRuntime, journal.TagCwdMissing, journal.TagProtectedArtifact, journal.TagUnknown,
+		journal.TagContextOverflow, journal.TagProviderTransient, journal.TagToolLoop,
+	}
 	return slices.Contains(journal.FailureCauses, f.Tag) || slices.Contains(others, f.Tag)
 }
 
