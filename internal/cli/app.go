@@ -50,6 +50,8 @@ var extraCommands = map[string]string{
 	"shield":   "Look for credentials and prompt injections in files",
 	"stage":    "Review, apply, discard or undo what staged steps changed",
 
+	"checkpoint": "Show and undo what an agent's run changed",
+
 	"verify":    "Run the project's checks in the sandbox, and judge them",
 	"verifiers": "Find, add and edit the project's checks",
 }

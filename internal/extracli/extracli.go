@@ -4,6 +4,7 @@ package extracli
 import (
 	"github.com/spf13/cobra"
 
+	"cordon/internal/checkpointcli"
 	"cordon/internal/cli"
 	"cordon/internal/depscli"
 	"cordon/internal/enginecli"
@@ -28,6 +29,8 @@ func New() *cli.Extra {
 			"deps":     depscli.Complete,
 			"shield":   shieldcli.Complete,
 			"stage":    stagecli.Complete,
+
+			"checkpoint": checkpointcli.Complete,
 
 			"verify":    verifycli.CompleteVerify,
 			"verifiers": verifycli.CompleteVerifiers,

@@ -55,6 +55,9 @@ func (v *View) Walk(ctx context.Context, name string, visit func(*Entry) (enter 
 	patterns := (*ignore.Patterns)(nil).With(filetree.Top, v.Git.Ignore).With(filetree.Top, v.Git.Excludes())
 	for i := 1; i < len(r.hops); i++ {
 		patterns = (&route{View: v, hops: slices.Clone(r.hops[:i])}).patterns(patterns)
+		if patterns.Cover(r.hops[i].Path, r.hops[i].IsDir()) { // whoever names it wants what it holds
+			patterns = nil
+		}
 	}
 	w := walker{r, ctx, len(r.hops), sync.OnceValue(v.Git.Index), visit}
 	return w.walk(patterns, false, false)

@@ -24,6 +24,16 @@ type Version struct {
 	Data   []byte
 }
 
+// Resolve returns the path from the top, with no link in it, that a path leads to. It need not exist.
+func (v *View) Resolve(name string) (string, error) {
+	r, err := v.locate(name)
+	if err != nil {
+		return "", err
+	}
+	defer r.close()
+	return r.end().Path, nil
+}
+
 // Current returns what a write would replace, or says why the path cannot be written.
 func (v *View) Current(name string) (Version, error) {
 	r, err := v.locate(name)
