@@ -22,7 +22,7 @@ const (
 // target of its hooks vary by repository, so the caller adds those.
 func ProtectedPaths() []string {
 	paths := []string{
-		projectDir, ".vscode", ".idea", ".envrc", ".mcp.json", ".claude", ".codex", ".cursor",
+		projectDir, ".vscode", ".idea", ".envrc", ".mcp.json", ".claude", ".codex", ".cursor", ".gemini",
 		".husky", ".pre-commit-config.yaml", ".pre-commit-config.yml", "prek.toml",
 	}
 	for _, prefix := range []string{"", ".", ".config/"} {
