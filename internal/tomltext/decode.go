@@ -15,11 +15,20 @@ const byteOrderMark = "\ufeff"
 // Decode returns the values in text, and a mark for each key and header in the order of the file.
 // On failure it returns the line. It decodes into a map, because a struct would match keys in any case.
 func Decode(text string) (top map[string]any, marks []Mark, line int, err error) {
+	return decode(text, maxKeySize)
+}
+
+// DecodeForeign is Decode for another program's file, whose keys may be paths.
+func DecodeForeign(text string) (top map[string]any, marks []Mark, line int, err error) {
+	return decode(text, 4096)
+}
+
+func decode(text string, longestKey int) (top map[string]any, marks []Mark, line int, err error) {
 	body := strings.TrimPrefix(text, byteOrderMark)
 	if IsWide(body) {
 		return nil, nil, 1, errors.New("the file is UTF-16 or binary; save it as UTF-8")
 	}
-	if marks, line, err = scan(text, len(text)-len(body)); err != nil {
+	if marks, line, err = scan(text, len(text)-len(body), longestKey); err != nil {
 		return nil, nil, line, err
 	}
 	meta, err := toml.Decode(body, &top)

@@ -28,7 +28,7 @@ type Mark struct {
 // scan enforces the limits before the decoder sees the text, and finds the lines
 // that the decoder does not report. For valid TOML, it returns one mark for each
 // of toml.MetaData.Keys, in the same order. On failure it returns the line.
-func scan(text string, start int) (marks []Mark, line int, err error) {
+func scan(text string, start, longestKey int) (marks []Mark, line int, err error) {
 	var (
 		open       []byte // the unclosed brackets
 		inValue    bool   // past the = of a top-level line
@@ -48,8 +48,8 @@ func scan(text string, start int) (marks []Mark, line int, err error) {
 			last := &marks[len(marks)-1]
 			last.Items, wantItem = append(last.Items, line), false
 		}
-		if size > maxKeySize && (c == '=' || c == ']' && !inValue) {
-			return nil, line, fmt.Errorf("a key is longer than the limit of %d bytes; no valid key is, so remove it", maxKeySize)
+		if size > longestKey && (c == '=' || c == ']' && !inValue) {
+			return nil, line, fmt.Errorf("a key is longer than the limit of %d bytes; no valid key is, so remove it", longestKey)
 		}
 		switch c {
 		case ' ', '\t', '\r':
