@@ -21,6 +21,8 @@ linters:
           msg: the registry client has a transport of its own unless it is given one from internal/egress
         - pattern: ^gitignore\.(New.*|Walk.*)$
           msg: processes start only through runner, and given a directory this starts the host's Git
+        - pattern: ^(anthropic|openai|sdk)\.(NewClient|DefaultClientOptions)$
+          msg: this takes an address, headers and credentials from the environment, and has a transport of its own
         - pattern: ^authn\.DefaultKeychain$
           msg: processes start only through runner, and this starts a credential helper
   exclusions:
@@ -28,7 +30,7 @@ linters:
       - linters: [errcheck] # closing what was only read, or locked
         source: defer .*\.(Close|Remove|RemoveAll)\(
       - linters: [forbidigo] # not part of the product
-        path: (_test\.go$|^bench/|^packaging/|^test/|^internal/testenv/|^sandbox/sandboxtest/)
+        path: (_test\.go$|^bench/|^packaging/|^test/|^internal/testenv/|^internal/provider/providertest/|^sandbox/sandboxtest/)
       - linters: [forbidigo] # they start cordon-init or cordon-extra, by absolute path
         path: ^(internal/launch/container_linux|internal/idmap/(idmap|shelf)_linux|internal/detached/detached|internal/cli/app)\.go$
         text: processes start

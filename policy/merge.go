@@ -277,6 +277,11 @@ func (m *merger) network() {
 		m.managed[i].values[keyPrivateOrigins] = []string{}
 	}
 	n.PrivateOrigins = m.narrow(keyPrivateOrigins, nil, listed)
+	for _, l := range m.managed {
+		if list, ok := get[[]string](l, keyPrivateOrigins); ok {
+			m.policy.privateCeilings = append(m.policy.privateCeilings, list)
+		}
+	}
 
 	ceiling, by := strictest(m, keyFallback, looserPermission)
 	if n.LocalOnly {

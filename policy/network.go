@@ -48,6 +48,11 @@ func Origin(u *url.URL) (string, error) {
 	return readOrigin((&url.URL{Scheme: u.Scheme, Host: u.Host, User: u.User}).String())
 }
 
+// MayGrantPrivate reports whether managed policy lets the user add an origin to network.private_origins.
+func (p *Policy) MayGrantPrivate(origin string) bool {
+	return !slices.ContainsFunc(p.privateCeilings, func(list []string) bool { return !listed(list, origin) })
+}
+
 func readProxy(raw any) (any, error) {
 	s, ok := raw.(string)
 	if !ok {

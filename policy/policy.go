@@ -36,9 +36,10 @@ type Policy struct {
 	Commands           []Rule // managed rules first, then the user's, then the project's
 	Project            Project
 
-	settings   []Setting
-	managed    bool
-	imageFixed bool
+	settings        []Setting
+	managed         bool
+	imageFixed      bool
+	privateCeilings [][]string // each managed list of private origins
 }
 
 // Execution says where a step runs and what it may use.

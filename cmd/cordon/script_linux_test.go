@@ -16,6 +16,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/mod/module"
 
+	"cordon/internal/provider/providertest"
 	"cordon/internal/testenv"
 )
 
@@ -119,6 +120,8 @@ func runScripts(t *testing.T, scripts testscript.Params, config string) {
 			"serve":   serveRegistries,
 			"push":    pushImage,
 			"wheel":   publishWheel,
+			// provider FILE [KEY]: serves a model's scripted replies.
+			"provider": providertest.Command,
 		},
 	})
 }

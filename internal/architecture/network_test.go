@@ -14,6 +14,9 @@ func TestOnlyEgressCanConnect(t *testing.T) {
 	allowed := map[string][]string{
 		"cordon/internal/egress": {"net/http", "crypto/tls"},
 		"cordon/internal/pull":   {"github.com/google/go-containerregistry/pkg/"},
+		// These give their SDK an egress.API.
+		"cordon/internal/provider/anthropic": {"github.com/anthropics/anthropic-sdk-go/"},
+		"cordon/internal/provider/openai":    {"github.com/openai/openai-go/"},
 		// These give their library a dialer that reaches only the engine's local socket.
 		"cordon/internal/dockerapi":     {"github.com/docker/docker/", "net/http"},
 		"cordon/internal/containerdapi": {"github.com/containerd/", "google.golang.org/grpc"},

@@ -23,6 +23,8 @@ type Client struct {
 	configured []string // origins that the user named: they may be on loopback
 	trusted    []string // origins that may get credentials and bodies
 	downloads  bool
+	lan        bool                    // it sends no credentials, so a granted private IPv4 origin needs no TLS
+	probe      bool                    // it only reads what identifies an Ollama server, so a grant that the user could make is enough
 	redirect   func(to *url.URL) error // if set, it can forbid a redirect
 	basic      string                  // the Authorization that Get sends to the configured origins
 }
@@ -86,6 +88,9 @@ func (c *Client) follow(request *http.Request) (*http.Response, error) {
 		if !slices.Contains(c.trusted, origin) && (!c.downloads || !plain) {
 			return nil, refuse("this request is bound to a configured service, and %s is not that service; check the service's address", origin)
 		}
+		if err := c.checkOllama(request); err != nil {
+			return nil, err
+		}
 		response, err := c.send(request, origin)
 		if err != nil && previous != "" {
 			return nil, fmt.Errorf("follow a redirect from %s: %w", previous, err)
@@ -135,14 +140,14 @@ func (c *Client) send(request *http.Request, origin string) (*http.Response, err
 	if err := errors.Join(t.open.Err(), t.checkCurrent()); err != nil {
 		return nil, err
 	}
-	way, err := t.plan(request.Context(), request.URL, origin, slices.Contains(c.configured, origin))
+	way, err := c.plan(request.Context(), request.URL, origin)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancelCause(context.WithValue(request.Context(), routeKey{}, way))
 	unwatch := context.AfterFunc(t.open, func() { cancel(nil) })
 	silence := t.options.Silence
-	timer := time.AfterFunc(silence, func() { cancel(fmt.Errorf("%s sent nothing for %v", origin, silence)) })
+	timer := time.AfterFunc(silence, func() { cancel(fmt.Errorf("%s %w for %v", origin, ErrSilent, silence)) })
 	defer timer.Stop()
 	release := func() {
 		unwatch()

@@ -13,6 +13,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -34,6 +35,12 @@ const (
 
 // ErrRefused means that policy forbids a request. Trying again cannot help.
 var ErrRefused = policy.ErrNetworkRefused
+
+// These are parts of the errors for an answer that stalls, and for one over the limit of WithLimit.
+var (
+	ErrSilent   = errors.New("sent nothing")
+	ErrTooLarge = errors.New("over the limit")
+)
 
 func refuse(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrRefused, fmt.Errorf(format, args...))

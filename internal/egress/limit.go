@@ -31,7 +31,7 @@ type limitedBody struct {
 func (b *limitedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if b.read += int64(n); b.read > b.limit {
-		return 0, fmt.Errorf("%s sent an answer over the limit of %d MiB; ask whoever runs it", b.origin, b.limit>>20)
+		return 0, fmt.Errorf("%s sent an answer %w of %d MiB; ask whoever runs it", b.origin, ErrTooLarge, b.limit>>20)
 	}
 	return n, err
 }

@@ -41,24 +41,27 @@ func canonical(u *url.URL) (*url.URL, string, error) {
 
 // admit judges a canonical URL by its spelling. That costs no lookup, since a name alone can carry data.
 func (t *Transport) admit(u *url.URL, origin string) error {
-	n, loopback := t.options.Policy.Network, Loopback(u.Hostname())
-	switch {
-	case n.LocalOnly && !loopback:
-		return refuse("%s is not on this machine, and network.mode is local-only; use a service on loopback, or change %s", origin, t.source("network.mode"))
-	case n.Allowlist && !slices.Contains(n.AllowedOrigins, origin):
-		return refuse("%s is not in network.allowed_origins; to allow it, add it in %s", origin, t.source("network.allowed_origins"))
-	case u.Scheme != "https" && !loopback:
+	if err := t.CheckMode(origin); err != nil {
+		return err
+	}
+	if u.Scheme != "https" && !Loopback(u.Hostname()) {
 		return refuse("%s is not encrypted, which only loopback may be; use its https address", origin)
 	}
 	return nil
 }
 
 // plan judges a canonical URL, and the addresses that it leads to.
-func (t *Transport) plan(ctx context.Context, u *url.URL, origin string, configured bool) (route, error) {
-	if err := t.admit(u, origin); err != nil {
+func (c *Client) plan(ctx context.Context, u *url.URL, origin string) (route, error) {
+	t, lan := c.transport, c.lan && PrivateIPv4(u.Hostname())
+	err := t.admit(u, origin)
+	if lan { // plain HTTP will do
+		err = t.CheckMode(origin)
+	}
+	if err != nil {
 		return route{}, err
 	}
-	loopback, private := Loopback(u.Hostname()), slices.Contains(t.options.Policy.Network.PrivateOrigins, origin)
+	p, loopback, configured := t.options.Policy, Loopback(u.Hostname()), slices.Contains(c.configured, origin)
+	private := slices.Contains(p.Network.PrivateOrigins, origin) || lan && c.probe && p.MayGrantPrivate(origin)
 	addresses, err := t.resolve(ctx, u.Hostname())
 	// Behind a proxy, outside names often do not resolve.
 	if err != nil && (t.proxy == nil || ctx.Err() != nil) {
@@ -77,6 +80,21 @@ func (t *Transport) plan(ctx context.Context, u *url.URL, origin string, configu
 		return route{}, fmt.Errorf("find the proxy %s: %w; check network.proxy in %s", t.proxy, err, t.source("network.proxy"))
 	}
 	return route{addresses, t.proxy}, nil
+}
+
+// CheckMode refuses an origin, in normal form, that network.mode rules out. It contacts nothing.
+func (t *Transport) CheckMode(origin string) error {
+	u, err := url.Parse(origin)
+	if err != nil {
+		return refuse("%w", err)
+	}
+	switch n := t.options.Policy.Network; {
+	case n.LocalOnly && !Loopback(u.Hostname()):
+		return refuse("%s is not on this machine, and network.mode is local-only; use a service on loopback, or change %s", origin, t.source("network.mode"))
+	case n.Allowlist && !slices.Contains(n.AllowedOrigins, origin):
+		return refuse("%s is not in network.allowed_origins; to allow it, add it in %s", origin, t.source("network.allowed_origins"))
+	}
+	return nil
 }
 
 // source names the file in which a key can be changed.

@@ -31,8 +31,8 @@ func (c *Client) Judge(ctx context.Context, address *url.URL) (origin string, li
 		return "", false, err
 	}
 	if _, notLiteral := netip.ParseAddr(u.Hostname()); notLiteral == nil || Loopback(u.Hostname()) {
-		direct := Transport{options: t.options} // with no proxy, whose name would be looked up
-		_, err = direct.plan(ctx, u, origin, slices.Contains(c.configured, origin))
+		direct := Client{transport: &Transport{options: t.options}, configured: c.configured} // with no proxy, whose name would be looked up
+		_, err = direct.plan(ctx, u, origin)
 	}
 	return origin, slices.Contains(t.options.Policy.Network.AllowedOrigins, origin), err
 }
