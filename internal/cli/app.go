@@ -47,6 +47,7 @@ var extraCommands = map[string]string{
 	"trace":    "Query the journal with SQL",
 	"image":    "Make, import and pin the images that steps run in",
 	"deps":     "Fetch the packages that the lockfiles name, and execute nothing",
+	"setup":    "Make Claude Code, Codex or another client work through the sandbox",
 	"shield":   "Look for credentials and prompt injections in files",
 	"stage":    "Review, apply, discard or undo what staged steps changed",
 
@@ -212,6 +213,9 @@ func program(name string) string {
 	}
 	return filepath.Join(filepath.Dir(self), name)
 }
+
+// Program is the path of cordon itself.
+func Program() string { return program(mainProgram) }
 
 // GuestInit is the path of the cordon-init that runs in boxes.
 func GuestInit() string {

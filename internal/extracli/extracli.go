@@ -10,6 +10,7 @@ import (
 	"cordon/internal/enginecli"
 	"cordon/internal/imagecli"
 	"cordon/internal/journalcli"
+	"cordon/internal/setupcli"
 	"cordon/internal/shieldcli"
 	"cordon/internal/stagecli"
 	"cordon/internal/verifycli"
@@ -27,6 +28,7 @@ func New() *cli.Extra {
 			"trace":    journalcli.CompleteTrace,
 			"image":    imagecli.Complete,
 			"deps":     depscli.Complete,
+			"setup":    setupcli.Complete,
 			"shield":   shieldcli.Complete,
 			"stage":    stagecli.Complete,
 
