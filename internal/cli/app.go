@@ -53,6 +53,10 @@ var extraCommands = map[string]string{
 
 	"checkpoint": "Show and undo what an agent's run changed",
 
+	"auth":    "Store, remove and show the keys of model providers",
+	"models":  "List the models that the agent can use",
+	"servers": "Find Ollama servers, and choose one",
+
 	"verify":    "Run the project's checks in the sandbox, and judge them",
 	"verifiers": "Find, add and edit the project's checks",
 }

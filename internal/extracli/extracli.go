@@ -10,6 +10,7 @@ import (
 	"cordon/internal/enginecli"
 	"cordon/internal/imagecli"
 	"cordon/internal/journalcli"
+	"cordon/internal/providercli"
 	"cordon/internal/setupcli"
 	"cordon/internal/shieldcli"
 	"cordon/internal/stagecli"
@@ -33,6 +34,10 @@ func New() *cli.Extra {
 			"stage":    stagecli.Complete,
 
 			"checkpoint": checkpointcli.Complete,
+
+			"auth":    providercli.CompleteAuth,
+			"models":  providercli.CompleteModels,
+			"servers": providercli.CompleteServers,
 
 			"verify":    verifycli.CompleteVerify,
 			"verifiers": verifycli.CompleteVerifiers,

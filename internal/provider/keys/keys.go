@@ -52,7 +52,7 @@ type Store struct {
 // At any other a stored key does, since the variable is likely to be meant for the provider.
 func (s *Store) Find(ctx context.Context, l Login, ownOrigin bool) (Key, error) {
 	variable := policy.KeyVariable(l.Provider)
-	text := os.Getenv(variable)
+	text := trim(os.Getenv(variable))
 	if text == "" || !ownOrigin {
 		logins, err := s.Logins()
 		if err != nil {
@@ -62,7 +62,7 @@ func (s *Store) Find(ctx context.Context, l Login, ownOrigin bool) (Key, error) 
 			return s.stored(ctx, l)
 		}
 	}
-	if strings.TrimSpace(text) == "" {
+	if text == "" {
 		return Key{}, nil
 	}
 	value, err := Parse(text)
@@ -74,7 +74,7 @@ func (s *Store) Find(ctx context.Context, l Login, ownOrigin bool) (Key, error) 
 
 // Parse returns the key in a text as it was pasted or saved. Its errors never quote the text.
 func Parse(text string) (string, error) {
-	key := strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
+	key := trim(text)
 	switch {
 	case key == "":
 		return "", errors.New("the key is empty; copy it again")
@@ -85,6 +85,8 @@ func Parse(text string) (string, error) {
 	}
 	return key, nil
 }
+
+func trim(text string) string { return strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")) }
 
 // Remember makes Values and Redact cover a key.
 func (s *Store) Remember(value string) {
@@ -99,7 +101,7 @@ func (s *Store) Values() []string {
 	values := slices.Clone(s.known)
 	s.mu.Unlock()
 	for _, provider := range []string{policy.Anthropic, policy.OpenAI} {
-		values = append(values, strings.TrimSpace(os.Getenv(policy.KeyVariable(provider))))
+		values = append(values, trim(os.Getenv(policy.KeyVariable(provider))))
 	}
 	values = slices.DeleteFunc(values, func(value string) bool { return len(value) < minSecret })
 	slices.Sort(values)
