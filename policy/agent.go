@@ -169,14 +169,3 @@ func (m *merger) agentMode() string {
 	s.Value, s.Note = mode, fmt.Sprintf("lowered from %s by %s", wanted, keyModes)
 	return mode
 }
-
-// KeyVariable names the variable that holds a provider's API key, or is "" for one that takes none.
-func KeyVariable(provider string) string {
-	switch provider {
-	case Anthropic:
-		return "ANTHROPIC_API_KEY"
-	case OpenAI:
-		return "OPENAI_API_KEY"
-	}
-	return ""
-}

@@ -16,6 +16,7 @@ import (
 	"cordon/internal/gitrepo"
 	"cordon/internal/linkpath"
 	"cordon/internal/rootfile"
+	"cordon/policy"
 	"cordon/sandbox"
 )
 
@@ -84,7 +85,7 @@ func (b *Box) environment(step Step) []string {
 		v["VIRTUAL_ENV"] = dir
 	}
 	for _, name := range slices.Concat(passed, b.Policy.Execution.PassEnv) {
-		if value, set := os.LookupEnv(name); set {
+		if value, set := os.LookupEnv(name); set && (b.runner.call == nil || !policy.HoldsKey(name, value)) { // a model's step gets no provider's key
 			v[name] = value
 		}
 	}

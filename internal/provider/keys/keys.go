@@ -21,8 +21,6 @@ import (
 const (
 	// MaxSize is the most bytes in a key.
 	MaxSize = 8192
-	// A shorter key is a placeholder such as "none", and hiding it would mangle ordinary text.
-	minSecret = 8
 
 	// Keyring is the Source of a stored key.
 	Keyring = "keyring"
@@ -103,7 +101,7 @@ func (s *Store) Values() []string {
 	for _, provider := range []string{policy.Anthropic, policy.OpenAI} {
 		values = append(values, trim(os.Getenv(policy.KeyVariable(provider))))
 	}
-	values = slices.DeleteFunc(values, func(value string) bool { return len(value) < minSecret })
+	values = slices.DeleteFunc(values, func(value string) bool { return len(value) < policy.MinSecret })
 	slices.Sort(values)
 	slices.SortStableFunc(values, func(a, b string) int { return len(b) - len(a) })
 	return slices.Compact(values)
