@@ -34,7 +34,7 @@ var serviceRules = []rule{
 	{id: "authress-service-client-access-key", keywords: []string{".acc_", ".acc-"}, pattern: `(?i)\b((?:sc|ext|scauth|authress)_[a-z0-9]{5,30}\.[a-z0-9]{4,6}\.acc[_-][a-z0-9-]{10,32}\.[a-z0-9+/_=-]{30,120})\b`, entropy: 4.0},
 	{id: "aws-access-token", keywords: []string{"a3t", "akia", "asia", "abia", "acca"}, pattern: `\b((?:A3T[A-Z0-9]|AKIA|ASIA|ABIA|ACCA)[A-Z2-7]{16})\b`, entropy: 3.0, unless: `(?:.+EXAMPLE$)`},
 	{id: "aws-amazon-bedrock-api-key-long-lived", keywords: []string{"absk"}, pattern: `\b(ABSK[A-Za-z0-9+/]{109,269}={0,2})(?:[^\w-]|$)`, entropy: 3.0},
-	{id: "aws-amazon-bedrock-api-key-short-lived", keywords: []string{"bedrock-api-key-"}, pattern: `bedrock-api-key-YmVkcm9jay5hbWF6b25hd3MuY29t`, entropy: 3.0},
+	{id: "aws-amazon-bedrock-api-key-short-lived", keywords: []string{"bedrock-api-key-"}, pattern: `bedrock-api-key-[Y]mVkcm9jay5hbWF6b25hd3MuY29t`, entropy: 3.0},
 	{id: "azure-ad-client-secret", keywords: []string{"0q~", "1q~", "2q~", "3q~", "4q~", "5q~", "6q~", "7q~", "8q~", "9q~"}, pattern: `(?:^|[\\'"\x60\s>=:(,)])([a-zA-Z0-9_~.]{3}\dQ~[a-zA-Z0-9_~.-]{31,34})(?:$|[\\'"\x60\s<),])`, entropy: 3.0},
 	{id: "azure-app-configuration-connection-string", keywords: []string{"azconfig.io", "endpoint=", "secret="}, pattern: `(?i)Endpoint=(?P<azure_appconfig_endpoint>https://[a-z0-9-]+\.azconfig\.io);Id=(?P<azure_appconfig_id>[^;\s'"]{4,80});Secret=([A-Za-z0-9+/]{36,100}={0,2})`, group: 3, entropy: 3.5},
 	{id: "azure-servicebus-connection-string", keywords: []string{"endpoint=sb://", "sharedaccesskey"}, pattern: `(?i)(Endpoint=sb://[a-z0-9-]+\.servicebus\.windows\.net/;SharedAccessKeyName=[^;=\s'"]{1,128};SharedAccessKey=[A-Za-z0-9+/]{32,100}={0,2}(?:;EntityPath=[^;\s'"]{1,128})?)`, entropy: 3.0},

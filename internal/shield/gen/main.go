@@ -92,7 +92,8 @@ func translate(r upstream) (string, error) {
 	if strings.Contains(r.Regex, assignment) {
 		end = valueEnd
 	}
-	entry := fmt.Sprintf("id: %q, keywords: %#v, pattern: %#q", r.ID, r.Keywords, strings.ReplaceAll(r.Regex, upstreamEnd, end))
+	pattern := strings.NewReplacer(upstreamEnd, end, "-key-Ym", "-key-[Y]m").Replace(r.Regex) // the second would match this table
+	entry := fmt.Sprintf("id: %q, keywords: %#v, pattern: %#q", r.ID, r.Keywords, pattern)
 	if r.SecretGroup != 0 {
 		entry += fmt.Sprintf(", group: %d", r.SecretGroup)
 	}
