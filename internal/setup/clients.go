@@ -64,7 +64,7 @@ var Clients = []Client{
 	{Name: "claude", Title: "Claude Code", files: claude},
 	{
 		Name: "codex", Title: "Codex", files: codex,
-		Remaining:   "Codex cannot switch off apply_patch; its own sandbox is now read-only, so decline when it asks to edit with that",
+		Remaining:   "Codex cannot switch off apply_patch; this setup makes its own sandbox read-only, so decline when it asks to edit with that",
 		ProjectNote: "Codex reads .codex/config.toml only once you trust the project there",
 	},
 	{
