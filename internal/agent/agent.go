@@ -25,10 +25,13 @@ import (
 // MaxTask is the size in bytes of the longest task.
 const MaxTask = 16 << 20
 
+// UsualContext is the size in tokens to assume of a context that nothing describes. A provider's refusal makes up for a wrong guess.
+const UsualContext = 128_000
+
 // The reasons for which a Turn does not begin.
 var (
 	ErrTaskTooLarge = fmt.Errorf("the task is larger than the limit of %d MiB; put the material in a file of the workspace, and name that", MaxTask>>20)
-	ErrNothingToDo  = errors.New("it has no interrupted turn to carry on")
+	ErrNothingToDo  = errors.New("has no interrupted turn to carry on")
 	errKeyInTask    = errors.New("the task holds a provider's key, which would be saved and could reach the sandbox; take it out")
 )
 
@@ -109,7 +112,7 @@ func (a *Agent) Turn(ctx context.Context, task string) (Result, error) {
 	if c := a.Conversation; len(task) > MaxTask {
 		return t.Result, ErrTaskTooLarge
 	} else if task == "" && (c.Outcome.Final() || len(c.Entries()) == 0) {
-		return t.Result, ErrNothingToDo
+		return t.Result, fmt.Errorf("conversation %s %w", c.ID, ErrNothingToDo)
 	} else if shield.New(policy.Shield{Mode: "off"}, a.Secrets...).Check(task).Withheld {
 		return t.Result, errKeyInTask
 	}

@@ -41,6 +41,8 @@ type Extra struct {
 
 // extraCommands are the commands that cordon only lists, with their summaries.
 var extraCommands = map[string]string{
+	"agent":    "Give a model a task, which it works on in the sandbox",
+	"sessions": "List, show and delete the agent's saved conversations",
 	"evidence": "Gather receipts and findings into bundles that can be handed on",
 	"journal":  "Check that the journal has not been changed",
 	"receipt":  "Show, export and check the signed record of a step",

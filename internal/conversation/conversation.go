@@ -100,6 +100,9 @@ func (s Store) New(root string) *Conversation {
 // Entries is the whole transcript, which the caller must not change.
 func (c *Conversation) Entries() []Entry { return c.entries }
 
+// Stored reports whether a save under its ID has succeeded.
+func (c *Conversation) Stored() bool { return c.stored.head != nil }
+
 // Add appends to the transcript, in memory.
 func (c *Conversation) Add(e Entry) {
 	if e.Time = time.Now().UTC(); c.Title == "" && e.IsTask() {

@@ -4,6 +4,7 @@ package extracli
 import (
 	"github.com/spf13/cobra"
 
+	"cordon/internal/agentcli"
 	"cordon/internal/checkpointcli"
 	"cordon/internal/cli"
 	"cordon/internal/depscli"
@@ -23,6 +24,8 @@ func New() *cli.Extra {
 		Builder: imagecli.Builder,
 		Daemons: enginecli.Daemons,
 		Commands: map[string]func(*cli.App, *cobra.Command){
+			"agent":    agentcli.CompleteAgent,
+			"sessions": agentcli.CompleteSessions,
 			"evidence": journalcli.CompleteEvidence,
 			"journal":  journalcli.CompleteJournal,
 			"receipt":  journalcli.CompleteReceipt,

@@ -1,0 +1,108 @@
+// Package agentcli is `cordon agent` and `cordon sessions`. Only cordon-extra links it.
+package agentcli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"cordon/internal/agent"
+	"cordon/internal/cli"
+	"cordon/internal/tools"
+	"cordon/policy"
+)
+
+type options struct {
+	flags                policy.Flags
+	task, resume, stage  string
+	continueLast, asJSON bool
+}
+
+// CompleteAgent makes `agent` a command.
+func CompleteAgent(app *cli.App, cmd *cobra.Command) {
+	cmd.Use = "agent [flags] -p TASK"
+	cmd.Long = `Give a model a task. Its commands run in the sandbox, and only this process talks to the provider.
+The answer goes to stdout, and everything else to stderr. The conversation is saved as it goes.
+
+The exit status is 0 for an answer, 3 for one whose changes are not verified, 1 for a failure, and 130 after Ctrl-C.`
+	cmd.Example = `  cordon agent --model ollama/qwen3 -p 'Why does TestParse fail?'
+  cordon agent --mode auto-edit --stage -p 'Make the tests pass'
+  cordon agent --continue -p 'Now add a test for that'`
+	var o options
+	f := cmd.Flags()
+	f.StringVarP(&o.task, "prompt", "p", "", "do this `TASK`, or with - the one on stdin, of up to 16 MiB")
+	f.StringVar(&o.flags.Model, "model", "", "use the model `PROVIDER/NAME`")
+	f.StringVar(&o.flags.FastModel, "fast-model", "", "have `PROVIDER/NAME` summarise a long conversation")
+	f.StringVar(&o.flags.Mode, "mode", "", "work in `MODE`: plan, suggest, auto-edit or full-auto")
+	f.Int64Var(&o.flags.MaxTurns, "max-turns", 0, "stop after `N` replies of the model")
+	f.Int64Var(&o.flags.MaxTokens, "max-tokens", 0, "stop after `N` tokens of input and output")
+	f.StringVar(&o.resume, "resume", "", "go on with the conversation `ID`; without -p, carry on its interrupted turn")
+	f.BoolVarP(&o.continueLast, "continue", "c", false, "resume the workspace's last updated conversation")
+	f.BoolVar(&o.asJSON, "json", false, "stream events as lines of JSON")
+	app.StageFlag(cmd, &o.stage)
+	app.AddBoxFlags(cmd, &o.flags)
+	f.Lookup("timeout").Usage = "end each step after `DURATION`, such as 30s or 2h"
+	var modes []cobra.Completion
+	for _, mode := range tools.Modes {
+		modes = append(modes, string(mode))
+	}
+	_ = cmd.RegisterFlagCompletionFunc("mode", cobra.FixedCompletions(modes, cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("resume", sessions{app}.complete)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := o.check(cmd, args); err != nil {
+			return err
+		}
+		return run(cmd, app, o)
+	}
+}
+
+// check finishes parsing.
+func (o *options) check(cmd *cobra.Command, args []string) error {
+	args, err := cli.SpacedStage(cmd, args)
+	if err != nil {
+		return err
+	} else if err := cli.CheckBoxFlags(cmd, o.flags); err != nil {
+		return err
+	}
+	f := cmd.Flags()
+	for _, name := range []string{"prompt", "model", "fast-model", "mode", "resume"} {
+		if f.Changed(name) && strings.TrimSpace(f.Lookup(name).Value.String()) == "" {
+			return cli.Usage(cmd, "--%s is empty", name)
+		}
+	}
+	for name, value := range map[string]int64{"max-turns": o.flags.MaxTurns, "max-tokens": o.flags.MaxTokens} {
+		if f.Changed(name) && value <= 0 {
+			return cli.Usage(cmd, "--%s must be more than zero", name)
+		}
+	}
+	switch err := o.flags.Check(); {
+	case len(args) > 0:
+		return cli.Usage(cmd, "unexpected argument %.80q; give the task in quotes after -p", args[0])
+	case o.resume != "" && o.continueLast:
+		return cli.Usage(cmd, "give --resume or --continue, not both")
+	case o.task == "" && o.resume == "" && !o.continueLast:
+		return cli.Usage(cmd, "give a task with -p")
+	case err != nil:
+		return cli.Usage(cmd, "%v", err)
+	}
+	return nil
+}
+
+// readTask reads no further than the limit.
+func readTask(stdin io.Reader) (string, error) {
+	limited := &io.LimitedReader{R: stdin, N: agent.MaxTask + 1}
+	task, err := agent.ReadText(limited)
+	switch {
+	case limited.N == 0:
+		return "", agent.ErrTaskTooLarge
+	case err != nil:
+		return "", fmt.Errorf("read the task from stdin: %w", err)
+	case task == "":
+		return "", errors.New("the task on stdin is empty")
+	}
+	return task, nil
+}

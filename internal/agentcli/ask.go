@@ -1,0 +1,53 @@
+package agentcli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"cordon/internal/cli"
+	"cordon/internal/console"
+	"cordon/internal/termtext"
+	"cordon/internal/tools"
+)
+
+// user is the person at the terminal, or nobody.
+func user(app *cli.App) tools.User {
+	if !console.IsTerminal(app.Stdin) || !console.IsTerminal(app.Stderr) {
+		return tools.User{}
+	}
+	return tools.User{
+		Approve: func(ctx context.Context, a tools.Approval) (bool, error) {
+			if a.Detail != "" {
+				app.Meter.Println(quoted(a.Detail))
+			}
+			app.Notify(a.Summary)
+			return console.Agree(ctx, app.Stdin, app.Stderr, termtext.Line(fmt.Sprintf("%s. Allow this call of %s?", a.Reason, a.Tool)))
+		},
+		Answer: func(ctx context.Context, question string, options []string) (string, error) {
+			app.Notify("the model asks:")
+			for i, option := range options {
+				question += fmt.Sprintf("\n%d. %s", i+1, termtext.Line(option))
+			}
+			app.Meter.Println(quoted(question))
+			answer, err := console.Ask(ctx, app.Stdin, app.Stderr, "cordon: your answer: ")
+			return choose(answer, options), err
+		},
+	}
+}
+
+// choose takes a number for the option that has it, unless it is itself one of them.
+func choose(answer string, options []string) string {
+	if n, err := strconv.Atoi(answer); err == nil && n >= 1 && n <= len(options) && !slices.Contains(options, answer) {
+		return options[n-1]
+	}
+	return answer
+}
+
+// quoted marks each line of a model's text, so that none can pass for Cordon's own.
+func quoted(text string) string {
+	const mark = "  | "
+	return mark + strings.ReplaceAll(termtext.Lines(strings.ReplaceAll(strings.TrimRight(text, "\n"), "\r", `\r`)), "\n", "\n"+mark)
+}

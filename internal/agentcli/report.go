@@ -1,0 +1,170 @@
+package agentcli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+
+	"cordon/internal/agent"
+	"cordon/internal/cli"
+	"cordon/internal/console"
+	"cordon/internal/provider"
+	"cordon/internal/termtext"
+	"cordon/internal/tools"
+)
+
+// briefLength is how much of a call or a failure its line shows.
+const briefLength = 160
+
+// startEvent opens the stream of --json.
+type startEvent struct {
+	Type         string     `json:"type"`
+	Conversation string     `json:"conversation"`
+	Session      string     `json:"session"`
+	Model        string     `json:"model"`
+	Mode         tools.Mode `json:"mode"`
+	Stage        string     `json:"stage,omitempty"`
+}
+
+// lastEvent ends it, whatever happened.
+type lastEvent struct {
+	Type string `json:"type"`
+	agent.Result
+	Conversation string `json:"conversation,omitempty"`
+	Session      string `json:"session,omitempty"`
+	Stage        string `json:"stage,omitempty"`
+	Checkpoint   string `json:"checkpoint,omitempty"`
+	ExitCode     int    `json:"exit_code"`
+	Error        string `json:"error,omitempty"`
+}
+
+// reporter shows a run to a person on stderr, or to a program on stdout.
+type reporter struct {
+	*cli.App
+	json bool
+	stop context.CancelCauseFunc // for when nobody reads the events any more
+
+	mu    sync.Mutex
+	reply strings.Builder // not known yet to be the answer
+}
+
+func (r *reporter) line(event any) error {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(event)
+	if r.Meter.Clear(); err == nil {
+		_, err = r.Stdout.Write(termtext.JSON([]byte(text.String())))
+	}
+	if err != nil {
+		r.stop(fmt.Errorf("write an event: %w", err))
+	}
+	return err
+}
+
+func (r *reporter) start(e startEvent) {
+	if e.Type = "start"; r.json {
+		_ = r.line(e)
+		return
+	}
+	r.Notify(fmt.Sprintf("conversation %s, with %s in %s mode", e.Conversation, e.Model, e.Mode))
+	r.status("waiting for the model")
+}
+
+func (r *reporter) status(text string) {
+	if console.IsTerminal(r.Stderr) {
+		r.Meter.Update(text, 0, 0)
+	}
+}
+
+func (r *reporter) event(e agent.Event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.json {
+		if _ = r.line(e); e.Type == agent.Forked {
+			r.Notify(e.Text)
+		}
+		return
+	}
+	switch e.Type {
+	case agent.Delta:
+		r.reply.WriteString(e.Text)
+		r.status("the model is writing")
+		return
+	case agent.Reply:
+		if text := strings.TrimSpace(r.reply.String()); text != "" && e.Stop != provider.StopEnd {
+			r.Meter.Println(quoted(text))
+		}
+		r.reply.Reset()
+		return
+	case agent.ToolCall:
+		r.Notify(brief(e.Tool + " " + e.Arguments))
+		return
+	case agent.Progress:
+		r.Meter.Update(e.Text, 0, 0)
+		return
+	case agent.ToolResult:
+		r.result(e)
+	case agent.Retry:
+		r.reply.Reset()
+		fallthrough
+	default:
+		r.Notify(e.Text)
+	}
+	r.status("waiting for the model")
+}
+
+func (r *reporter) result(e agent.Event) {
+	line := fmt.Sprintf("  %s %s", brief(e.Tool), cmp.Or(e.Result.Outcome, "ended"))
+	if e.Result.Receipt != "" {
+		line += ", receipt " + e.Result.Receipt
+	}
+	if e.Result.Failed {
+		line += ": " + brief(e.Result.Text)
+	}
+	r.Notify(line)
+	for _, notice := range e.Result.Notices {
+		r.Notify("  " + notice)
+	}
+}
+
+// brief is the start of a text, on one line.
+func brief(text string) string {
+	start := fmt.Sprintf("%.*s", briefLength, text)
+	if len(start) < len(text) {
+		start += "..."
+	}
+	return strings.Join(strings.Fields(start), " ")
+}
+
+// finish prints the answer, and what the user may want to do next.
+func (r *reporter) finish(e lastEvent) (err error) {
+	if e.Type = "result"; r.json {
+		return r.line(e)
+	}
+	if r.Meter.Clear(); e.Answer != "" {
+		_, err = fmt.Fprintln(r.Stdout, termtext.Prose(strings.TrimRight(e.Answer, "\n")))
+	}
+	if e.Conversation == "" {
+		return err
+	}
+	about := ""
+	if e.Usage.Estimated {
+		about = "about "
+	}
+	r.Notify(fmt.Sprintf("turns: %d, tool calls: %d, tokens: %s%d in and %d out", e.Requests, e.Calls, about, e.Usage.InputTokens, e.Usage.OutputTokens))
+	if e.Stage != "" {
+		r.Notify(fmt.Sprintf("the work is in stage %s; review it with `cordon stage diff %[1]s`, and take it with `cordon stage apply %[1]s`", e.Stage))
+	} else if e.Checkpoint != "" {
+		r.Notify(fmt.Sprintf("see the changes with `cordon checkpoint diff %s`, and take them back with `cordon checkpoint undo %[1]s`", e.Checkpoint))
+	}
+	if e.Outcome.Final() {
+		r.Notify(fmt.Sprintf("go on with `cordon agent --resume %s -p TASK`", e.Conversation))
+	} else {
+		r.Notify(fmt.Sprintf("carry on with `cordon agent --resume %s`", e.Conversation))
+	}
+	return err
+}

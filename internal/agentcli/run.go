@@ -1,0 +1,167 @@
+package agentcli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"cordon/internal/agent"
+	"cordon/internal/cli"
+	"cordon/internal/conversation"
+	"cordon/internal/egress"
+	"cordon/internal/journal"
+	"cordon/internal/provider/models"
+	"cordon/internal/tools"
+	"cordon/internal/tools/files"
+	"cordon/internal/tools/web"
+	"cordon/runner"
+)
+
+// signalled is why a run was cancelled.
+type signalled syscall.Signal
+
+func (signalled) Error() string { return "cancelled" }
+
+// cancelOnSignal cancels at the first signal, and leaves a second to end the process.
+func cancelOnSignal(cancel context.CancelCauseFunc) {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // nohup keeps its meaning
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) // a closing terminal sends it twice
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed stream becomes an error
+	go func() {
+		cancel(signalled((<-signals).(syscall.Signal)))
+		signal.Stop(signals)
+	}()
+}
+
+// job is one call of `cordon agent`.
+type job struct {
+	*reporter
+	options
+	last lastEvent
+}
+
+func run(cmd *cobra.Command, app *cli.App, o options) (err error) {
+	ctx, cancel := context.WithCancelCause(cmd.Context())
+	defer cancel(nil)
+	j := &job{reporter: &reporter{App: app, json: o.asJSON, stop: cancel}, options: o}
+	j.last.Outcome = conversation.Failed
+	if j.task == "-" {
+		j.task, err = readTask(app.Stdin)
+	}
+	if cancelOnSignal(cancel); err == nil {
+		err = j.work(ctx)
+	}
+
+	if j.last.Conversation == "" && ctx.Err() != nil {
+		j.last.Outcome = conversation.Cancelled
+	}
+	var sig signalled
+	switch {
+	case j.last.Outcome == conversation.Cancelled:
+		if j.last.ExitCode, err = 1, context.Cause(ctx); errors.As(err, &sig) {
+			j.last.ExitCode = 128 + int(sig)
+		}
+	case err != nil:
+		j.last.ExitCode = 1
+	case j.last.Outcome == conversation.Unverified:
+		j.last.ExitCode = cli.StatusReview
+		err = errors.New("the changes are not verified: no verifier has passed on them, and the model recorded no limitation; review them, and run `cordon verify`")
+	}
+	if err != nil {
+		j.last.Error = err.Error()
+	}
+	if printErr := j.finish(j.last); printErr != nil && j.last.Outcome != conversation.Cancelled {
+		return errors.Join(err, printErr)
+	}
+	return cli.Exit{Status: j.last.ExitCode, Err: err}
+}
+
+func (j *job) work(ctx context.Context) error {
+	c, err := j.conversation(ctx)
+	if err != nil {
+		return err
+	}
+	r := j.Runner(runner.Config{Flags: j.flags})
+	defer r.Close()
+	s, err := r.Setting()
+	if err != nil {
+		return err
+	}
+	if notice := s.ProjectNotice(); notice != "" {
+		j.Notify(notice)
+	}
+	config := models.For(r, s, j.Notify)
+	providers, err := models.New(config)
+	if err != nil {
+		return err
+	}
+	defer providers.Close()
+	transport, err := egress.New(config.Egress)
+	if err != nil {
+		return err
+	}
+	defer transport.Close()
+
+	o := agent.Options{
+		Runner: r, Conversation: c, Mode: tools.Mode(s.Policy.Agent.Mode), Stage: j.stage, User: user(j.App), Emit: j.event, Notify: j.Notify,
+		Tools: slices.Concat(tools.Steps(), files.All(), web.Tools(transport), []tools.Tool{tools.AskUser(), files.Artifact()}),
+	}
+	if o.Mode == "" {
+		return fmt.Errorf("the usual mode is not allowed; choose one of %v with --mode", s.Policy.AllowedModes)
+	}
+	if o.Model, o.Fast, err = openModels(ctx, providers, s.Policy.Agent.FastModel); runner.IsRefusal(err) {
+		op := runner.HostOperation{Kind: journal.KindAgent, Args: []string{s.Policy.Agent.Model, j.task}, Refusal: err, Facts: journal.Facts{Session: c.Session}}
+		return r.Record(ctx, s, op, nil)
+	} else if err != nil {
+		return err
+	}
+	o.Secrets = providers.Secrets()
+	return j.turn(ctx, o)
+}
+
+func openModels(ctx context.Context, providers *models.Providers, fastName string) (main, fast agent.Model, err error) {
+	open := func(name string) (agent.Model, error) {
+		m, err := providers.Open(ctx, name)
+		if err != nil {
+			return agent.Model{}, err
+		}
+		return agent.Model{Model: m, Name: m.Name, ContextTokens: cmp.Or(m.ContextTokens, agent.UsualContext)}, nil
+	}
+	name, err := providers.Choose()
+	if err == nil {
+		main, err = open(name)
+	}
+	if err == nil && fastName != "" && fastName != name {
+		fast, err = open(fastName)
+	}
+	return main, fast, err
+}
+
+func (j *job) turn(ctx context.Context, o agent.Options) error {
+	a, session, err := agent.Open(ctx, o)
+	if err != nil {
+		return err
+	}
+	c := o.Conversation
+	j.last.Stage = session.State().Stage
+	j.start(startEvent{Conversation: c.ID, Session: c.Session, Model: c.Model, Mode: c.Mode, Stage: j.last.Stage})
+	if j.last.Result, err = a.Turn(ctx, j.task); c.Stored() {
+		j.last.Conversation, j.last.Session = c.ID, c.Session
+	}
+	var closeErr error
+	if j.last.Checkpoint, closeErr = session.Close(); j.last.Outcome == conversation.Cancelled && closeErr != nil {
+		j.Notify(closeErr.Error())
+	}
+	return errors.Join(err, closeErr)
+}
