@@ -122,6 +122,7 @@ func runScripts(t *testing.T, scripts testscript.Params, config string) {
 			"wheel":   publishWheel,
 			// provider FILE [KEY]: serves a model's scripted replies.
 			"provider": providertest.Command,
+			"keyring":  serveKeyring,
 		},
 	})
 }

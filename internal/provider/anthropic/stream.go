@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 
 	sdk "github.com/anthropics/anthropic-sdk-go/v2"
@@ -45,7 +47,8 @@ func (r *reader) take(event sdk.MessageStreamEventUnion) error {
 		}
 		if event.Type == "content_block_stop" {
 			delete(r.blocks, event.Index)
-			return r.finish(b)
+			r.finish(b)
+			return nil
 		}
 		r.Text(event.Delta.Text)
 		r.Append(&b.thinking, event.Delta.Thinking)
@@ -58,12 +61,15 @@ func (r *reader) take(event sdk.MessageStreamEventUnion) error {
 		r.count(u.InputTokens, u.CacheCreationInputTokens, u.CacheReadInputTokens, u.OutputTokens)
 		r.reason = cmp.Or(event.Delta.StopReason, r.reason)
 	case "message_stop":
+		for _, index := range slices.Sorted(maps.Keys(r.blocks)) {
+			r.finish(r.blocks[index])
+		}
 		switch {
 		case r.reason == sdk.StopReasonMaxTokens, r.reason == sdk.StopReasonModelContextWindowExceeded:
 			r.Stop = provider.StopLength
 		case r.reason == sdk.StopReasonRefusal:
 			r.Stop = provider.StopRefusal
-		case r.reason == "" || len(r.blocks) > 0:
+		case r.reason == "":
 			return errOrder
 		default:
 			r.Stop = provider.StopEnd
@@ -96,15 +102,14 @@ func (r *reader) start(content sdk.ContentBlockStartEventContentBlockUnion) *blo
 	return b
 }
 
-func (r *reader) finish(b *block) error {
+func (r *reader) finish(b *block) {
 	if b.call != nil && b.call.Arguments.Len() == 0 {
 		r.Append(&b.call.Arguments, b.input)
 	}
 	b.thought.Thinking, b.thought.Signature = b.thinking.String(), b.signature.String()
 	if b.thought.Signature == "" && b.thought.Redacted == "" {
-		return nil
+		return
 	}
-	data, err := json.Marshal(b.thought)
+	data, _ := json.Marshal(b.thought)
 	r.Opaque = append(r.Opaque, provider.Opaque{Provider: policy.Anthropic, Data: data})
-	return err
 }
