@@ -71,5 +71,5 @@ func ReadText(r io.Reader) (string, error) {
 	} else if !utf8.Valid(data) || slices.Contains(data, 0) {
 		return "", errors.New("it is not UTF-8 text; save it as that")
 	}
-	return strings.TrimSpace(strings.ReplaceAll(string(data), "\r\n", "\n")), nil
+	return strings.TrimSpace(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))), nil
 }
