@@ -26,7 +26,7 @@ type thought struct {
 func encode(model string, limit int64, req provider.Request, thoughts bool) sdk.MessageNewParams {
 	// One mark caches the conversation so far. The other keeps the tools and the system text when that is compacted.
 	mark := sdk.NewCacheControlEphemeralParam()
-	params := sdk.MessageNewParams{Model: sdk.Model(model), MaxTokens: limit, CacheControl: mark}
+	params := sdk.MessageNewParams{Model: model, MaxTokens: limit, CacheControl: mark}
 	if req.System != "" {
 		params.System = []sdk.TextBlockParam{{Text: req.System, CacheControl: mark}}
 	}

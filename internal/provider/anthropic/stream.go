@@ -64,12 +64,12 @@ func (r *reader) take(event sdk.MessageStreamEventUnion) error {
 		for _, index := range slices.Sorted(maps.Keys(r.blocks)) {
 			r.finish(r.blocks[index])
 		}
-		switch {
-		case r.reason == sdk.StopReasonMaxTokens, r.reason == sdk.StopReasonModelContextWindowExceeded:
+		switch r.reason {
+		case sdk.StopReasonMaxTokens, sdk.StopReasonModelContextWindowExceeded:
 			r.Stop = provider.StopLength
-		case r.reason == sdk.StopReasonRefusal:
+		case sdk.StopReasonRefusal:
 			r.Stop = provider.StopRefusal
-		case r.reason == "":
+		case "":
 			return errOrder
 		default:
 			r.Stop = provider.StopEnd

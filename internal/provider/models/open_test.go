@@ -2,6 +2,7 @@ package models_test
 
 import (
 	"errors"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -47,6 +48,18 @@ func TestCloudModels(t *testing.T) {
 	s := newSite(t, reply{Text: "Hi"})
 	must(t, s.ask("ollama/relayed").err)
 	mentions(t, s.notices, "passes the conversation on")
+}
+
+func TestTheListStandsInForADescription(t *testing.T) {
+	s := newSite(t, reply{Text: "Hi"})
+	s.managed = "network.mode = 'local-only'"
+	mux := http.NewServeMux()
+	mux.Handle("/api/tags", s.Server)
+	mux.Handle("/api/chat", s.Server)
+	s.handler = mux
+	mentions(t, s.ask("ollama/relayed").err, "cloud model")
+	mentions(t, s.ask("ollama/unlisted").err, "404")
+	must(t, s.ask("ollama/scripted").err)
 }
 
 func TestNoSilentFallback(t *testing.T) {

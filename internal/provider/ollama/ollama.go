@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -103,7 +104,15 @@ func (c Client) Describe(ctx context.Context, name string, wanted int64) (Model,
 		remote
 	}
 	question, _ := json.Marshal(map[string]string{"model": name})
-	if err := c.fetch(ctx, "/api/show", question, &answer); err != nil {
+	err := c.fetch(ctx, "/api/show", question, &answer)
+	if _, answered := errors.AsType[*egress.APIError](err); answered {
+		// A proxy in front of Ollama may offer only the list, which tells a cloud model too.
+		all, _ := c.List(ctx)
+		if i := slices.IndexFunc(all, func(l exchange.Listing) bool { return l.Name == name || l.Name == name+":latest" }); i >= 0 {
+			return Model{Name: name, ContextTokens: cmp.Or(wanted, usualContext), Cloud: all[i].Cloud}, nil
+		}
+	}
+	if err != nil {
 		return Model{}, err
 	}
 	for line := range strings.Lines(answer.Parameters) {
