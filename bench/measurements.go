@@ -78,12 +78,9 @@ func (l *lab) openBox() ([]row, error) {
 func timeOpenBox(bin string) error {
 	ctx, r := context.Background(), runner.New(runner.Config{Init: filepath.Join(bin, "cordon-init")})
 	defer r.Close()
-	box, err := r.Open(ctx, false)
-	if err != nil {
-		return err
-	}
+	box := r.Share()
 	medians, err := race(10, contender{"box", 100, func() error {
-		receipt, err := box.Run(ctx, runner.Step{Args: []string{"true"}, Stdout: os.Stderr, Stderr: os.Stderr})
+		receipt, err := r.Run(ctx, runner.Step{Shared: box, Args: []string{"true"}, Stdout: os.Stderr, Stderr: os.Stderr})
 		if err == nil && *receipt.ExitCode != 0 {
 			err = fmt.Errorf("status %d", *receipt.ExitCode)
 		}

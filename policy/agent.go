@@ -135,7 +135,7 @@ func (m *merger) model(key string, project []*layer) string {
 
 // allowedModes leaves out those above a managed agent.mode, so that one list bounds every choice.
 func (m *merger) allowedModes() []string {
-	modes, from, note := m.intersect(keyModes, agentModes[:3], listed)
+	modes, from, note := m.intersect(keyModes, agentModes[:], listed)
 	if ceiling, by := strictest(m, keyAgentMode, looserMode); by != nil {
 		kept := slices.DeleteFunc(slices.Clone(modes), func(mode string) bool { return looserMode(mode, ceiling) })
 		if len(kept) < len(modes) {

@@ -41,8 +41,9 @@ func TestAgentDefaults(t *testing.T) {
 func TestUnsetAgentKeysLeaveTheDigest(t *testing.T) {
 	digest := func(text string) string { return newSite(t).user("execution.engine = 'oci'\n" + text).load().Digest() }
 	const plain = "sha256:57fd7e8de42e07f070fcafe7ae28c5914a6e67e5d830b4ebe60ca51f811bcc5a"
-	equal(t, "digest", digest(""), plain)
-	equal(t, "digest with a default spelt out", digest("agent.max_turns = 200"), plain)
+	const modes = "allowed_modes = ['plan', 'suggest', 'auto-edit']\n"
+	equal(t, "digest", digest(modes), plain)
+	equal(t, "digest with a default spelt out", digest(modes+"agent.max_turns = 200"), plain)
 	equal(t, "digest with a lowered default", digest("allowed_modes = ['plan']"), "sha256:7c6ca0f4681742c254cea22a733b4649d651a2ad22d4b55522be5c0554bcbdad")
 	for _, text := range []string{"agent.max_turns = 9", "agent.mode = 'plan'", "agent.model = 'ollama/a'", "providers.openai.base_url = 'https://a.test'"} {
 		if digest(text) == plain {
@@ -74,7 +75,7 @@ func TestProjectChoosesOnlyModels(t *testing.T) {
 
 func TestModeStaysWithinAllowedModes(t *testing.T) {
 	for text, want := range map[string]string{
-		"agent.mode = 'full-auto'":                                      "auto-edit",
+		"agent.mode = 'full-auto'":                                      "full-auto",
 		"allowed_modes = ['full-auto']\nagent.mode = 'full-auto'":       "full-auto",
 		"allowed_modes = ['auto-edit', 'plan']":                         "plan",
 		"allowed_modes = ['suggest', 'plan']\nagent.mode = 'auto-edit'": "suggest",
@@ -84,7 +85,8 @@ func TestModeStaysWithinAllowedModes(t *testing.T) {
 	}
 	s := newSite(t)
 	s.Flags.Mode = "full-auto"
-	s.refused("--mode full-auto is not allowed", "your config.toml")
+	equal(t, "a flag with no ceiling", s.load().Agent.Mode, "full-auto")
+	s.user("allowed_modes = ['suggest']").refused("--mode full-auto is not allowed", "your config.toml")
 	s.managed("allowed_modes = ['plan']").refused("--mode full-auto is not allowed", "administrator")
 	s.Flags = policy.Flags{MaxTurns: 11}
 	s.managed("agent.max_turns = 10").refused("--max-turns 11 is not allowed")

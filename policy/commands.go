@@ -12,3 +12,9 @@ func Commands(argv []string) (found [][]string) {
 	}
 	return found
 }
+
+// Redirects reports whether a shell in argv may write a file itself, which no rule about a program has allowed.
+func Redirects(argv []string) bool {
+	found := findCommands(argv)
+	return found.redirects || found.doubt != ""
+}

@@ -14,7 +14,7 @@ func TestDefaults(t *testing.T) {
 	p := newSite(t).load()
 	equal(t, "execution", p.Execution, "{container "+defaultEngine()+" runc     [] true /var/lib/cordon/images 4096 4 4096 30m0s false [] []}")
 	equal(t, "the rest", fmt.Sprint(p.AllowedModes, p.AllowProjectConfig, p.Network, p.MemoryAccess, p.Shield),
-		"[plan suggest auto-edit] true {unrestricted false false [] [] false  } {true false false false} {warn true}")
+		"[plan suggest auto-edit full-auto] true {unrestricted false false [] [] false  } {true false false false} {warn true}")
 	equal(t, "managed, image fixed, project", []any{p.Managed(), p.ImageFixed(), p.Project.State}, "[false false absent]")
 	for _, s := range p.Settings() {
 		if s.Layer != policy.LayerDefault || s.Source != "" || s.Note != "" {

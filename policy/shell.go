@@ -23,9 +23,10 @@ type command struct {
 
 // finder lists the commands that a command line visibly runs.
 type finder struct {
-	commands []command
-	doubt    string // the first reason to think that the list is incomplete
-	parsed   int    // bytes of script so far
+	commands  []command
+	doubt     string // the first reason to think that the list is incomplete
+	redirects bool   // a shell itself may write a file
+	parsed    int    // bytes of script so far
 }
 
 // scope is where a command was found.
@@ -179,6 +180,8 @@ func (f *finder) script(words, parts []word, in scope) {
 					inner[i] = shellWord(text, arg)
 				}
 				f.command(inner, in)
+			} else if r, ok := node.(*syntax.Redirect); ok && strings.Contains(r.Op.String(), ">") && r.Word.Lit() != "/dev/null" {
+				f.redirects = f.redirects || r.Op != syntax.DplOut || !slices.Contains([]string{"1", "2", "-"}, r.Word.Lit())
 			}
 			return true
 		})

@@ -20,8 +20,7 @@ import (
 	"cordon/sandbox"
 )
 
-// Box is an open sandbox that keeps /tmp and background processes from one command to the next.
-// Each command is still decided and recorded by itself.
+// Box is one step's sandbox, with what must be kept ready while that is open.
 type Box struct {
 	*Setting
 	venue
@@ -29,6 +28,7 @@ type Box struct {
 	readOnly bool
 	access   gitstep.Access
 	command  gitstep.Command
+	trailers []string
 
 	box      sandbox.Box
 	plan     *protect.Plan
@@ -36,53 +36,15 @@ type Box struct {
 	supply   *deps.Supply
 	stage    *staging // nil unless it shows a stage
 	verifier bool
+	hooks    string // the directory of hooks that add trailers, as the step sees it, or ""
+	lease    *lease // nil unless the sandbox is a SharedBox's
 
 	own *scratch // for a box on the host, or with loose links
 }
 
-// Open opens a box for many commands. The caller closes it.
-// Under a path rule that needs a stage, each command gets a box of its own instead.
-func (r *Runner) Open(ctx context.Context, readOnly bool) (*Box, error) {
-	s, err := r.Setting()
-	if err != nil {
-		return nil, err
-	}
-	b, err := r.newBox(ctx, s, Step{ReadOnly: readOnly})
-	if err != nil || stagedBy(s.Policy, Step{ReadOnly: readOnly}) != "" {
-		return b, err
-	}
-	if err := b.open(ctx, b.engine, ""); err != nil {
-		return nil, errors.Join(err, b.close())
-	}
-	return b, nil
-}
-
-// Run is Runner.Run in this box. A step that needs other mounts, as a Git step, a verifier or a staged one does, gets a box of its own.
-func (b *Box) Run(ctx context.Context, step Step) (Receipt, error) {
-	if step.ReadOnly = step.ReadOnly || b.readOnly; access(step) != gitstep.NotGit || step.ReadOnly != b.readOnly ||
-		step.Check != nil || stagedBy(b.Policy, step) != "" {
-		return b.runner.Run(ctx, step)
-	}
-	return b.runner.run(ctx, step, b)
-}
-
-// Close ends every process in the box, and sets aside what they left in protected places.
-func (b *Box) Close() error {
-	if b.plan == nil {
-		return b.close()
-	}
-	defer func() { _ = b.close() }() // it has no other error than this one
-	closeErr := b.box.Close()
-	guard := b.plan.Guard
-	var matchErr error
-	guard.Areas, matchErr = b.plan.Areas()
-	held, err := hold.Undo(guard)
-	return errors.Join(closeErr, b.reportHeld(held, errors.Join(matchErr, err)))
-}
-
 // newBox checks that policy can be enforced, and takes the image. It opens nothing yet.
 func (r *Runner) newBox(ctx context.Context, s *Setting, step Step) (*Box, error) {
-	b := &Box{Setting: s, runner: r, readOnly: readOnly(step), access: access(step), command: gitstep.ParseCommand(step.Args), verifier: step.Check != nil}
+	b := &Box{Setting: s, runner: r, readOnly: readOnly(step), access: access(step), command: gitstep.ParseCommand(step.Args), verifier: step.Check != nil, trailers: step.Trailers}
 	err := enforceable(s.Policy, step)
 	if err != nil {
 		return nil, refusal{fmt.Errorf("refused: %w", err)}
@@ -98,37 +60,75 @@ func (r *Runner) newBox(ctx context.Context, s *Setting, step Step) (*Box, error
 	return b, nil
 }
 
-// open builds the Spec and opens the box. A Git step keeps its private directories in scratch.
+// arrangement is what a box is opened with.
+type arrangement struct {
+	own []sandbox.Mount // all but the workspace
+	protection
+	layout *gitrepo.Layout
+	hidden []string
+}
+
+// protection is how a box shows the workspace.
+type protection struct {
+	mounts []sandbox.Mount
+	guard  sandbox.Guard
+}
+
+// open arranges the box and opens it. A Git step keeps its private directories in scratch.
 func (b *Box) open(ctx context.Context, engine sandbox.Engine, scratch string) error {
-	if b.onHost() {
-		return b.openOnHost(ctx)
-	} else if b.stage != nil {
-		return b.openStaged(ctx, engine)
-	}
-	var layout *gitrepo.Layout
-	var protected []sandbox.Mount
-	err := b.withSteadyLinks(ctx, func() (err error) {
-		if layout, err = gitrepo.Discover(b.Workspace.Root, b.Home.WorkspaceCache(b.Workspace.Root)); err == nil {
-			protected, err = b.workspaceMounts(layout, scratch)
-		}
-		return err
-	})
+	a, err := b.arrange(ctx, scratch)
 	if err != nil {
 		return err
 	}
-	var hidden []string
-	for _, path := range b.plan.Hidden {
-		hidden = append(hidden, strings.TrimPrefix(path, layout.Root+"/"))
+	return b.openWith(ctx, engine, a)
+}
+
+func (b *Box) openWith(ctx context.Context, engine sandbox.Engine, a arrangement) (err error) {
+	if !b.onHost() {
+		b.announce(a.layout, a.hidden)
 	}
-	b.announce(layout, hidden)
-	mounts, err := b.ownMounts(layout, b.Workspace.Root)
-	if err == nil {
-		err = b.listLinks(ctx)
+	if err := b.listLinks(ctx); err != nil {
+		return err
 	}
-	if err == nil {
-		b.box, err = b.runner.openSandbox(ctx, b.Setting, venue{b.Offer, engine, b.image}, append(mounts, protected...), b.plan.Guard)
-	}
+	b.box, err = b.runner.openSandbox(ctx, b.Setting, venue{b.Offer, engine, b.image}, slices.Concat(a.own, a.mounts), a.guard)
 	return err
+}
+
+func (b *Box) arrange(ctx context.Context, scratch string) (a arrangement, err error) {
+	hooks, err := b.trailerHooks(scratch)
+	if err != nil {
+		return a, err
+	} else if b.onHost() {
+		return a, b.makeHostHome()
+	}
+	files := b.Workspace.Root
+	if b.stage != nil { // it needs no guard, since nothing in it is the user's
+		files, a.layout, a.hidden = b.stage.Files(), b.stage.scope.Git, b.stage.Hidden()
+		a.mounts, err = b.stage.Mounts(b.readOnly, b.access != gitstep.Reads && b.readOnly)
+	} else {
+		err = b.withSteadyLinks(ctx, func() (err error) { a, err = b.protect(scratch); return err })
+	}
+	if err != nil {
+		return a, err
+	}
+	own, err := b.ownMounts(a.layout, files)
+	a.own = append(own, hooks...)
+	return a, err
+}
+
+// protect arranges the workspace itself.
+func (b *Box) protect(scratch string) (a arrangement, err error) {
+	if a.layout, err = gitrepo.Discover(b.Workspace.Root, b.Home.WorkspaceCache(b.Workspace.Root)); err != nil {
+		return a, err
+	}
+	if a.mounts, err = b.workspaceMounts(a.layout, scratch); err != nil {
+		return a, err
+	}
+	a.guard = b.plan.Guard
+	for _, path := range b.plan.Hidden {
+		a.hidden = append(a.hidden, strings.TrimPrefix(path, a.layout.Root+"/"))
+	}
+	return a, nil
 }
 
 // announce tells the user what about this box they may not expect.
@@ -157,6 +157,9 @@ func (b *Box) ownMounts(layout *gitrepo.Layout, files string) ([]sandbox.Mount, 
 	build := workspace.BuildCache(b.Home, b.Workspace.Root, kind, b.image.Digest)
 	if err := errors.Join(b.Home.Create(), os.MkdirAll(build, 0o700)); err != nil {
 		return nil, fmt.Errorf("make the build cache: %w", durable.Explain(err))
+	}
+	if b.supply != nil { // from an earlier arrangement
+		b.supply.Close()
 	}
 	var err error
 	b.supply, err = deps.Prepare(deps.Options{
@@ -234,13 +237,13 @@ func (b *Box) close() error {
 	return err
 }
 
-func (b *Box) reportHeld(held []hold.Held, err error) error {
+func reportHeld(notify func(string), held []hold.Held, err error) error {
 	for i, h := range held {
 		if i == termtext.Listed {
-			b.runner.config.Notify(fmt.Sprintf("%d more files were set aside; their names end in %s", len(held)-i, hold.Suffix))
+			notify(fmt.Sprintf("%d more files were set aside; their names end in %s", len(held)-i, hold.Suffix))
 			break
 		}
-		b.runner.config.Notify(h.String())
+		notify(h.String())
 	}
 	if err != nil {
 		return fmt.Errorf("check the workspace's protected files: %w; look at them yourself before you open the project", err)

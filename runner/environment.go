@@ -89,7 +89,9 @@ func (b *Box) environment(step Step) []string {
 			v[name] = value
 		}
 	}
-	v.set(step.Env)
+	if v.set(step.Env); b.hooks != "" {
+		v.set([]string{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=core.hooksPath", "GIT_CONFIG_VALUE_0=" + b.hooks})
+	}
 
 	env := make([]string, 0, len(v))
 	for _, name := range slices.Sorted(maps.Keys(v)) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -13,18 +14,24 @@ import (
 	"cordon/sandbox"
 )
 
-const shellTimeout = 24 * time.Hour
+const (
+	shellTimeout    = 24 * time.Hour
+	longestArgument = 128 << 10 // that Linux takes
+)
 
-func (op *operation) execute(box *Box, shared bool) error {
+func (op *operation) execute(box *Box) error {
 	step, limits := op.step, box.box.Enforcement()
 	op.receipt.Limits = &limits
 	cmd := sandbox.Command{
 		Args: step.Args, Env: box.environment(step), Dir: box.startDir(step),
-		Timeout: box.Policy.Execution.Timeout, Stdin: step.Stdin, KeepOthers: shared,
+		Timeout: box.Policy.Execution.Timeout, Stdin: step.Stdin, KeepOthers: box.lease != nil,
 	}
 	if step.Shell {
 		if box.imageHas("bash") {
 			cmd.Args = slices.Concat([]string{"bash"}, step.Args[1:])
+		}
+		if script := step.Args[len(step.Args)-1]; len(script) >= longestArgument && step.Args[1] == "-c" && step.Stdin == nil {
+			cmd.Args, cmd.Stdin = []string{cmd.Args[0], "-c", `eval "$(cat)"`}, strings.NewReader(script)
 		}
 		if box.Policy.Setting("execution.timeout").Layer == policy.LayerDefault {
 			cmd.Timeout = shellTimeout
@@ -62,7 +69,7 @@ func (op *operation) execute(box *Box, shared bool) error {
 	if !op.ran {
 		return err
 	}
-	return errors.Join(err, op.settle(box, shared))
+	return errors.Join(err, op.settle(box))
 }
 
 // judge turns the way a command ended into an outcome.

@@ -93,8 +93,11 @@ func (b *Box) gitHint(output string) cause {
 				return seen(journal.TagProtectedArtifact, "a write to Git's directory",
 					"Git's directory is read-only, and even --git publishes no configuration; set Git and its hooks up outside Cordon")
 			}
-			return seen(journal.TagProtectedArtifact, "a write to Git's directory",
-				"Git's directory is read-only in an ordinary step; use `cordon git ...` or `cordon run --git -- ...`")
+			advice := "use `cordon git ...` or `cordon run --git -- ...`"
+			if b.runner.call != nil {
+				advice = "only a command that names git itself can write it"
+			}
+			return seen(journal.TagProtectedArtifact, "a write to Git's directory", "Git's directory is read-only in an ordinary step; "+advice)
 		}
 	}
 	return cause{}

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -12,7 +11,6 @@ import (
 	"cordon/internal/gitrepo"
 	"cordon/internal/journal"
 	"cordon/policy"
-	"cordon/sandbox"
 )
 
 // checkHost refuses what only mounts can enforce. Policy has judged host mode itself.
@@ -30,8 +28,11 @@ func checkHost(p *policy.Policy, step Step) error {
 	return nil
 }
 
-// openOnHost makes a temporary home, which a later step removes if this one is cut off.
-func (b *Box) openOnHost(ctx context.Context) error {
+// makeHostHome makes a temporary home, which a later step removes if this one is cut off.
+func (b *Box) makeHostHome() error {
+	if b.own != nil {
+		return nil
+	}
 	b.runner.config.Notify("host mode is no sandbox: this step has your files, your network and your rights")
 	layout, err := gitrepo.Discover(b.Workspace.Root, b.Home.WorkspaceCache(b.Workspace.Root))
 	if err != nil {
@@ -44,8 +45,7 @@ func (b *Box) openOnHost(ctx context.Context) error {
 	if err := errors.Join(os.Mkdir(home, 0o700), os.WriteFile(home+"/.gitconfig", gitconfig.Encode(layout.Identity), 0o600)); err != nil {
 		return fmt.Errorf("make the step's home: %w", err)
 	}
-	b.box, err = b.runner.openSandbox(ctx, b.Setting, b.venue, nil, sandbox.Guard{})
-	return err
+	return nil
 }
 
 func (b *Box) hostEnvironment() variables {

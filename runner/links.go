@@ -92,7 +92,7 @@ func (b *Box) listedLinks() (listed []protect.Link, err error) {
 
 // listLinks comes after planning, and before any command.
 func (b *Box) listLinks(ctx context.Context) error {
-	if len(b.plan.LooseLinks) == 0 || b.readOnly {
+	if b.plan == nil || len(b.plan.LooseLinks) == 0 || b.readOnly {
 		return nil
 	}
 	data, err := flat.Append(nil, b.plan.LooseLinks)

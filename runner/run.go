@@ -14,20 +14,17 @@ import (
 	"cordon/sandbox"
 )
 
-// Run runs step in a box of its own. The receipt has an outcome and an exit code, except with
+// Run runs step. The receipt has an outcome and an exit code, except with
 // ErrNotLinked. An error says why they are Cordon's and not the command's.
-func (r *Runner) Run(ctx context.Context, step Step) (Receipt, error) { return r.run(ctx, step, nil) }
-
-// run uses shared, if it is not nil, and otherwise opens and closes a box.
-func (r *Runner) run(ctx context.Context, step Step, shared *Box) (Receipt, error) {
+func (r *Runner) Run(ctx context.Context, step Step) (Receipt, error) {
 	op := r.newOperation(ctx, step)
 	defer op.release()
-	box, err := op.start(shared)
+	box, err := op.start()
 	if errors.Is(err, ErrNotLinked) {
 		return Receipt{}, err
 	}
 	if err == nil {
-		err = op.execute(box, shared != nil)
+		err = op.execute(box)
 	}
 	if errors.Is(err, context.Canceled) && op.control.cancelled() != 0 && !op.ran {
 		err = errCancelled
@@ -35,8 +32,10 @@ func (r *Runner) run(ctx context.Context, step Step, shared *Box) (Receipt, erro
 	if err != nil {
 		op.fail(err)
 	}
-	// The step's processes are gone. Taking the box apart only waits for the kernel or the engine, so nobody waits for it.
-	if box != nil && shared == nil {
+	if box != nil && box.lease != nil {
+		step.Shared.leave(box)
+	} else if box != nil {
+		// The step's processes are gone. Taking the box apart only waits for the kernel or the engine, so nobody waits for it.
 		r.closing.Go(func() {
 			if err := box.close(); err != nil {
 				r.config.Notify(err.Error())
@@ -65,10 +64,13 @@ type operation struct {
 
 func (r *Runner) newOperation(ctx context.Context, step Step) *operation {
 	kind, facts := "run", journal.Facts{Session: step.Session, Call: r.call}
+	if step.Shell {
+		step.Args = append([]string{"sh"}, step.Args...)
+	}
 	if step.Check != nil {
 		kind, facts.Check = "verify", &step.Check.Check
-	} else if step.Shell {
-		kind, step.Args = "shell", append([]string{"sh"}, step.Args...)
+	} else if step.Shell && (r.call == nil || !step.Git) {
+		kind = "shell"
 	} else if access(step) != gitstep.NotGit {
 		kind = "git"
 	}
@@ -89,7 +91,7 @@ func access(step Step) gitstep.Access {
 func readOnly(step Step) bool { return step.ReadOnly || access(step) == gitstep.Reads }
 
 // start decides, and returns a box once the intent is on disk. With an error the box, if any, must be closed.
-func (op *operation) start(shared *Box) (*Box, error) {
+func (op *operation) start() (*Box, error) {
 	s, err := op.Setting()
 	if err != nil {
 		return nil, refusal{err}
@@ -103,11 +105,9 @@ func (op *operation) start(shared *Box) (*Box, error) {
 	if decision.Verdict == policy.Deny {
 		return nil, refusal{fmt.Errorf("refused: %s; `cordon policy show` lists the rules", decision.Reason)}
 	}
-	box := shared
-	if box == nil {
-		if box, err = op.newBox(op.control.ctx, s, op.step); err != nil {
-			return nil, err
-		}
+	box, err := op.newBox(op.control.ctx, s, op.step)
+	if err != nil {
+		return nil, err
 	}
 	if box.image != nil {
 		record.Image = box.image.Digest
@@ -118,6 +118,11 @@ func (op *operation) start(shared *Box) (*Box, error) {
 	}
 	if op.scratch, err = newScratch(s.Home, record.ID); err != nil {
 		return box, err
+	}
+	shared := op.step.Shared
+	if shared != nil && !op.canShare(box) {
+		shared.review(op.config.Notify)
+		shared = nil
 	}
 	if err := op.enter(box); err != nil {
 		return box, err
@@ -137,6 +142,8 @@ func (op *operation) start(shared *Box) (*Box, error) {
 	if shared == nil {
 		op.sweep(op.control.ctx, s, box.venue)
 		err = box.open(op.control.ctx, engine, op.scratch.dir)
+	} else {
+		err = shared.admit(op.control.ctx, box)
 	}
 	if intentErr := op.intent(); intentErr != nil {
 		return box, unrecorded{fmt.Errorf("nothing ran, because it could not be recorded: %w", intentErr)}

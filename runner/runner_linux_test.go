@@ -49,14 +49,11 @@ func TestOpenBox(t *testing.T) {
 	config := configure(t)
 	r := runner.New(config)
 	defer r.Close()
-	box, err := r.Open(t.Context(), false)
-	if err != nil {
-		t.Fatal(err)
-	}
+	box := r.Share()
 	run := func(want journal.Outcome, args ...string) {
 		t.Helper()
 		var out strings.Builder
-		if receipt, err := box.Run(t.Context(), runner.Step{Args: args, Stdout: &out, Stderr: &out}); receipt.Outcome != want {
+		if receipt, err := r.Run(t.Context(), runner.Step{Shared: box, Args: args, Stdout: &out, Stderr: &out}); receipt.Outcome != want {
 			t.Errorf("%q: %s, %v\n%s", args, receipt.Outcome, err, &out)
 		}
 	}
@@ -72,12 +69,12 @@ func TestOpenBox(t *testing.T) {
 	}
 	all.Wait()
 
-	// What a background process plants between commands is set aside when the box closes.
-	run(journal.Succeeded, "sh", "-c", "(until [ -e go ]; do sleep 0.02; done; touch .envrc planted) &")
+	// What a background process plants between commands is set aside, at the latest when the box closes.
+	run(journal.Succeeded, "sh", "-c", "(until [ -e go ]; do sleep 0.02; done; touch .envrc) &")
 	if err := os.WriteFile(config.Dir+"/go", nil, 0o644); err != nil {
 		t.Fatal(err)
 	}
-	testenv.Eventually(t, "the file is planted", func() bool { _, err := os.Stat(config.Dir + "/planted"); return err == nil })
+	testenv.Eventually(t, "the file is planted", func() bool { found, _ := filepath.Glob(config.Dir + "/.envrc*"); return len(found) > 0 })
 	if err := box.Close(); err != nil {
 		t.Error(err)
 	}

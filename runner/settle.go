@@ -17,15 +17,20 @@ import (
 
 // settle deals with what the command left: protected files and, after a Git step, the private directories.
 // It runs however the command ended, since a commit made before a timeout is still a commit.
-func (op *operation) settle(box *Box, shared bool) (err error) {
+func (op *operation) settle(box *Box) (err error) {
+	alone := box.lease == nil || box.lease.alone()
 	if box.stage != nil {
 		return op.settleStage(box)
 	} else if box.readOnly || box.onHost() {
 		return nil
 	}
+	var changes []hold.Change
+	if box.lease != nil {
+		defer func() { box.lease.clean = err == nil && len(changes) == 0 }()
+	}
 	root, err := hold.Open(box.Workspace.Root)
 	if err != nil {
-		return box.reportHeld(nil, err)
+		return reportHeld(op.config.Notify, nil, err)
 	}
 	defer root.Close()
 	areas, matchErr := box.plan.Areas()
@@ -40,12 +45,12 @@ func (op *operation) settle(box *Box, shared bool) (err error) {
 		} else {
 			publishErr = errors.Join(publishErr, box.git.Done())
 		}
-	} else if made >= 0 && !shared {
+	} else if made >= 0 && alone {
 		changes, publishErr = op.adopt(box, root, areas, changes, made)
 	}
 	held, err := hold.Revert(root, changes)
 	op.receipt.Held = append(op.receipt.Held, held...)
-	return errors.Join(publishErr, box.reportHeld(op.receipt.Held, errors.Join(matchErr, findErr, err)))
+	return errors.Join(publishErr, reportHeld(op.config.Notify, op.receipt.Held, errors.Join(matchErr, findErr, err)))
 }
 
 // publish returns the changes that must still be reverted.

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"cordon/internal/gitrepo"
-	"cordon/internal/gitstep"
 	"cordon/internal/protect"
 	"cordon/internal/stage"
 	"cordon/policy"
@@ -76,6 +74,24 @@ func (op *operation) enter(b *Box) (err error) {
 	return nil
 }
 
+// OpenStage returns the id of the stage that which names as Step.Stage would, and makes it if need be.
+func (r *Runner) OpenStage(ctx context.Context, which string) (id string, err error) {
+	s, err := r.Setting()
+	if err != nil {
+		return "", err
+	}
+	op := r.newOperation(ctx, Step{Stage: which})
+	defer op.release()
+	b, err := r.newBox(ctx, s, op.step)
+	if err != nil {
+		return "", err
+	}
+	if err = op.enter(b); err == nil {
+		id, b.stage.unused = b.stage.ID, false
+	}
+	return id, errors.Join(err, b.close())
+}
+
 // takeStage holds the stage that which names, or for "" a new one that lasts for this step.
 func (r *Runner) takeStage(ctx context.Context, s *Setting, sc stage.Scope, user sandbox.User, which string) (*staging, error) {
 	if err := s.Home.Create(); err != nil {
@@ -124,21 +140,6 @@ func (r *Runner) resumeStage(ctx context.Context, info stage.Info, sc stage.Scop
 	return &staging{Stage: held, scope: sc}, nil
 }
 
-// openStaged is open for a box that shows a stage. It needs no guard, since nothing in it is the user's.
-func (b *Box) openStaged(ctx context.Context, engine sandbox.Engine) error {
-	layout := b.stage.scope.Git
-	b.announce(layout, b.stage.Hidden())
-	own, err := b.ownMounts(layout, b.stage.Files())
-	if err != nil {
-		return err
-	}
-	staged, err := b.stage.Mounts(b.readOnly, b.access != gitstep.Reads && b.readOnly)
-	if err == nil {
-		b.box, err = b.runner.openSandbox(ctx, b.Setting, venue{b.Offer, engine, b.image}, slices.Concat(own, staged), sandbox.Guard{})
-	}
-	return err
-}
-
 // settleStage looks at what the step changed, and applies that if only a path rule made it a stage.
 func (op *operation) settleStage(box *Box) error {
 	st, ctx := box.stage, op.control.ctx
@@ -149,11 +150,16 @@ func (op *operation) settleStage(box *Box) error {
 	if st.unused = false; ctx.Err() != nil {
 		ctx = context.WithoutCancel(ctx) // the work of a cancelled step counts, as it does without a stage
 	}
-	if err := errors.Join(box.box.Close(), st.Scan(ctx)); err != nil {
+	var closeErr error
+	if box.lease == nil {
+		closeErr = box.box.Close()
+	}
+	if err := errors.Join(closeErr, st.Scan(ctx)); err != nil {
 		return fmt.Errorf("the step's work stays in stage %s: %w", st.ID, err)
 	}
 	st.KeepOriginals()
 	if !st.Automatic {
+		st.CloseFiles() // a shared box holds the stage for longer than this step
 		return nil
 	}
 	a := application{Runner: op.Runner, s: box.Setting, stage: st.Stage, rules: st.scope.Rules, venue: box.venue, record: &op.receipt.Record, atOnce: true}

@@ -30,6 +30,11 @@ type Step struct {
 	Check   *Check        // for a verifier
 	// Stage, if set, is the stage that the step works on instead of the workspace: an id, StageCurrent or StageNew.
 	Stage string
+	// Shared, if set, is the box to run in. A step that needs other mounts gets a box of its own all the same:
+	// a Git step, a verifier, and one that only a path rule makes staged.
+	Shared *SharedBox
+	// Trailers, each as "Name: value", are added to the commits that a Git step makes.
+	Trailers []string
 
 	// Nil input is empty. Nil output is hashed like any other, and then dropped.
 	Stdin          io.Reader

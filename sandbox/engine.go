@@ -65,6 +65,11 @@ type Box interface {
 	Terminal(options TerminalOptions) (Terminal, error)
 	// Enforcement says what upholds each limit.
 	Enforcement() Enforcement
+	// Busy reports whether any process is left in the box. An error means that it can take no more commands.
+	Busy() (bool, error)
+	// Rest is for an owner who has checked the Guard's areas since the last process ended. Until the next
+	// command, whatever changes there is the host's doing, and stays even if the owner dies.
+	Rest()
 	// Close returns once every process in the box is gone. It is idempotent.
 	Close() error
 }

@@ -59,7 +59,7 @@ func TestScripts(t *testing.T) {
 	testenv.NeedNamespaces(t)
 	runScripts(t, testscript.Params{Dir: "testdata"}, "")
 	t.Run("native", func(t *testing.T) {
-		runScripts(t, testscript.Params{Files: []string{"testdata/engines/stage.txtar"}}, "")
+		runScripts(t, testscript.Params{Files: []string{"testdata/engines/stage.txtar", "testdata/engines/shared.txtar"}}, "")
 	})
 }
 
@@ -115,6 +115,8 @@ func runScripts(t *testing.T, scripts testscript.Params, config string) {
 			},
 			// json PATH=VALUE...: checks the last output. A path is made of keys and indexes, with dots between.
 			"json": checkJSON,
+			"mcp":  mcpCommand,
+			"call": callCommand,
 			// publish MODULE: puts version 1.0.0 of a Go module in the proxy at $WORK/proxy.
 			"publish": publishModule,
 			"serve":   serveRegistries,

@@ -20,6 +20,8 @@ func TestOnlyEgressCanConnect(t *testing.T) {
 		// These give their library a dialer that reaches only the engine's local socket.
 		"cordon/internal/dockerapi":     {"github.com/docker/docker/", "net/http"},
 		"cordon/internal/containerdapi": {"github.com/containerd/", "google.golang.org/grpc"},
+		// This serves only stdin and stdout.
+		"cordon/internal/mcpserver": {"github.com/modelcontextprotocol/go-sdk/"},
 		// These use the clients that those make.
 		"cordon/sandbox/docker":     {"github.com/docker/docker/"},
 		"cordon/sandbox/containerd": {"github.com/containerd/"},

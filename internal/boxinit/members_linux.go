@@ -2,6 +2,7 @@ package boxinit
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"strconv"
 	"syscall"
@@ -14,6 +15,8 @@ import (
 type members interface {
 	// signal reaches at least every child of this process.
 	signal(sig syscall.Signal)
+	// any reports whether one is left.
+	any() bool
 	// outlast returns when those that are not this process's to reap have gone.
 	outlast(meanwhile func())
 }
@@ -22,6 +25,8 @@ type members interface {
 type wholeBox struct{}
 
 func (wholeBox) signal(sig syscall.Signal) { _ = unix.Kill(-1, sig) }
+
+func (wholeBox) any() bool { return !errors.Is(unix.Kill(-1, 0), unix.ESRCH) }
 
 func (wholeBox) outlast(meanwhile func()) {
 	for os.Getpid() != 1 && unix.Kill(-1, unix.SIGKILL) == nil {
@@ -34,8 +39,12 @@ func (wholeBox) outlast(meanwhile func()) {
 // and each one that is killed hands its own children on to this one.
 type children struct{}
 
-func (children) signal(sig syscall.Signal) {
-	if unix.Waitid(unix.P_ALL, 0, nil, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WALL, nil) != nil {
+func (children) any() bool {
+	return unix.Waitid(unix.P_ALL, 0, nil, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WALL, nil) == nil
+}
+
+func (c children) signal(sig syscall.Signal) {
+	if !c.any() {
 		return
 	}
 	self := []byte(strconv.Itoa(os.Getpid()))

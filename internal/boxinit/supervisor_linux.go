@@ -23,6 +23,7 @@ type supervisor struct {
 	members  members
 	guard    *guard
 	breach   string // once set, no command starts
+	resting  bool   // no process has run since the owner checked the guard's areas
 
 	wake       int // an eventfd
 	forwarded  int // billsFD, or 0 if orphans come to this process
@@ -39,6 +40,7 @@ type command struct {
 	oomKills   int
 	deadline   time.Time
 	keepOthers bool
+	cancelled  bool
 	stopped    bool             // the owner knows, so a command cannot flood it with the news
 	verdict    sandbox.Result   // why cordon-init ended it, if it did
 	status     *unix.WaitStatus // set from when it is reaped until it is reported
@@ -117,7 +119,7 @@ func (s *supervisor) run() error {
 
 // finish ends every process. An owner that died cannot look at what they left, so that happens here.
 func (s *supervisor) finish(orphaned bool) error {
-	if !orphaned {
+	if !orphaned || s.resting {
 		s.endAll()
 		return nil
 	}
@@ -137,7 +139,8 @@ func (s *supervisor) handle(r request) {
 		if s.checkGuard(); s.breach != "" {
 			verdict = sandbox.Result{Cause: sandbox.Breached, Detail: s.breach}
 		}
-		s.send(wire.Event{ID: r.ID, Result: verdict})
+		s.resting = r.Rest || s.resting && !r.Wake
+		s.send(wire.Event{ID: r.ID, Result: verdict, Busy: s.members.any()})
 	case r.Terminal != nil:
 		ends, err := pty.Open(*r.Terminal)
 		if err != nil {
@@ -154,6 +157,7 @@ func (s *supervisor) handle(r request) {
 	default:
 		for pid, c := range s.commands {
 			if c.id == r.ID {
+				c.cancelled = c.cancelled || r.Signal == unix.SIGTERM || r.Signal == unix.SIGKILL
 				signalCommand(pid, r.Signal)
 			}
 		}
@@ -168,6 +172,7 @@ func (s *supervisor) start(r request) {
 		s.send(wire.Event{ID: r.ID, Result: sandbox.Result{Cause: sandbox.Breached, Detail: s.breach}})
 		return
 	}
+	s.resting = false
 	c := &command{id: r.ID, pidfd: -1, oomKills: oomcount.Read(s.oomFile), keepOthers: r.Start.KeepOthers}
 	s.openAccount(c)
 	var pidfd *int
@@ -218,7 +223,8 @@ func (s *supervisor) reap() {
 		if c := s.commands[pid]; !c.keepOthers {
 			s.endAll()
 		} else {
-			if c.verdict.Cause == sandbox.TimedOut {
+			if c.verdict.Cause == sandbox.TimedOut || c.cancelled {
+				_ = unix.Kill(-pid, unix.SIGKILL) // a child may have ignored what ended the command
 				s.awaitGroup(pid)
 			}
 			s.report(pid)

@@ -2,6 +2,7 @@
 package capture
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 	"unicode/utf8"
@@ -35,9 +36,23 @@ func last(p []byte, n int) []byte { return p[max(0, len(p)-n):] }
 // Text returns the start followed by the end, and counts the bytes left out between them.
 // It cuts no character in two.
 func (b *Buffer) Text() (text string, dropped int64) {
+	head, tail, dropped := b.parts()
+	return string(slices.Concat(head, tail)), dropped
+}
+
+// Marked is Text with a line in place of what was left out.
+func (b *Buffer) Marked() (text string, dropped int64) {
+	head, tail, dropped := b.parts()
+	if dropped == 0 {
+		return string(head) + string(tail), 0
+	}
+	return fmt.Sprintf("%s\n[%d bytes left out]\n%s", head, dropped, tail), dropped
+}
+
+func (b *Buffer) parts() (head, tail []byte, dropped int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	head, tail := b.head, last(b.tail, b.tailSize)
+	head, tail = b.head, slices.Clone(last(b.tail, b.tailSize))
 	if int64(len(head)+len(tail)) < b.total {
 		for n := 1; n < utf8.UTFMax && n <= len(head); n++ {
 			if end := last(head, n); utf8.RuneStart(end[0]) {
@@ -51,5 +66,5 @@ func (b *Buffer) Text() (text string, dropped int64) {
 			tail = tail[1:]
 		}
 	}
-	return string(slices.Concat(head, tail)), b.total - int64(len(head)+len(tail))
+	return head, tail, b.total - int64(len(head)+len(tail))
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"cordon/internal/journal"
+	"cordon/internal/signkey"
 	"cordon/runner"
 )
 
@@ -120,4 +121,26 @@ func began(ctx context.Context, r *runner.Runner, group Source) time.Time {
 		}
 	}
 	return journal.IDTime(group.ID)
+}
+
+// Make gathers, builds and stores the bundle of a source, and names its signer.
+func Make(ctx context.Context, r *runner.Runner, source Source, progress func(stage string, done, total int64)) (_ *Bundle, signer signkey.Public, err error) {
+	in, err := Gather(ctx, r, source, progress)
+	if err != nil {
+		return nil, signer, err
+	}
+	h, err := r.Home()
+	if err != nil {
+		return nil, signer, err
+	}
+	// Not the key that the head names: a bundle must be able to say that the head was forged.
+	key, err := journal.ReadKey(h.Journal())
+	if err != nil {
+		return nil, signer, fmt.Errorf("read the signing key: %w; put it back if you have a copy", err)
+	}
+	bundle, err := Build(ctx, in, key)
+	if err != nil {
+		return nil, signer, err
+	}
+	return bundle, key.Public(), Store(h.Evidence()).Save(bundle)
 }

@@ -11,6 +11,7 @@ import (
 	"cordon/internal/enginecli"
 	"cordon/internal/imagecli"
 	"cordon/internal/journalcli"
+	"cordon/internal/mcpcli"
 	"cordon/internal/providercli"
 	"cordon/internal/setupcli"
 	"cordon/internal/shieldcli"
@@ -42,6 +43,7 @@ func New() *cli.Extra {
 			"models":  providercli.CompleteModels,
 			"servers": providercli.CompleteServers,
 
+			"mcp":       mcpcli.Complete,
 			"verify":    verifycli.CompleteVerify,
 			"verifiers": verifycli.CompleteVerifiers,
 		},

@@ -3,6 +3,7 @@ package gitstep
 import (
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -54,6 +55,27 @@ func (c Command) Access() Access {
 		return Records
 	}
 	return Checkout
+}
+
+// Lists reports whether args are a form that only lists, of a command that can also write. The caller
+// must still keep it from writing, since this reads the options only roughly.
+func Lists(args []string) bool {
+	c := ParseCommand(args)
+	has := func(options string) bool {
+		return slices.ContainsFunc(args, func(arg string) bool { return oneOf(arg, options) })
+	}
+	switch c.name {
+	case "branch", "tag":
+		return has("-l --list --contains --merged --no-merged --points-at") || c.verb == "" && !has("--unset-upstream --edit-description") &&
+			!slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--set-upstream") })
+	case "config":
+		return has("-l --list --get --get-all --get-regexp") || oneOf(c.verb, "get list") || c.verb == args[len(args)-1] && !has("--unset --unset-all --remove-section")
+	case "reflog", "remote":
+		return c.verb == "" || oneOf(c.verb, "show get-url")
+	case "stash", "worktree", "submodule", "notes":
+		return oneOf(c.verb, "list show status")
+	}
+	return false
 }
 
 // Check refuses a command that would leave a checkout without the Git directory that it points to.

@@ -1,12 +1,14 @@
 package initclient
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -28,8 +30,8 @@ type Container interface {
 
 // guarded is a Container that upholds the Spec's guard from outside.
 type guarded interface {
-	// breach says which protection is gone, or "".
-	breach() string
+	// check passes a Check request on, and says which protection is gone, or "".
+	check(request wire.Request) string
 }
 
 // forewarned is a Container that can spare itself finding out why it ended.
@@ -61,6 +63,7 @@ type box struct {
 	container   Container
 	enforcement sandbox.Enforcement
 	close       func() error
+	resting     atomic.Bool
 
 	mu      sync.Mutex
 	lastID  uint64
@@ -208,6 +211,26 @@ func (b *box) Terminal(options sandbox.TerminalOptions) (sandbox.Terminal, error
 }
 
 func (b *box) Enforcement() sandbox.Enforcement { return b.enforcement }
+
+func (b *box) Busy() (bool, error) { return b.check(wire.Request{Check: true}) }
+
+func (b *box) Rest() {
+	b.resting.Store(true)
+	_, _ = b.check(wire.Request{Check: true, Rest: true}) // the next command would fail alike
+}
+
+// check asks cordon-init, and whoever upholds the guard for it.
+func (b *box) check(request wire.Request) (busy bool, err error) {
+	r, err := b.await(b.call(request))
+	breach := r.Result.Detail
+	if outside, ok := b.container.(guarded); ok {
+		breach = cmp.Or(breach, outside.check(request))
+	}
+	if breach != "" {
+		err = errors.New(breach)
+	}
+	return r.Busy, err
+}
 
 func (b *box) Close() error { return b.close() }
 

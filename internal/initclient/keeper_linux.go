@@ -66,8 +66,8 @@ func (k *keeper) OOMKills() int {
 
 func (k *keeper) Release() error { return k.Close() }
 
-func (k *keeper) breach() string {
-	r, _ := k.await(k.call(wire.Request{Check: true})) // if it has ended, it gave its verdict then
+func (k *keeper) check(request wire.Request) string {
+	r, _ := k.await(k.call(request)) // if it has ended, it gave its verdict then
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return cmp.Or(r.Result.Detail, k.verdict.Detail)

@@ -24,6 +24,9 @@ func (b *box) Start(cmd sandbox.Command) (sandbox.Process, error) {
 	if len(cmd.Args) == 0 || cmd.Timeout <= 0 {
 		return nil, errors.New("a command needs a program and a timeout")
 	}
+	if outside, ok := b.container.(guarded); b.resting.Swap(false) && ok {
+		outside.check(wire.Request{Check: true, Wake: true}) // it does not see commands start
+	}
 	oomKills := b.container.OOMKills()
 	c, s, err := b.link.start(b, cmd, &wire.Start{
 		Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Timeout: cmd.Timeout, Streams: plan(cmd), KeepOthers: cmd.KeepOthers,
@@ -63,7 +66,7 @@ func (b *box) Start(cmd sandbox.Command) (sandbox.Process, error) {
 		streamErr := s.finish(r.Event)
 		killed := sandbox.Result{Status: 128 + int(syscall.SIGKILL), Signal: syscall.SIGKILL}
 		if outside, ok := b.container.(guarded); ok && r.Result.Cause == sandbox.Exited {
-			if killed.Detail = outside.breach(); killed.Detail != "" {
+			if killed.Detail = outside.check(wire.Request{Check: true}); killed.Detail != "" {
 				killed.Cause = sandbox.Breached
 				return killed, streamErr
 			}

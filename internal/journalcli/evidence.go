@@ -2,7 +2,6 @@ package journalcli
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -61,23 +60,10 @@ Building it again gives the same bytes. The exit status is 0 however the runs en
 func buildBundle(cmd *cobra.Command, app *cli.App, source evidence.Source) (inspection, error) {
 	r := app.Runner(runner.Config{})
 	defer r.Close()
-	in, err := evidence.Gather(cmd.Context(), r, source, patient(app))
+	bundle, signer, err := evidence.Make(cmd.Context(), r, source, patient(app))
 	if err != nil {
 		return inspection{}, err
 	}
-	h, err := r.Home()
-	if err != nil {
-		return inspection{}, err
-	}
-	// Not the key that the head names: a bundle must be able to say that the head was forged.
-	key, err := journal.ReadKey(h.Journal())
-	if err != nil {
-		return inspection{}, fmt.Errorf("read the signing key: %w; put it back if you have a copy", err)
-	}
-	bundle, err := evidence.Build(cmd.Context(), in, key)
-	if err != nil {
-		return inspection{}, err
-	}
-	store := evidence.Store(h.Evidence())
-	return inspection{ID: bundle.ID, Status: "verified", Path: store.Dir(bundle.ID), Signer: key.Public().Fingerprint(), Report: &bundle.Report}, store.Save(bundle)
+	store, err := bundleStore(app)
+	return inspection{ID: bundle.ID, Status: "verified", Path: store.Dir(bundle.ID), Signer: signer.Fingerprint(), Report: &bundle.Report}, err
 }

@@ -46,6 +46,8 @@ type Call struct {
 	user       User
 	facts      journal.Call
 	unanswered bool           // the user's word was needed, and not given
+	granted    string         // the reason of a command rule, for which the user has just given their word
+	ended      func()         // tells the checkpoint, if the call may write
 	record     journal.Record // the latest; it has no id until the call is in the journal
 
 	mu      sync.Mutex
@@ -69,11 +71,12 @@ func (s *Session) Call(ctx context.Context, request Request) (Result, error) {
 	} else if c.facts.Tool = request.Name; err == nil {
 		output, err = s.config.Tools[i].run(ctx, c, request.Arguments)
 	}
+	if c.ended != nil {
+		c.ended()
+	}
 	if c.record.ID == "" { // it ended before it could do anything
 		failure := err
-		if err = c.perform(ctx, failure, func(*journal.Record) error { return failure }); runner.IsUnrecorded(err) && !errors.Is(err, failure) {
-			err = errors.Join(failure, err)
-		}
+		err = c.perform(ctx, failure, func(*journal.Record) error { return failure })
 	}
 	result := c.result(output, err)
 	if runner.IsUnrecorded(err) {
@@ -126,6 +129,9 @@ func (c *Call) perform(ctx context.Context, failure error, do func(*journal.Reco
 
 // confirm passes on a question that a step raises.
 func (c *Call) confirm(ctx context.Context, question string) bool {
+	if c.granted != "" && strings.HasPrefix(question, c.granted) {
+		return true
+	}
 	return c.Permit(ctx, Action{Summary: question, Ask: "policy needs your word"}) == nil
 }
 

@@ -88,7 +88,8 @@ func (s *Session) decide(ruling Ruling) (earlier string, err error) {
 		if board[i].ByUser && !ruling.ByUser {
 			return "", Denied("the user has decided %s as %q, and only they can change that", ruling.Key, board[i].Value)
 		}
-		earlier, board = board[i].Value, slices.Delete(board, i, i+1)
+		earlier = board[i].Value
+		board = slices.Delete(board, i, i+1)
 	} else if len(board) == maxDecisions {
 		return "", fmt.Errorf("a conversation holds at most %d decisions; replace one by its key", maxDecisions)
 	}

@@ -1,10 +1,13 @@
 package tools
 
 import (
+	"encoding/json"
 	"fmt"
 
 	"cordon/internal/shield"
 )
+
+const noticesField = "notices"
 
 // screened checks both forms of a result, since a client may show its model either.
 func screened(screen *shield.Screen, r Result) Result {
@@ -24,6 +27,12 @@ func screened(screen *shield.Screen, r Result) Result {
 	}
 	if verdict.Notice != "" {
 		r.Text, r.Notices = endLine(r.Text)+noticePrefix+verdict.Notice, append(r.Notices, verdict.Notice)
+	}
+	// Some clients show their model only the structured form.
+	var fields map[string]json.RawMessage
+	if len(r.Notices) > 0 && json.Unmarshal(r.Data, &fields) == nil {
+		fields[noticesField], _ = json.Marshal(r.Notices)
+		r.Data, _ = json.Marshal(fields)
 	}
 	return r
 }

@@ -1,12 +1,15 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
 
+	"cordon/internal/checkpoint"
 	"cordon/internal/journal"
 	"cordon/internal/shield"
 	"cordon/policy"
@@ -26,13 +29,19 @@ type Config struct {
 	Stage string
 	// Secrets withhold any result that holds one.
 	Secrets []string
+	// Author, such as the model's name, is credited in the trailers of commits.
+	Author string
+	// NoContract spares the hashing that Unfinished needs, for a caller that has no say in when its model stops.
+	NoContract bool
 }
 
 // State is what a conversation keeps of its Session. It is stored as JSON.
 type State struct {
 	Stage     string   `json:"stage,omitempty"`
 	Decisions []Ruling `json:"decisions,omitempty"`
-	// Settled identifies the sources as they were when they last needed no verifying, if a write may have followed.
+	// Base identifies the sources before the first write that the finish contract has yet to account for.
+	Base string `json:"base_sources,omitempty"`
+	// Settled identifies those that the verifiers last passed, or for which a limitation was given.
 	Settled string `json:"settled_sources,omitempty"`
 	// Failing lists the checks whose latest run did not pass.
 	Failing []string `json:"failing_checks,omitempty"`
@@ -43,10 +52,15 @@ type Session struct {
 	config Config
 	mode   Mode
 	stage  string
+	box    *runner.SharedBox
 
-	mu     sync.Mutex
-	runner *runner.Runner
-	state  State
+	writing    sync.Mutex // held while the first write is prepared
+	checkpoint *checkpoint.Checkpoint
+
+	mu        sync.Mutex
+	runner    *runner.Runner
+	state     State
+	lastWrite string // differs after each
 }
 
 // Open checks the mode, and opens the stage if there is to be one. The caller closes the Session.
@@ -61,8 +75,14 @@ func Open(ctx context.Context, config Config) (*Session, error) {
 	if config.ID == "" {
 		config.ID = journal.NewID(time.Now())
 	}
-	s := &Session{config: config, mode: config.Mode, runner: config.Runner, state: config.State}
-	return s, ctx.Err()
+	s := &Session{config: config, mode: config.Mode, runner: config.Runner, state: config.State, box: config.Runner.Share()}
+	if which := cmp.Or(config.State.Stage, config.Stage); which != "" {
+		if s.stage, err = config.Runner.OpenStage(ctx, which); err != nil {
+			return nil, err
+		}
+		s.state.Stage = s.stage
+	}
+	return s, nil
 }
 
 // ID is the session of the records.
@@ -87,11 +107,19 @@ func (s *Session) State() State {
 }
 
 // Close ends the shell's box. It returns the id of the checkpoint that undoes the session's changes, or "" if there were none.
-func (s *Session) Close() (checkpoint string, err error) { return "", nil }
-
-// Unfinished is the finish contract. It returns what to tell a model that has changed files
-// which neither a passing verifier nor a limitation covers, and otherwise "".
-func (s *Session) Unfinished(ctx context.Context) (string, error) { return "", ctx.Err() }
+// Every call must have returned.
+func (s *Session) Close() (undo string, err error) {
+	err = s.box.Close()
+	if s.checkpoint == nil {
+		return "", err
+	}
+	kept, finishErr := s.checkpoint.Finish(context.Background())
+	if kept {
+		undo = s.checkpoint.ID
+	}
+	s.checkpoint = nil
+	return undo, errors.Join(err, finishErr)
+}
 
 // current returns a Runner under the policy of this moment. With an error, the call is refused under the last one.
 func (s *Session) current() (*runner.Runner, error) {
@@ -118,4 +146,22 @@ func (s *Session) screen(p *policy.Policy) *shield.Screen {
 	return shield.New(p.Shield, s.config.Secrets...)
 }
 
-func (s *Session) beforeWrite(ctx context.Context, _ *Call) error { return ctx.Err() }
+// beforeWrite notes what the finish contract and an undo start from. A stage needs no checkpoint.
+func (s *Session) beforeWrite(ctx context.Context, c *Call) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.stage == "" && s.checkpoint == nil {
+		c.Progress("taking a checkpoint")
+		taken, err := checkpoint.Take(ctx, c.Runner, s.ID())
+		if err != nil {
+			return fmt.Errorf("nothing was changed, because it could not have been undone: %w", err)
+		}
+		s.checkpoint = taken
+		c.Progress(c.facts.Tool + " is running")
+	}
+	if s.checkpoint != nil {
+		c.ended = s.checkpoint.Busy()
+	}
+	s.noteWrite(ctx, c.Runner)
+	return nil
+}

@@ -49,6 +49,15 @@ type Output interface{ Text() string }
 // Its error goes to the model.
 func Define[In any, Out Output](spec Spec, do func(context.Context, *Call, In) (Out, error)) Tool {
 	t := Tool{Spec: spec, Input: schemaOf[In](), Output: schemaOf[Out]()}
+	for _, p := range t.Input.Properties { // decode drops a null, and some providers take only one type
+		if len(p.Types) == 2 && p.Types[0] == "null" {
+			p.Type, p.Types = p.Types[1], nil
+		}
+	}
+	if t.Output.Properties == nil {
+		t.Output.Properties = map[string]*jsonschema.Schema{}
+	}
+	t.Output.Properties[noticesField] = &jsonschema.Schema{Type: "array", Items: &jsonschema.Schema{Type: "string"}}
 	if spec.Refine != nil {
 		spec.Refine(t.Input.Properties)
 	}
@@ -106,4 +115,9 @@ func Enum(values ...string) (enum []any) {
 		enum = append(enum, value)
 	}
 	return enum
+}
+
+// Steps returns the tools that run steps and keep the record.
+func Steps() []Tool {
+	return []Tool{shellTool(), gitTool(), verifyTool(), evidenceTool(), limitationTool(), decideTool()}
 }

@@ -22,6 +22,7 @@ var errInterrupted = errors.New("the run was interrupted")
 type Options struct {
 	IDs, Tags []string      // a check is selected if it has one of either; with none, all are
 	Timeout   time.Duration // shortens each check's own
+	ReadOnly  bool          // no check can write the workspace
 	Session   string        // instead of a new one
 	Stage     string        // the id of a stage to check. The catalog and the references are still the workspace's, so it cannot change them.
 
@@ -58,6 +59,8 @@ type Result struct {
 	DurationMS    float64         `json:"duration_ms"` // the command's own
 	Output        string          `json:"output"`      // the end of both streams
 	OutputDropped int64           `json:"output_dropped"`
+
+	Err error `json:"-"` // of the step
 }
 
 // NotRun is the summary of a run that err kept from starting.
@@ -119,7 +122,7 @@ func (p *Project) runCheck(ctx context.Context, o Options, c catalog.Check, inde
 		ID: c.ID, Kind: c.Kind, Tags: c.Tags, Index: index + 1, Count: count, Catalog: p.Digest, Reference: against.digest,
 	}}
 	output, stdout := capture.New(0, keptOutput), capture.New(numeric.MaxSize+1, 0)
-	step := runner.Step{Args: c.Command, Dir: c.Dir, Timeout: c.Timeout, Session: o.Session, Stage: o.Stage, Stdout: output, Stderr: output}
+	step := runner.Step{Args: c.Command, Dir: c.Dir, Timeout: c.Timeout, Session: o.Session, Stage: o.Stage, ReadOnly: o.ReadOnly, Stdout: output, Stderr: output}
 	if o.Timeout > 0 {
 		step.Timeout = min(c.Timeout, o.Timeout)
 	}
@@ -140,7 +143,7 @@ func (p *Project) runCheck(ctx context.Context, o Options, c catalog.Check, inde
 	}
 
 	receipt, err := p.runner.Run(ctx, step)
-	result.Receipt, result.Outcome = receipt.ID, receipt.Outcome
+	result.Receipt, result.Outcome, result.Err = receipt.ID, receipt.Outcome, err
 	result.Output, result.OutputDropped = output.Text()
 	switch {
 	case err == nil || result.Outcome == journal.Cancelled:

@@ -12,7 +12,7 @@ import (
 )
 
 // Version changes with the messages, so that mismatched programs refuse each other.
-const Version = "3"
+const Version = "4"
 
 // The roles of cordon-init. Its arguments are a role, Version, and what the role takes.
 const (
@@ -52,9 +52,11 @@ type Request struct {
 	Start    *Start
 	Signal   syscall.Signal
 	Terminal *sandbox.TerminalOptions // answered with the two ends of a pseudo-terminal
-	Check    bool                     // answered with the guard's verdict
-	Abort    bool                     // Close, and give no command a result
-	Close    bool                     // the owner is alive and takes over the guard's areas
+	Check    bool                     // answered with the guard's verdict, and Busy
+	// With Check, Rest makes the owner's death undo nothing, and Wake takes that back, as Start does.
+	Rest, Wake bool
+	Abort      bool // Close, and give no command a result
+	Close      bool // the owner is alive and takes over the guard's areas
 
 	// These are only for a byte stream.
 	Flow    *Flow
@@ -168,6 +170,7 @@ type Event struct {
 	Stopped bool  // not final
 	Flow    *Flow // not final
 
+	Busy        bool // a process is left
 	Result      sandbox.Result
 	Usage       sandbox.Usage
 	Enforcement sandbox.Enforcement // answers Setup

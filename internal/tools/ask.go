@@ -6,9 +6,6 @@ import (
 	"errors"
 )
 
-// Steps returns the tools that run steps and keep the record: shell, git, verify, evidence, limitation and decide.
-func Steps() []Tool { return []Tool{decideTool()} }
-
 // AskUser returns the tool with which the built-in agent asks a question.
 func AskUser() Tool {
 	return Define(Spec{

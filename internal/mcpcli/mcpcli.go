@@ -1,0 +1,83 @@
+// Package mcpcli is `cordon mcp`.
+package mcpcli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"cordon/internal/cli"
+	"cordon/internal/console"
+	"cordon/internal/mcpserver"
+	"cordon/internal/tools"
+	"cordon/internal/tools/files"
+	"cordon/policy"
+	"cordon/runner"
+)
+
+// Complete makes cmd the server.
+func Complete(app *cli.App, cmd *cobra.Command) {
+	cmd.Use, cmd.Args = "mcp [flags]", cli.Arguments(0, 0)
+	cmd.Long = `Serve Cordon's tools to an MCP client over stdin and stdout. The client starts this; ` + "`cordon setup`" + ` configures it.
+The client asks its user about each call, so the mode is by default the loosest that policy allows.`
+	cmd.Example = "  cordon setup claude\n  cordon mcp --mode plan --workspace ~/project"
+	var flags policy.Flags
+	app.AddBoxFlags(cmd, &flags)
+	mode := cmd.Flags().String("mode", "", "use `MODE`: plan, suggest, auto-edit or full-auto")
+	_ = cmd.RegisterFlagCompletionFunc("mode", cobra.FixedCompletions([]string{"plan", "suggest", "auto-edit", "full-auto"}, cobra.ShellCompDirectiveNoFileComp))
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := cli.CheckBoxFlags(cmd, flags); err != nil {
+			return err
+		} else if cmd.Flags().Changed("mode") && !slices.Contains(tools.Modes, tools.Mode(*mode)) {
+			return cli.Usage(cmd, "there is no mode %q", *mode)
+		}
+		// A client that has gone must not cut off the records.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+		defer stop()
+		r := app.Runner(runner.Config{Flags: flags})
+		defer r.Close()
+		return serve(ctx, app, r, tools.Mode(*mode))
+	}
+}
+
+func serve(ctx context.Context, app *cli.App, r *runner.Runner, mode tools.Mode) error {
+	s, err := r.Setting()
+	if err != nil {
+		return err
+	}
+	for _, loosest := range slices.Backward(tools.Modes) {
+		if mode == "" && (loosest.Check(s.Policy) == nil || loosest == tools.Plan) {
+			mode = loosest
+		}
+	}
+	session, err := tools.Open(ctx, tools.Config{Runner: r, Mode: mode, Tools: slices.Concat(tools.Steps(), files.All()), NoContract: true})
+	if err != nil {
+		return err
+	}
+	if console.IsTerminal(app.Stdin) {
+		app.Notify("waiting for an MCP client on stdin; `cordon setup CLIENT` has one start this, and Ctrl-C ends it")
+	}
+	err = mcpserver.Serve(ctx, mcpserver.Options{Session: session, Instructions: instructions(s, mode), In: app.Stdin, Out: app.Stdout, Notify: app.Notify})
+	undo, closeErr := session.Close()
+	if undo != "" {
+		app.Notify("`cordon checkpoint undo " + undo + "` takes this session's changes back")
+	}
+	return errors.Join(err, closeErr)
+}
+
+func instructions(s *runner.Setting, mode tools.Mode) string {
+	where := "Commands run in a container with no network, so nothing can be downloaded or pushed; the user supplies dependencies with `cordon deps`."
+	if s.Policy.Execution.Mode == "host" {
+		where = "Policy has commands run on the host, with no sandbox."
+	}
+	return fmt.Sprintf("Use these tools for all commands, Git and files in the workspace %s. %s The mode is %s. "+
+		"A denial is the user's or their administrator's decision: do not work around it. "+
+		"After changing files, call verify, or limitation if that cannot pass.", s.Workspace.Root, where, mode)
+}

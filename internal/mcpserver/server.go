@@ -1,0 +1,88 @@
+// Package mcpserver serves a tools.Session over the Model Context Protocol, on a pair of streams.
+//
+// The client is trusted to speak for the user when it is asked for their word. Its model is not trusted at all.
+package mcpserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"cordon/internal/release"
+	"cordon/internal/tools"
+)
+
+// mostCalls is how many may run or wait for an answer at once.
+const mostCalls = 64
+
+type server struct {
+	session *tools.Session
+	notify  func(string)
+	ctx     context.Context // ends every call
+
+	mu      sync.Mutex
+	running int
+	parked  map[string]*call // by the state that the client must send back
+	idle    sync.WaitGroup
+}
+
+// Options describe a server. All are required.
+type Options struct {
+	Session      *tools.Session
+	Instructions string
+	In           io.Reader
+	Out          io.Writer
+	Notify       func(notice string) // for the client's log
+}
+
+// Serve returns when the input or ctx ends, once every call has been cancelled and recorded.
+func Serve(ctx context.Context, o Options) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	s := &server{session: o.Session, notify: o.Notify, ctx: ctx, parked: map[string]*call{}}
+	sdk := mcp.NewServer(&mcp.Implementation{Name: "cordon", Title: "Cordon", Version: release.Version}, &mcp.ServerOptions{
+		Instructions: o.Instructions, Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
+	})
+	for _, t := range o.Session.Tools() {
+		sdk.AddTool(&mcp.Tool{
+			Name: t.Name, Title: t.Title, Description: t.Description, InputSchema: t.Input, OutputSchema: t.Output,
+			Annotations: &mcp.ToolAnnotations{
+				Title: t.Title, ReadOnlyHint: t.ReadOnly, DestructiveHint: &t.Destructive, IdempotentHint: t.Idempotent, OpenWorldHint: &t.OpenWorld,
+			},
+		}, s.handle)
+	}
+
+	out := &lineWriter{to: o.Out}
+	messages, feed := io.Pipe()
+	go func() {
+		feed.CloseWithError(admit(o.In, feed, out))
+	}()
+	err := sdk.Run(ctx, &mcp.IOTransport{Reader: watchedReader{messages, stop}, Writer: out, MaxLineLength: -1})
+	ended := ctx.Err() != nil
+	s.mu.Lock()
+	stop() // under the lock, so that no call starts afterwards
+	s.mu.Unlock()
+	s.idle.Wait()
+	if err != nil && !ended && !errors.Is(err, io.EOF) {
+		return fmt.Errorf("talk to the MCP client: %w", err)
+	}
+	return nil
+}
+
+// watchedReader cancels the calls when the input ends. The SDK would wait for them.
+type watchedReader struct {
+	io.ReadCloser
+	ended func()
+}
+
+func (w watchedReader) Read(p []byte) (int, error) {
+	n, err := w.ReadCloser.Read(p)
+	if err != nil {
+		w.ended()
+	}
+	return n, err
+}
