@@ -20,6 +20,8 @@ type Request struct {
 	Arguments []byte               // as the model wrote them
 	User      *User                // instead of the session's
 	Progress  func(message string) // may be nil
+	// SaveState, if set, is called before a write, so that State outlives a crash during it. With an error, nothing is written.
+	SaveState func() error
 }
 
 // Result is what the model is told, once Shield has seen it.

@@ -162,6 +162,8 @@ func (s *Session) beforeWrite(ctx context.Context, c *Call) error {
 	if s.checkpoint != nil {
 		c.ended = s.checkpoint.Busy()
 	}
-	s.noteWrite(ctx, c.Runner)
+	if s.noteWrite(ctx, c.Runner); c.request.SaveState != nil {
+		return c.request.SaveState()
+	}
 	return nil
 }
