@@ -3,7 +3,9 @@ package agent
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"cordon/internal/conversation"
@@ -30,17 +32,25 @@ func (t *turn) call(ctx context.Context, call provider.ToolCall) error {
 	}
 	t.Calls++
 	t.Emit(Event{Type: ToolCall, CallID: call.ID, Tool: call.Name, Arguments: call.Arguments})
-	result, err := t.Tools.Call(ctx, tools.Request{Name: call.Name, Arguments: []byte(call.Arguments), Progress: func(message string) {
-		t.Emit(Event{Type: Progress, CallID: call.ID, Text: message})
-	}})
+	var saveErr error
+	result, err := t.Tools.Call(ctx, tools.Request{
+		Name: call.Name, Arguments: []byte(call.Arguments),
+		Progress: func(message string) { t.Emit(Event{Type: Progress, CallID: call.ID, Text: message}) },
+		SaveState: func() error {
+			if !reflect.DeepEqual(t.Tools.State(), t.Conversation.State) {
+				saveErr = t.save()
+			}
+			return saveErr
+		},
+	})
 	failures := t.count(call, result)
 	if result.Failed && ctx.Err() != nil {
 		result.Text += "\n" + interrupted
 	} else if failures >= warnAtFailures {
 		result.Text += "\n" + fmt.Sprintf(repeatedFailure, failures, stopAtFailures)
 	}
-	if t.answer(call, result); err != nil {
-		return err
+	if t.answer(call, result); err != nil || saveErr != nil {
+		return errors.Join(err, saveErr)
 	} else if failures >= stopAtFailures {
 		t.facts.Note(journal.TagToolLoop, "the model repeated a call that kept failing")
 		return fmt.Errorf("stopped, because the model made the same failing call of %.80q %d times; give it a hint, or choose another model", call.Name, failures)

@@ -34,7 +34,8 @@ func Open(ctx context.Context, o Options) (*Agent, *tools.Session, error) {
 	}
 	c := o.Conversation
 	session, err := tools.Open(ctx, tools.Config{
-		Runner: o.Runner, Mode: o.Mode, Tools: o.Tools, User: o.User, ID: c.Session, State: c.State, Stage: o.Stage, Secrets: o.Secrets,
+		Runner: o.Runner, Mode: o.Mode, Tools: o.Tools, User: o.User, ID: c.Session, State: c.State, Stage: o.Stage,
+		Secrets: o.Secrets, Author: o.Model.Name,
 	})
 	if err != nil {
 		return nil, nil, err
