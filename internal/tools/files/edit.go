@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"strconv"
 	"strings"
+	"syscall"
 	"unicode/utf8"
 
 	"cordon/internal/fileview"
@@ -30,7 +30,7 @@ func editTool() tools.Tool {
 		out, err := change(ctx, c, in.Path, func(was fileview.Version) (content string, err error) {
 			switch content = string(was.Data); {
 			case !was.Exists:
-				return "", fs.ErrNotExist
+				return "", syscall.ENOENT
 			case strings.Contains(content, "\x00"):
 				return "", fmt.Errorf("%w; change it with the shell", errBinary)
 			case !utf8.ValidString(content):
