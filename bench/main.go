@@ -17,13 +17,15 @@ import (
 
 func main() {
 	bin := flag.String("bin", "bin", "the `directory` of Cordon's programs")
-	only := flag.String("only", "start,engines,box,mcp,pipe,build,stage,journal,conversation", "the `measurements` to take")
+	only := flag.String("only", "start,engines,box,mcp,pipe,build,stage,checkpoint,journal,conversation", "the `measurements` to take")
 	role := flag.String("role", "", "internal: the part that runs as the ordinary user")
 	flag.Parse()
 	var err error
 	switch *role {
 	case "box":
 		err = timeOpenBox(*bin)
+	case "checkpoint":
+		err = takeCheckpoint(*bin)
 	case "fill":
 		err = fillJournal(flag.Arg(0))
 	default:
@@ -53,7 +55,7 @@ func run(bin string, only []string) (err error) {
 	for _, m := range []struct {
 		name string
 		take func() ([]row, error)
-	}{{"start", lab.startUp}, {"engines", lab.engines}, {"box", lab.openBox}, {"mcp", lab.mcp}, {"pipe", lab.pipe}, {"build", lab.build}, {"stage", lab.stage}, {"journal", lab.journal}, {"conversation", conversations}} {
+	}{{"start", lab.startUp}, {"engines", lab.engines}, {"box", lab.openBox}, {"mcp", lab.mcp}, {"pipe", lab.pipe}, {"build", lab.build}, {"stage", lab.stage}, {"checkpoint", lab.checkpoint}, {"journal", lab.journal}, {"conversation", conversations}} {
 		if !slices.Contains(only, m.name) {
 			continue
 		}

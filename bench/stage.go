@@ -16,19 +16,27 @@ import (
 
 const stagedFiles = 50_000
 
-// stage times a whole staged step, which copies, hashes and afterwards scans the workspace, against a copy alone.
-func (l *lab) stage() ([]row, error) {
+// plantTree makes the large workspace, unless it is there.
+func (l *lab) plantTree() error {
+	if _, err := os.Stat(l.path("tree")); err == nil {
+		return nil
+	}
 	random := rand.NewChaCha8([32]byte{})
 	for i := range stagedFiles {
 		dir, data := l.path(fmt.Sprintf("tree/%d/%d", i/1000, i/20)), make([]byte, 256<<(i%7))
 		_, _ = random.Read(data)
 		if err := errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(fmt.Sprintf("%s/%d.go", dir, i), data, 0o644)); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	// The index is real, but no object is stored, so that cp has no more files to copy than Cordon has.
-	if err := l.prepare(`cd "$1" && git init -q && printf '*.o\n*.tmp\nbuild/\n/dist\n' > .gitignore &&
-		git ls-files -oz | git update-index --add --info-only -z --stdin`, l.path("tree")); err != nil {
+	return l.prepare(`cd "$1" && git init -q && printf '*.o\n*.tmp\nbuild/\n/dist\n' > .gitignore &&
+		git ls-files -oz | git update-index --add --info-only -z --stdin`, l.path("tree"))
+}
+
+// stage times a whole staged step, which copies, hashes and afterwards scans the workspace, against a copy alone.
+func (l *lab) stage() ([]row, error) {
+	if err := l.plantTree(); err != nil {
 		return nil, err
 	}
 	const ours, theirs = "run --stage -- true, 50,000 files", "cp -a"
