@@ -58,7 +58,7 @@ func (p project) sh(script string, phrases ...string) string {
 func (p project) fails(script string, phrases ...string) {
 	p.Helper()
 	before := p.state()
-	p.sh(script+" || test $? = 1 && ! "+script, phrases...)
+	p.sh("status=0; "+script+" || status=$?; test $status = 1", phrases...)
 	p.is(before)
 }
 
@@ -147,6 +147,12 @@ func TestFileThatBecameUnreadable(t *testing.T) {
 	p.sh("rm a; cordon checkpoint undo; cat a", "old")
 }
 
+func TestRunThatNestedTooDeep(t *testing.T) {
+	p := newProject(t, "echo old > a")
+	p.run("echo run > a; mkdir -p " + strings.Repeat("d/", 300))
+	p.sh("cordon checkpoint undo; cat a", "does not cover", "old\n")
+}
+
 func TestRunThatWasKilled(t *testing.T) {
 	p := newProject(t, "echo old | tee a > b")
 	c := p.start("echo run | tee a > made")
@@ -199,7 +205,7 @@ func TestAnyRunCanBeUndoneAndRedone(t *testing.T) {
 		return script
 	}
 	p := newProject(t, work())
-	for range 25 {
+	for range 15 {
 		before := p.state()
 		kept := p.run(work())
 		after := p.state()

@@ -73,11 +73,14 @@ func (v *Review) read(ctx context.Context) (err error) {
 	return err
 }
 
+// Unlock lets runs go on while a report is being read. One may then prune the contents that it shows.
+func (v *Review) Unlock() { _ = v.turn.Close() }
+
 // Close lets go of the store.
 func (v *Review) Close() {
 	v.objects.Close()
 	v.files.Close()
-	_ = v.turn.Close()
+	v.Unlock()
 }
 
 // Report lists what the run changed.

@@ -32,7 +32,9 @@ func (c commands) diff() (cmd *cobra.Command) {
 		report := review.Report()
 		if report.Conflicts, err = review.Conflicts(in.ctx); err != nil {
 			return err
-		} else if c.Meter.Clear(); in.json {
+		}
+		review.Unlock() // a pager may stay open
+		if c.Meter.Clear(); in.json {
 			return c.JSON(shown{review.Info, report.Changes, review.Apart(), report.Conflicts})
 		} else if report.Empty() {
 			c.Notify(fmt.Sprintf("the run of checkpoint %s has changed nothing yet", review.ID))

@@ -15,7 +15,7 @@ import (
 	"cordon/internal/rootfile"
 )
 
-// Entry is what a walk meets. It is Opaque if it is hidden, Git's own or a closed directory,
+// Entry is what a walk meets. It is Opaque if it is hidden, Git's own, or a directory that is closed or too deep,
 // and Ignored if Git ignores it and tracks nothing at or below it.
 type Entry struct {
 	filetree.Entry
@@ -85,7 +85,7 @@ func (w *walker) walk(patterns *ignore.Patterns, covered, opaque bool) error {
 		return context.Cause(w.ctx)
 	}
 	h, depth := w.end(), len(w.hops)
-	if h.IsDir() && !opaque && h.dir == nil {
+	if opaque = opaque || h.IsDir() && depth > maxDepth; h.IsDir() && !opaque && h.dir == nil {
 		err := w.enter()
 		if opaque = closed(err); rootfile.Absent(err) {
 			return nil
@@ -95,7 +95,7 @@ func (w *walker) walk(patterns *ignore.Patterns, covered, opaque bool) error {
 	}
 	e := Entry{h.Entry, depth - w.start, w.route}
 	e.Opaque, e.Ignored = opaque, covered && !w.index().Has(e.Path)
-	if enter, err := w.visit(&e); err != nil || !enter || h.dir == nil {
+	if enter, err := w.visit(&e); err != nil || !enter || opaque || h.dir == nil {
 		return err
 	}
 	names, err := w.names()

@@ -14,6 +14,7 @@ import (
 	"cordon/internal/detached"
 	"cordon/internal/durable"
 	"cordon/internal/flock"
+	"cordon/internal/linkpath"
 	"cordon/internal/swap"
 	"cordon/internal/wire"
 )
@@ -60,13 +61,17 @@ func (t *Turn) recover() error {
 		return nil //nolint:nilerr // there is none
 	}
 	r, err := swap.Recover(dir)
+	what := "applying or undoing a stage"
+	if r.Done != "" && !linkpath.Within(t.dir, r.Done) {
+		what = "undoing or redoing a checkpoint"
+	}
 	switch t.tellLeft(r.Left); {
 	case err != nil:
-		return fmt.Errorf("applying or undoing a stage was cut off, and the workspace could not be put in order: %w; mend that, and run this again", err)
+		return fmt.Errorf("%s was cut off, and the workspace could not be put in order: %w; mend that, and run this again", what, err)
 	case r.Finished:
-		t.notify("applying or undoing a stage was cut off, and has now been finished")
+		t.notify(what + " was cut off, and has now been finished")
 	default:
-		t.notify("applying or undoing a stage was cut off, and has been rolled back")
+		t.notify(what + " was cut off, and has been rolled back")
 	}
 	return nil
 }

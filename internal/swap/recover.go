@@ -25,6 +25,7 @@ import (
 type Recovery struct {
 	Finished bool   // otherwise it was rolled back
 	Left     string // what the user must look at, or ""
+	Done     string // its plan's, if it had one
 }
 
 // Recover finishes the transaction in dir if it was committed, and otherwise rolls it back. It may be cut off itself.
@@ -37,7 +38,7 @@ func Recover(dir string) (r Recovery, err error) {
 		return r, err
 	}
 	defer t.close()
-	if !exists(dir, committedMark) && exists(dir, gitMark) {
+	if r.Done = t.Done; !exists(dir, committedMark) && exists(dir, gitMark) {
 		forward, unsure, err := t.Git.Resume()
 		if err == nil && forward {
 			err = durable.WriteFile(filepath.Join(dir, committedMark), nil)
