@@ -43,7 +43,7 @@ func (s *server) handle(ctx context.Context, request *mcp.CallToolRequest) (*mcp
 		c, err = s.start(request)
 	}
 	if err != nil {
-		return failure(err.Error()), nil //nolint:nilerr // a result reaches the model, and an error may not
+		return failure(err.Error()), nil // a result reaches the model, and an error may not
 	}
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()

@@ -93,7 +93,7 @@ func (c *Call) reports(ctx context.Context, in evidenceArguments) (found []evide
 	if err != nil {
 		return nil, err
 	}
-	take := func(id string, r evidence.Report, signer signkey.Public, err error) {
+	take := func(_ string, r evidence.Report, signer signkey.Public, err error) {
 		if err == nil && signer.Fingerprint() == key.Public().Fingerprint() && len(r.Runs) > 0 && here(r.Runs[0]) {
 			found = append(found, r)
 		}

@@ -101,7 +101,7 @@ func decode(schema *jsonschema.Schema, arguments []byte, into any) error {
 		err = resolved.Validate(given)
 	}
 	if err != nil {
-		return fmt.Errorf("%.500s", err) // it quotes the value
+		return fmt.Errorf("%.500w", err) // it quotes the value
 	}
 	if arguments, err = json.Marshal(given); err != nil {
 		return err

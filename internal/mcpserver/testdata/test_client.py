@@ -16,6 +16,10 @@ def operations():
     return json.loads(subprocess.check_output([CORDON, "operations", "--json"]))
 
 
+def subjects():
+    return subprocess.check_output(["git", "log", "--format=%s"])
+
+
 async def until(condition):
     async with asyncio.timeout(60):
         while not condition():
@@ -98,7 +102,7 @@ async def test_approval(client):
         result = await shell(client, "git commit --allow-empty -m approved")
         assert result.is_error != answer, result
         assert "git commit --allow-empty -m approved" in questions.pop()
-    assert subprocess.check_output(["git", "log", "--format=%s"]) == b"approved\n"
+    assert subjects() == b"approved\n"
 
 
 async def test_sizes(client):
