@@ -1,6 +1,8 @@
 package main
 
 import (
+	"database/sql"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -35,4 +37,24 @@ func TestAgentAsksAtTheTerminal(t *testing.T) {
 	if body := server.Requests()[3].Body; !strings.Contains(body, `"content":"blue"`) {
 		t.Errorf("the model did not get the answer: %s", body)
 	}
+}
+
+func TestAgentStopsWhenAnOutcomeCannotBeRecorded(t *testing.T) {
+	server := providertest.Start(t, providertest.Reply{Calls: []providertest.Call{
+		{Name: "shell", Arguments: `{"command": "touch ready; until [ -e go ]; do sleep 0.02; done"}`},
+		{Name: "shell", Arguments: `{"command": "touch second"}`},
+	}})
+	u := newUser(t)
+	u.env = append(u.env, "OLLAMA_HOST="+server.URL)
+	r := u.start("agent", "--model", "ollama/scripted", "--mode", "auto-edit", "-p", "task")
+	db, err := sql.Open("sqlite", u.dir+"/home/journal.sqlite?_pragma=busy_timeout(10000)")
+	must(t, err)
+	_, err = db.Exec("ALTER TABLE operations RENAME TO elsewhere")
+	must(t, errors.Join(err, db.Close()))
+	u.sh("touch go")
+	_ = r.Wait()
+	if r.ProcessState.ExitCode() != 1 || !strings.Contains(r.said.String(), "the outcome is uncertain") || u.exists("second") || len(server.Requests()) != 1 {
+		t.Errorf("status %d after %d requests:\n%s", r.ProcessState.ExitCode(), len(server.Requests()), &r.said)
+	}
+	u.expect("cordon sessions | grep -c uncertain", "1\n")
 }
