@@ -11,6 +11,7 @@ import (
 	"cordon/internal/agent"
 	"cordon/internal/cli"
 	"cordon/internal/console"
+	"cordon/internal/journal"
 	"cordon/internal/provider"
 	"cordon/internal/termtext"
 	"cordon/internal/tools"
@@ -118,7 +119,11 @@ func (r *reporter) event(e agent.Event) {
 }
 
 func (r *reporter) result(e agent.Event) {
-	line := fmt.Sprintf("  %s %s", brief(e.Tool), cmp.Or(e.Result.Outcome, "ended"))
+	outcome := e.Result.Outcome
+	if e.Result.Failed && outcome == journal.Succeeded { // as when a check ran, and did not pass
+		outcome = journal.Failed
+	}
+	line := fmt.Sprintf("  %s %s", brief(e.Tool), cmp.Or(outcome, "ended"))
 	if e.Result.Receipt != "" {
 		line += ", receipt " + e.Result.Receipt
 	}
