@@ -36,9 +36,10 @@ func (v *Review) Conflicts(ctx context.Context) ([]string, error) {
 
 // Undo puts back what the run changed, all or nothing. It returns the id of its record.
 func (v *Review) Undo(ctx context.Context, how Undoing) (receipt string, err error) {
-	if v.State == Running {
+	switch v.State {
+	case Running:
 		return "", stillRunning(v.Info)
-	} else if v.State == Undone {
+	case Undone:
 		return "", fmt.Errorf("checkpoint %s is undone already; `cordon checkpoint redo %s` takes that back", v.ID, v.ID)
 	}
 	defer func() { _ = durable.RemoveAll(v.path(restoringDir)) }() // it only holds second names

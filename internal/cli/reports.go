@@ -62,7 +62,8 @@ func (a *App) pathsCommand() *cobra.Command {
 		}
 		rows := [][]string{
 			{"home", h.Data}, {"config", h.ConfigFile()}, {"managed", runner.ManagedDir},
-			{"images", h.Images()}, {"journal", h.Journal()}, {"signing_key", journal.KeyFile(h.Journal())}, {"stages", h.Stages()}, {"cache", h.Cache},
+			{"images", h.Images()}, {"journal", h.Journal()}, {"signing_key", journal.KeyFile(h.Journal())}, {"stages", h.Stages()}, {"checkpoints", h.Checkpoints()}, {"artifacts", h.Artifacts()},
+			{"cache", h.Cache},
 		}
 		if p, err := runner.ManagedPolicy(); err == nil { // the other paths help to mend it
 			rows = append(rows, []string{"system_images", p.Execution.SystemImages})

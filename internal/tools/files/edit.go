@@ -53,9 +53,10 @@ func (e editArgs) apply(file string) (edited string, count int, err error) {
 		out.WriteString(bom)
 		file, e.Old, e.New = rest, strings.TrimPrefix(e.Old, bom), strings.TrimPrefix(e.New, bom)
 	}
-	if e.Old == "" {
+	switch e.Old {
+	case "":
 		return "", 0, errors.New("old_string is empty; give the text to replace, or use write_file")
-	} else if e.Old == e.New {
+	case e.New:
 		return "", 0, errors.New("old_string and new_string are the same, so there is nothing to change")
 	}
 	text, old, lf := withLF(file), withLF(e.Old), withLF(e.New)
