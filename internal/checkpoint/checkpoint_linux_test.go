@@ -126,6 +126,18 @@ func TestIgnoredAndHiddenFilesStay(t *testing.T) {
 		"old old SECRET new SECRET new SECRET new SECRET SECRET SECRET\nmodules\n")
 }
 
+func TestIgnoredFilesThatMovedAndChanged(t *testing.T) {
+	p := newProject(t, "echo cache > .gitignore; mkdir cache; echo mine | tee cache/a cache/b > source; sleep 0.05")
+	p.run("mv cache/a a; mv cache kept; touch kept/new; cp -p source copy; mv source moved")
+	want := "a kept source b new\n"
+	if p.sh("stat -c %W moved") == "0\n" { // without birth times they are in the undo, for redo to bring back
+		want = "source\n"
+	}
+	if got := p.sh("cordon checkpoint undo > /dev/null 2>&1; { ls; ls kept 2> /dev/null; } | xargs"); got != want {
+		t.Errorf("undo left %q, want %q", got, want)
+	}
+}
+
 func TestLaterWorkIsNotLost(t *testing.T) {
 	p := newProject(t, "echo old | tee a b c > d")
 	p.run("echo run | tee a b > new; rm c; mkdir made; echo run > made/f")

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"cordon/internal/filetree"
+	"cordon/internal/fileview"
 	"cordon/internal/swap"
 )
 
@@ -34,7 +35,7 @@ func (v *Review) plan(ctx context.Context, how Undoing) (p *planner, err error) 
 		}
 		p.Before, p.After = slices.DeleteFunc(slices.Clone(p.Before), matches), slices.DeleteFunc(slices.Clone(p.After), matches)
 	}
-	p.now, err = survey(ctx, v.files, func(e *filetree.Entry) bool { return p.Before.Find(e.Path) == nil && p.After.Find(e.Path) == nil })
+	p.now, err = survey(ctx, v.files, func(e *fileview.Entry) bool { return p.Before.Find(e.Path) == nil && p.After.Find(e.Path) == nil })
 	if err == nil {
 		p.now, err = filetree.Hash(ctx, v.files.Place(), p.now, v.store.runner.Progress().Of("hashing the changed files"))
 	}

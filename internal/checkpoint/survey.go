@@ -18,10 +18,10 @@ import (
 )
 
 // survey lists the workspace, without sums. An entry is Opaque, and not entered, if it may not be read or if apart says so.
-func survey(ctx context.Context, files *runner.Files, apart func(*filetree.Entry) bool) (t filetree.Tree, err error) {
+func survey(ctx context.Context, files *runner.Files, apart func(*fileview.Entry) bool) (t filetree.Tree, err error) {
 	err = files.Walk(ctx, filetree.Top, func(found *fileview.Entry) (bool, error) {
 		e := found.Entry
-		if e.Opaque = e.Opaque || e.IsSpecial() || apart(&e); e.Opaque {
+		if e.Opaque = e.Opaque || e.IsSpecial() || apart(found); e.Opaque {
 			e.Sum = ""
 		}
 		if t = append(t, e); len(t) > filetree.MaxEntries {
@@ -33,23 +33,24 @@ func survey(ctx context.Context, files *runner.Files, apart func(*filetree.Entry
 }
 
 // record reads the workspace into the store. What the earlier tree covers, or does not, stays so whatever .gitignore says now.
-func (st Store) record(ctx context.Context, files *runner.Files, earlier filetree.Tree) (filetree.Tree, error) {
-	type origin struct {
-		inode    uint64
-		modified int64
-	}
-	uncovered := map[origin]bool{} // by these, one is known under a new name too
-	for _, e := range earlier {
-		if e.Opaque {
-			uncovered[origin{e.Stamp.Inode, e.ModTime}] = true
-		}
+func (st Store) record(ctx context.Context, files *runner.Files, earlier filetree.Snapshot) (filetree.Tree, error) {
+	byInode := make(map[uint64]*filetree.Entry, len(earlier.Tree))
+	for i := range earlier.Tree {
+		byInode[earlier.Tree[i].Stamp.Inode] = &earlier.Tree[i]
 	}
 	now := filetree.Snapshot{Taken: time.Now().UnixNano()}
-	listed, err := survey(ctx, files, func(e *filetree.Entry) bool {
-		if old := earlier.Find(e.Path); old != nil {
+	listed, err := survey(ctx, files, func(e *fileview.Entry) bool {
+		if old := earlier.Tree.Find(e.Path); old != nil {
+			return old.Opaque
+		} else if e.Ignored || len(earlier.Tree) == 0 {
+			return e.Ignored
+		}
+		// A new name for what is older than the run, and was not covered, is not the run's to remove.
+		if old := byInode[e.Stamp.Inode]; old != nil && (!old.Opaque || old.ModTime == e.ModTime) {
 			return old.Opaque
 		}
-		return e.Ignored || uncovered[origin{e.Stamp.Inode, e.ModTime}]
+		born := e.Born()
+		return born != 0 && earlier.Settled(&filetree.Entry{Stamp: filetree.Stamp{Changed: born}})
 	})
 	if err != nil {
 		return nil, err

@@ -66,7 +66,7 @@ func (st Store) take(ctx context.Context, session string) (_ *Checkpoint, err er
 			_, _ = st.finish(ctx, files, info) // undoing it tries again, and reports a failure
 		}
 	}
-	if _, err := st.record(ctx, files, nil); err != nil {
+	if _, err := st.record(ctx, files, filetree.Snapshot{}); err != nil {
 		return nil, err
 	}
 	d := description{Session: session, Created: time.Now().UnixNano()}
@@ -154,7 +154,7 @@ func (st Store) soFar(ctx context.Context, files *runner.Files, info Info) (delt
 	if err != nil {
 		return delta{}, err
 	}
-	after, err := st.record(ctx, files, before.Tree)
+	after, err := st.record(ctx, files, before)
 	if err != nil {
 		return delta{}, err
 	}

@@ -29,6 +29,9 @@ func (e *Entry) Open() (*File, error) {
 	return f, about(e.Path, err)
 }
 
+// Born is nolink.Dir.Born for the entry, while it is being visited.
+func (e *Entry) Born() int64 { return e.route.parent().dir.Born(e.route.end().name()) }
+
 type walker struct {
 	*route
 	ctx   context.Context

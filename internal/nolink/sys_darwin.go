@@ -30,3 +30,6 @@ func (d Dir) isMountPoint(name string) bool {
 	st, err := d.Stat(name)
 	return err == nil && st.Dev != above.Dev
 }
+
+// Born is always 0 here, since giving a new file an old time backdates its birth too.
+func (Dir) Born(string) int64 { return 0 }

@@ -2,6 +2,7 @@ package nolink
 
 import (
 	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -36,4 +37,13 @@ func (d Dir) SyncAll() error { return d.failed("sync", ".", unix.Syncfs(d.fd)) }
 func (d Dir) isMountPoint(name string) bool {
 	var st unix.Statx_t
 	return unix.Statx(d.fd, name, unix.AT_SYMLINK_NOFOLLOW, 0, &st) == nil && st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
+}
+
+// Born returns when name was made, in Unix nanoseconds, or 0 if the file system does not say.
+func (d Dir) Born(name string) int64 {
+	var st unix.Statx_t
+	if unix.Statx(d.fd, name, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BTIME, &st) != nil || st.Mask&unix.STATX_BTIME == 0 {
+		return 0
+	}
+	return time.Unix(st.Btime.Sec, int64(st.Btime.Nsec)).UnixNano()
 }
