@@ -59,8 +59,8 @@ func login(ctx context.Context, s *session, args []string) error {
 	if unchecked != nil {
 		s.Notify("the key could not be checked: " + unchecked.Error())
 	}
-	if variable := policy.KeyVariable(e.Provider); e.NeedsKey() && os.Getenv(variable) != "" {
-		s.Notify(variable + " is set, and is used instead until you unset it")
+	if e.NeedsKey() && e.Variable() != "" {
+		s.Notify(policy.KeyVariable(e.Provider) + " is set, and is used instead until you unset it")
 	}
 	if s.asJSON {
 		return s.JSON(map[string]any{"provider": e.Provider, "origin": e.Origin, "checked": unchecked == nil})
@@ -147,7 +147,7 @@ func status(ctx context.Context, s *session, args []string) error {
 		}
 		key, err := s.Key(ctx, e)
 		if err == nil && len(args) > 0 && e.NeedsKey() && key.Source == "" {
-			err = fmt.Errorf("there is no key for %s; run `cordon auth login %s`, or set %s", e.Origin, name, policy.KeyVariable(name))
+			err = fmt.Errorf("there is no key for %s; %s", e.Origin, e.GiveKey())
 		}
 		failure = errors.Join(failure, err)
 		st := providerStatus{Provider: name, URL: e.URL, Allowed: s.Allows(e), Key: key.Source, Stored: []string{}}

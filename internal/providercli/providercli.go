@@ -13,7 +13,6 @@ import (
 	"cordon/internal/cli"
 	"cordon/internal/provider"
 	"cordon/internal/provider/models"
-	"cordon/policy"
 	"cordon/runner"
 )
 
@@ -82,7 +81,7 @@ func listModels(ctx context.Context, s *session, args []string) error {
 		case optional && !s.Allows(e):
 			s.Notify(name + ": network.mode does not allow " + e.Origin)
 		case optional && e.NeedsKey() && !s.HasKey(e):
-			s.Notify(name + ": no key; run `cordon auth login " + name + "`, or set " + policy.KeyVariable(name))
+			s.Notify(name + ": no key; " + e.GiveKey())
 		default:
 			err = s.record(ctx, "models", []string{e.URL}, func() error {
 				listed, err := s.List(ctx, name)

@@ -46,12 +46,11 @@ type Store struct {
 	known []string
 }
 
-// Find returns the key for an origin. The variable wins at the provider's own origin.
-// At any other a stored key does, since the variable is likely to be meant for the provider.
-func (s *Store) Find(ctx context.Context, l Login, ownOrigin bool) (Key, error) {
+// Find returns the key for an origin. text is the provider's variable, or "" if that is not meant for this origin.
+// It wins at the provider's own origin, and a stored key at any other.
+func (s *Store) Find(ctx context.Context, l Login, text string, ownOrigin bool) (Key, error) {
 	variable := policy.KeyVariable(l.Provider)
-	text := trim(os.Getenv(variable))
-	if text == "" || !ownOrigin {
+	if text = trim(text); text == "" || !ownOrigin {
 		logins, err := s.Logins()
 		if err != nil {
 			return Key{}, err

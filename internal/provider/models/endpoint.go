@@ -19,6 +19,11 @@ import (
 	"cordon/policy"
 )
 
+const (
+	openAIAddress = "OPENAI_BASE_URL"
+	openAIMark    = "T3BlbkFJ" // is in every key that OpenAI issues
+)
+
 // Names lists the providers.
 var Names = []string{policy.Anthropic, policy.OpenAI, policy.Ollama}
 
@@ -39,7 +44,7 @@ func (p *Providers) Endpoint(provider string) (Endpoint, error) {
 	case policy.Anthropic:
 		usual = anthropic.Origin
 	case policy.OpenAI:
-		address, variable, usual = p.policy.Providers.OpenAI, "OPENAI_BASE_URL", openai.BaseURL
+		address, variable, usual = p.policy.Providers.OpenAI, openAIAddress, openai.BaseURL
 	case policy.Ollama:
 		address, variable, usual = p.policy.Providers.Ollama, "OLLAMA_HOST", ollama.BaseURL
 	default:
@@ -99,13 +104,39 @@ func (p *Providers) Allows(e Endpoint) bool { return p.hosted.CheckMode(e.Origin
 // HasKey reports whether a key is set or stored for an endpoint, without opening the keyring.
 func (p *Providers) HasKey(e Endpoint) bool {
 	logins, _ := p.Keys.Logins() // Key reports a damaged list
-	return os.Getenv(policy.KeyVariable(e.Provider)) != "" || slices.Contains(logins, e.Login)
+	return e.Variable() != "" || slices.Contains(logins, e.Login)
 }
 
 // Key returns the key for an endpoint, or the zero Key.
 func (p *Providers) Key(ctx context.Context, e Endpoint) (keys.Key, error) {
-	return p.Keys.Find(ctx, e.Login, e.own)
+	return p.Keys.Find(ctx, e.Login, e.Variable(), e.own)
 }
+
+// Variable returns the key in the provider's variable, unless it is meant for another server.
+// Other programs use that variable too, so an address in a file does not make it that server's.
+func (e Endpoint) Variable() string {
+	key := os.Getenv(policy.KeyVariable(e.Provider))
+	if address := strings.TrimSpace(os.Getenv(openAIAddress)); e.Provider == policy.OpenAI && address != "" {
+		if named, _ := endpointAt(e.Provider, address); named.Origin != e.Origin {
+			return ""
+		}
+	} else if !e.own && strings.Contains(key, openAIMark) {
+		return ""
+	}
+	return key
+}
+
+// GiveKey says how to provide a key.
+func (e Endpoint) GiveKey() string {
+	login, variable := "run `cordon auth login "+e.Provider+"`", policy.KeyVariable(e.Provider)
+	if os.Getenv(variable) != e.Variable() {
+		return fmt.Sprintf("%s; %s is meant for another server, and goes to this one only if %s names it", login, variable, openAIAddress)
+	}
+	return login + ", or set " + variable
+}
+
+// Loopback reports whether the endpoint is on this machine.
+func (e Endpoint) Loopback() bool { return egress.Loopback(e.host) }
 
 // NeedsKey reports whether an endpoint is of no use without a key.
 func (e Endpoint) NeedsKey() bool { return e.own }
@@ -129,20 +160,16 @@ func (p *Providers) connect(ctx context.Context, provider string) (connection, e
 	}
 	key, err := p.Key(ctx, e)
 	if err == nil && key.Value == "" && e.own {
-		err = fmt.Errorf("there is no key for %s; %s", e.Origin, giveKey(provider))
+		err = fmt.Errorf("there is no key for %s; %s", e.Origin, e.GiveKey())
 	}
 	return p.connectWith(e, key), err
 }
 
-func giveKey(provider string) string {
-	return fmt.Sprintf("run `cordon auth login %s`, or set %s", provider, policy.KeyVariable(provider))
-}
-
 func (p *Providers) connectWith(e Endpoint, key keys.Key) connection {
 	s := exchange.Service{
-		Origin: e.Origin, Local: egress.Loopback(e.host) || egress.PrivateIPv4(e.host), Redact: p.Keys.Redact,
+		Origin: e.Origin, Local: e.Loopback() || egress.PrivateIPv4(e.host), Redact: p.Keys.Redact,
 		AddressFix: "check what lies between this machine and the provider",
-		KeyFix:     "it wants a key, so " + giveKey(e.Provider),
+		KeyFix:     "it wants a key, so " + e.GiveKey(),
 		ModelFix:   fmt.Sprintf("`cordon models %s` lists the models", e.Provider),
 	}
 	if key.Source == keys.Keyring {

@@ -230,3 +230,33 @@ func TestNoDumpUnasked(t *testing.T) {
 	_, err := os.Stat(filepath.Join(s.dir, "home"))
 	equal(t, "absence of the home", errors.Is(err, os.ErrNotExist), true)
 }
+
+func TestAKeyGoesOnlyWhereItIsMeantFor(t *testing.T) {
+	const issued, other = "sk-proj-abc" + "T3Blbk" + "FJabc", "key-for-a-gateway"
+	const local, gateway, openAI = "http://127.0.0.1:8080/v1", "https://llm.example.test/v1", "https://api.openai.com/v1"
+	for _, c := range []struct {
+		key, variable, configured string
+		sent                      bool
+	}{
+		{issued, "", openAI, true},
+		{issued, "", local, false},
+		{issued, "", gateway, false},
+		{issued, gateway, gateway, true},
+		{other, "", gateway, true},
+		{other, "https://LLM.example.test:443/", gateway, true},
+		{other, gateway, local, false},
+		{other, gateway, openAI, false},
+		{other, "malformed", local, false},
+	} {
+		s := newSite(t, reply{Text: "Hi"})
+		s.Key, s.config = c.key, "providers.openai.base_url = '"+c.configured+"'"
+		t.Setenv("OPENAI_API_KEY", c.key)
+		t.Setenv("OPENAI_BASE_URL", c.variable)
+		if err := s.ask("openai/scripted").err; (err == nil) != c.sent {
+			t.Errorf("%+v gives %v", c, err)
+		} else if !c.sent {
+			lacks(t, s.All(), c.key)
+			mentions(t, err, "cordon auth login openai", "OPENAI_BASE_URL")
+		}
+	}
+}
