@@ -1,9 +1,7 @@
 package anthropic
 
 import (
-	"crypto/sha256"
 	"encoding/json"
-	"fmt"
 	"strings"
 
 	sdk "github.com/anthropics/anthropic-sdk-go/v2"
@@ -64,7 +62,7 @@ func results(all []provider.ToolResult) (blocks []sdk.ContentBlockParamUnion) {
 		if strings.TrimSpace(result.Text) == "" {
 			result.Text = "(no output)"
 		}
-		blocks = append(blocks, sdk.NewToolResultBlock(callID(result.CallID), result.Text, result.IsError))
+		blocks = append(blocks, sdk.NewToolResultBlock(exchange.Plain(result.CallID), result.Text, result.IsError))
 	}
 	return blocks
 }
@@ -79,7 +77,7 @@ func assistant(m provider.Message, thoughts bool) (blocks []sdk.ContentBlockPara
 		t, c = min(max(t, text), len(m.Text)), min(max(c, calls), len(m.ToolCalls))
 		blocks = appendText(blocks, m.Text[text:t])
 		for _, call := range m.ToolCalls[calls:c] {
-			blocks = append(blocks, sdk.NewToolUseBlock(callID(call.ID), exchange.Arguments(call), call.Name))
+			blocks = append(blocks, sdk.NewToolUseBlock(exchange.Plain(call.ID), exchange.Arguments(call), exchange.Plain(call.Name)))
 		}
 		text, calls = t, c
 	}
@@ -96,12 +94,4 @@ func assistant(m provider.Message, thoughts bool) (blocks []sdk.ContentBlockPara
 	}
 	upTo(len(m.Text), len(m.ToolCalls))
 	return blocks
-}
-
-// callID replaces an id from another provider that has characters which the API refuses.
-func callID(id string) string {
-	if strings.Trim(id, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-") == "" {
-		return id
-	}
-	return fmt.Sprintf("call_%.12x", sha256.Sum256([]byte(id)))
 }

@@ -1,7 +1,9 @@
 package exchange
 
 import (
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"strings"
 
 	"cordon/internal/provider"
@@ -26,6 +28,16 @@ func Arguments(call provider.ToolCall) json.RawMessage {
 	}
 	wrapped, _ := json.Marshal(map[string]string{"malformed_arguments": call.Arguments})
 	return wrapped
+}
+
+// Plain replaces an id or a tool's name that the hosted providers would refuse in a history, and so in every later request.
+// A model can make up such a name, and another server such an id.
+func Plain(word string) string {
+	const longest = 40 // of an id, at OpenAI
+	if len(word) <= longest && strings.Trim(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-") == "" {
+		return word
+	}
+	return fmt.Sprintf("call_%.12x", sha256.Sum256([]byte(word)))
 }
 
 // ResultText is a result for a provider that has no flag for errors.

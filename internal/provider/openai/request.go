@@ -18,6 +18,14 @@ type echo struct {
 // source names the server too, since another would refuse fields that it does not know.
 func (c Client) source() string { return "openai " + c.BaseURL }
 
+// callID leaves a compatible server its own ids, in which some keep state.
+func (c Client) callID(id string) string {
+	if c.BaseURL == BaseURL {
+		return exchange.Plain(id)
+	}
+	return id
+}
+
 func (c Client) encode(model string, req provider.Request) (sdk.ChatCompletionNewParams, error) {
 	params := sdk.ChatCompletionNewParams{Model: model, StreamOptions: sdk.ChatCompletionStreamOptionsParam{IncludeUsage: sdk.Bool(true)}}
 	// OpenAI's newer models refuse the old name, and many other servers ignore the new one.
@@ -44,7 +52,7 @@ func (c Client) encode(model string, req provider.Request) (sdk.ChatCompletionNe
 			params.Messages = append(params.Messages, sdk.ChatCompletionMessageParamUnion{OfAssistant: c.assistant(m)})
 		case provider.Tool:
 			for _, result := range m.ToolResults {
-				params.Messages = append(params.Messages, sdk.ToolMessage(exchange.ResultText(result), result.CallID))
+				params.Messages = append(params.Messages, sdk.ToolMessage(exchange.ResultText(result), c.callID(result.CallID)))
 			}
 		}
 	}
@@ -66,8 +74,8 @@ func (c Client) assistant(m provider.Message) *sdk.ChatCompletionAssistantMessag
 		message.SetExtraFields(map[string]any{"reasoning_content": kept.Reasoning})
 	}
 	for i, call := range m.ToolCalls {
-		param := &sdk.ChatCompletionMessageFunctionToolCallParam{ID: call.ID}
-		param.Function.Name, param.Function.Arguments = call.Name, string(exchange.Arguments(call))
+		param := &sdk.ChatCompletionMessageFunctionToolCallParam{ID: c.callID(call.ID)}
+		param.Function.Name, param.Function.Arguments = exchange.Plain(call.Name), string(exchange.Arguments(call))
 		if extra := kept.Extras[i]; extra != nil {
 			param.SetExtraFields(map[string]any{"extra_content": extra})
 		}
