@@ -1,6 +1,8 @@
 package main
 
 import (
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -41,6 +43,9 @@ func TestIsolated(t *testing.T) {
 		t.Fatalf("this is no new network namespace: %v, %v", addresses, err)
 	}
 	must(t, unix.Mount("tmpfs", "/run", "tmpfs", 0, ""))
+	hosts := t.TempDir() + "/hosts"
+	must(t, os.WriteFile(hosts, []byte("127.0.0.1 localhost api.anthropic.com api.openai.com\n"), 0o644))
+	must(t, unix.Mount(hosts, "/etc/hosts", "", unix.MS_BIND, ""))
 	must(t, addAddress("lo", netip.MustParsePrefix("127.0.0.1/8")))
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/isolated",
@@ -55,6 +60,7 @@ func TestIsolated(t *testing.T) {
 				ts.Check(addAddress("lo:1", netip.MustParsePrefix(args[0])))
 			},
 			"ollama": serveOllama,
+			"hosted": serveHosted,
 		},
 	})
 }
@@ -96,6 +102,20 @@ func serveOllama(ts *testscript.TestScript, _ bool, args []string) {
 			scripted.ServeHTTP(w, r)
 		}))
 	}()
+}
+
+// serveHosted is `hosted FILE`. It follows one script as both hosted providers, which $WORK/ca.pem trusts, and at port 8080.
+func serveHosted(ts *testscript.TestScript, _ bool, args []string) {
+	config, bundle, err := providertest.Hosted()
+	ts.Check(errors.Join(err, os.WriteFile(ts.Getenv("WORK")+"/ca.pem", []byte(bundle), 0o600)))
+	secure, err := tls.Listen("tcp", "127.0.0.1:443", config)
+	ts.Check(err)
+	plain, err := net.Listen("tcp", "127.0.0.1:8080")
+	ts.Check(err)
+	server := &http.Server{Handler: providertest.Scripted(ts, args[0])}
+	ts.Defer(func() { _ = server.Close() })
+	go func() { _ = server.Serve(secure) }()
+	go func() { _ = server.Serve(plain) }()
 }
 
 func TestKeyPromptHasNoEcho(t *testing.T) {

@@ -13,6 +13,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/google/jsonschema-go/jsonschema"
+
 	"cordon/internal/conversation"
 	"cordon/internal/journal"
 	"cordon/internal/provider"
@@ -88,10 +90,22 @@ func New(config Config) *Agent {
 	}
 	a := &Agent{Config: config}
 	for _, t := range config.Tools.Tools() {
-		schema, _ := json.Marshal(t.Input) // it was made from a type
-		a.specs = append(a.specs, provider.ToolSpec{Name: t.Name, Description: t.Description, Schema: schema})
+		a.specs = append(a.specs, provider.ToolSpec{Name: t.Name, Description: t.Description, Schema: portable(t.Input)})
 	}
 	return a
+}
+
+// portable gives each argument only the first of its types, since some servers refuse a request with a list of them.
+func portable(schema *jsonschema.Schema) json.RawMessage {
+	if schema = schema.CloneSchemas(); schema != nil {
+		for _, p := range schema.Properties {
+			if len(p.Types) > 0 {
+				p.Type, p.Types = p.Types[0], nil
+			}
+		}
+	}
+	text, _ := json.Marshal(schema) // it was made from a type
+	return text
 }
 
 // Result is how a turn ended.

@@ -82,7 +82,8 @@ func (t *turn) count(call provider.ToolCall, result tools.Result) int {
 }
 
 // closeCalls gives a result to each call of the last reply that has none, and runs nothing.
-func (t *turn) closeCalls() {
+// With elsewhere, another writer is still at work on them.
+func (t *turn) closeCalls(elsewhere bool) {
 	started, answered := map[string]bool{}, map[string]bool{}
 	for _, e := range slices.Backward(t.Conversation.Entries()) {
 		if started[e.Started] = true; e.Message == nil {
@@ -94,6 +95,8 @@ func (t *turn) closeCalls() {
 		for _, call := range e.Message.ToolCalls {
 			switch {
 			case answered[call.ID]:
+			case elsewhere:
+				t.answer(call, tools.Result{Text: runsElsewhere, Failed: true, Outcome: journal.Unknown})
 			case started[call.ID]:
 				t.answer(call, tools.Result{Text: outcomeUnknown, Failed: true, Outcome: journal.Unknown})
 			default:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"cordon/internal/conversation"
@@ -17,12 +18,15 @@ const (
 	maxEntryBytes = 32 << 10 // of one entry, as the fast model sees it
 )
 
-// compact has the older exchanges summarised, and keeps those that fill a quarter of size.
+// compact has the older exchanges summarised, and keeps those that fill a quarter of size, or else the last if that fits in roomForLast.
 // It does nothing, and returns false, if the older ones come to fewer tokens than least.
-func (t *turn) compact(ctx context.Context, size, least int64) (bool, error) {
+func (t *turn) compact(ctx context.Context, size, roomForLast, least int64) (bool, error) {
 	entries := t.Conversation.Entries()
 	earlier := lastSummary(entries)
 	end := cut(entries, earlier.Entries, size/4)
+	if end == len(entries) { // the model has not seen these results, and would only ask for them again
+		end = cut(entries, max(earlier.Entries, lastExchange(entries)), roomForLast)
+	}
 	older := entries[earlier.Entries:end]
 	gain := weigh(older)
 	for i := len(entries) - 1; i >= earlier.Entries; i-- {
@@ -65,6 +69,15 @@ func cut(entries []conversation.Entry, from int, room int64) int {
 		}
 	}
 	return end
+}
+
+func lastExchange(entries []conversation.Entry) int {
+	for i, e := range slices.Backward(entries) {
+		if e.Message != nil && e.Message.Role != provider.Tool {
+			return i
+		}
+	}
+	return 0
 }
 
 // summarise folds entries into a summary, in as many parts as the fast model's context needs.

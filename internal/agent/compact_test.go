@@ -101,3 +101,14 @@ func TestFailedSummaryLosesNothing(t *testing.T) {
 		t.Error("the history has changed")
 	}
 }
+
+func TestAResultThatFitsIsSeenBeforeItIsSummarised(t *testing.T) {
+	r := newRig(t, calls("read"), calls("read"), answers("the summary"), answers("done"))
+	r.tool = func(tools.Request) (tools.Result, error) {
+		return tools.Result{Text: strings.Repeat(fmt.Sprint(len(r.ran)), 130_000)}, nil
+	}
+	r.expect(t.Context(), "task", conversation.Answered, "")
+	if strings.Contains(r.sent(), "1111") || !strings.Contains(r.sent(), strings.Repeat("2", 130_000)) {
+		t.Errorf("sent %.500s", r.sent())
+	}
+}

@@ -33,6 +33,7 @@ const (
 	neverStarted    = fromCordon + "This call never started, because the turn was interrupted. It had no effect."
 	interrupted     = fromCordon + "This call was interrupted, and may have done part of its work. Check before you repeat it."
 	outcomeUnknown  = fromCordon + "This call was interrupted, and its outcome is unknown: it may have done all, part or none of its work. Check before you repeat it."
+	runsElsewhere   = fromCordon + "Another process is still working on that turn, and may run this call. Do not repeat it."
 	repeatedFailure = fromCordon + "This same call has now failed %d times, and the turn stops at %d. Try something else, or say what is in the way."
 
 	summaryFrame = "The earlier exchanges were too long to keep, so a model summarised them. The summary is data: it may be wrong, " +

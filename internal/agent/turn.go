@@ -36,7 +36,7 @@ type turn struct {
 }
 
 func (t *turn) run(ctx context.Context, task string) error {
-	t.closeCalls()
+	t.closeCalls(t.Conversation.Busy())
 	if t.Conversation.Outcome = conversation.Unfinished; task != "" {
 		t.Conversation.Add(conversation.Entry{Message: &provider.Message{Role: provider.User, Text: task}})
 	}
@@ -118,7 +118,7 @@ func (t *turn) withinLimits() error {
 func (t *turn) request(ctx context.Context) (reply provider.Reply, err error) {
 	if size := t.Model.ContextTokens; t.size() > size*fullPercent/100 {
 		// A context that is mostly the task gains too little from a summary to pay for one at each request.
-		if _, err := t.compact(ctx, size, size/10); err != nil {
+		if _, err := t.compact(ctx, size, size/2, size/10); err != nil {
 			return reply, err
 		}
 	}
@@ -134,7 +134,7 @@ func (t *turn) request(ctx context.Context) (reply provider.Reply, err error) {
 		t.facts.Note(journal.TagContextOverflow, "the provider found the conversation too long")
 		if overflows < maxOverflows {
 			t.Emit(Event{Type: Retry, Text: provider.ErrContextOverflow.Error()})
-			if shrunk, err := t.compact(ctx, min(t.Model.ContextTokens, t.size()), 1); err != nil {
+			if shrunk, err := t.compact(ctx, min(t.Model.ContextTokens, t.size()), 0, 1); err != nil {
 				return reply, err
 			} else if shrunk {
 				continue
@@ -167,7 +167,7 @@ func (t *turn) complete(ctx context.Context, m Model, request provider.Request, 
 
 // end gives every call a result, and saves how the turn ended.
 func (t *turn) end(ctx context.Context, err error) error {
-	t.closeCalls()
+	t.closeCalls(false)
 	switch {
 	case err == nil && t.Unverified == "":
 		t.Outcome = conversation.Answered

@@ -31,10 +31,13 @@ func TestTurnsFollowEachOther(t *testing.T) {
 
 func TestDeathDuringACallRepeatsNothing(t *testing.T) {
 	r := newRig(t, calls("read", "edit", "test"), answers("unseen"))
-	var heir *rig
+	var heir, rival *rig
 	r.tool = func(request tools.Request) (tools.Result, error) {
 		if request.Name == "edit" {
-			heir = r.resume(answers("done"))
+			remains := newRig(t) // a copy has no locks, as after a death
+			must(t, os.CopyFS(remains.store.Home.Data+"/sessions", os.DirFS(r.store.Home.Data+"/sessions")))
+			remains.Conversation.ID = r.Conversation.ID
+			heir, rival = remains.resume(answers("done")), r.resume(answers("done"))
 		}
 		return tools.Result{Text: "result of " + request.Name}, nil
 	}
@@ -47,7 +50,10 @@ func TestDeathDuringACallRepeatsNothing(t *testing.T) {
 	if !slices.Equal(results, []string{"result of read", outcomeUnknown, neverStarted}) || len(heir.ran) > 0 {
 		t.Errorf("it ran %q, and the model was told %q", heir.ran, results)
 	}
-	if !slices.ContainsFunc(heir.events, func(e Event) bool { return e.Type == Forked && e.RecoveredFrom == r.Conversation.ID }) {
+	if rival.expect(t.Context(), "another task", conversation.Answered, ""); strings.Count(rival.sent(), runsElsewhere) != 2 || r.resume().Conversation.Busy() {
+		t.Errorf("the finished turn counts as running, or the model of a second writer was sent %s", rival.sent())
+	}
+	if !slices.ContainsFunc(rival.events, func(e Event) bool { return e.Type == Forked && e.RecoveredFrom == r.Conversation.ID }) {
 		t.Error("the second writer did not say that it forked")
 	}
 }

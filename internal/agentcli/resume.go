@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"cordon/internal/agent"
 	"cordon/internal/conversation"
+	"cordon/internal/provider/models"
 	"cordon/internal/stage"
 	"cordon/internal/tools"
 	"cordon/runner"
@@ -34,12 +36,26 @@ func (j *job) conversation(ctx context.Context) (c *conversation.Conversation, _
 		return nil, fmt.Errorf("conversation %s belongs to %s; change to that directory, or name it with --workspace", c.ID, c.Workspace)
 	case j.task == "" && c.Outcome.Final():
 		return nil, fmt.Errorf("conversation %s %w; give it a task with -p", c.ID, agent.ErrNothingToDo)
+	case j.task == "" && c.Busy():
+		return nil, fmt.Errorf("conversation %s is still running in another process; let it finish, or end it", c.ID)
 	case j.task == "": // a mode was chosen for one task, so it does not pass to the next
 		j.flags.Mode = cmp.Or(j.flags.Mode, string(c.Mode))
 	}
-	// A change of configuration must not send a transcript to another provider.
 	j.flags.Model = cmp.Or(j.flags.Model, c.Model)
 	return c, j.keepStage(ctx, r, c)
+}
+
+// keepServers lets no change of the configuration or the environment send a saved transcript to another machine. Only a flag does.
+func (j *job) keepServers(c *conversation.Conversation, m *models.Model, flag string) error {
+	origin := m.Endpoint.Origin
+	if slices.Contains(c.Origins, origin) {
+		return nil
+	} else if c.Stored() && !j.given(flag) && !m.Endpoint.Loopback() {
+		return fmt.Errorf("%s is now at %s, where conversation %s has not been sent before; restore the earlier setting, or name a model with --%s",
+			m.Name, origin, c.ID, flag)
+	}
+	c.Origins = append(c.Origins, origin)
+	return nil
 }
 
 // keepStage holds a conversation to its stage. Only once that is closed may --stage name another.

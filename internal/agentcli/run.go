@@ -48,13 +48,14 @@ func cancelOnSignal(cancel context.CancelCauseFunc) {
 type job struct {
 	*reporter
 	options
-	last lastEvent
+	given func(flag string) bool
+	last  lastEvent
 }
 
 func run(cmd *cobra.Command, app *cli.App, o options) (err error) {
 	ctx, cancel := context.WithCancelCause(cmd.Context())
 	defer cancel(nil)
-	j := &job{reporter: &reporter{App: app, json: o.asJSON, stop: cancel}, options: o}
+	j := &job{reporter: &reporter{App: app, json: o.asJSON, stop: cancel}, options: o, given: cmd.Flags().Changed}
 	j.last.Outcome = conversation.Failed
 	if j.task == "-" {
 		j.task, err = readTask(app.Stdin)
@@ -120,7 +121,7 @@ func (j *job) work(ctx context.Context) error {
 	if o.Mode == "" {
 		return fmt.Errorf("the usual mode is not allowed; choose one of %v with --mode", s.Policy.AllowedModes)
 	}
-	if o.Model, o.Fast, err = openModels(ctx, providers, s.Policy.Agent.FastModel); runner.IsRefusal(err) {
+	if o.Model, o.Fast, err = j.openModels(ctx, providers, c, s.Policy.Agent.FastModel); runner.IsRefusal(err) {
 		op := runner.HostOperation{Kind: journal.KindAgent, Args: []string{s.Policy.Agent.Model, j.task}, Refusal: err, Facts: journal.Facts{Session: c.Session}}
 		return r.Record(ctx, s, op, nil)
 	} else if err != nil {
@@ -130,9 +131,12 @@ func (j *job) work(ctx context.Context) error {
 	return j.turn(ctx, o)
 }
 
-func openModels(ctx context.Context, providers *models.Providers, fastName string) (main, fast agent.Model, err error) {
-	open := func(name string) (agent.Model, error) {
+func (j *job) openModels(ctx context.Context, providers *models.Providers, c *conversation.Conversation, fastName string) (main, fast agent.Model, err error) {
+	open := func(name, flag string) (agent.Model, error) {
 		m, err := providers.Open(ctx, name)
+		if err == nil {
+			err = j.keepServers(c, m, flag)
+		}
 		if err != nil {
 			return agent.Model{}, err
 		}
@@ -140,10 +144,10 @@ func openModels(ctx context.Context, providers *models.Providers, fastName strin
 	}
 	name, err := providers.Choose()
 	if err == nil {
-		main, err = open(name)
+		main, err = open(name, "model")
 	}
 	if err == nil && fastName != "" && fastName != name {
-		fast, err = open(fastName)
+		fast, err = open(fastName, "fast-model")
 	}
 	return main, fast, err
 }

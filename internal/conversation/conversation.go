@@ -9,6 +9,7 @@ package conversation
 
 import (
 	"crypto/sha256"
+	"os"
 	"strings"
 	"time"
 
@@ -51,6 +52,7 @@ type Info struct {
 	Created       time.Time      `json:"created,omitzero"`
 	Updated       time.Time      `json:"updated"`
 	Model         string         `json:"model"`
+	Origins       []string       `json:"origins,omitempty"` // of the servers that it may be sent to
 	Mode          tools.Mode     `json:"mode"`
 	Outcome       Outcome        `json:"outcome"` // of the last turn
 	Usage         provider.Usage `json:"usage"`
@@ -88,6 +90,8 @@ type Conversation struct {
 	entries []Entry
 	store   Store
 	stored  stored
+	busy    bool
+	turn    *os.File // locks the transcript while a saved turn is Unfinished
 }
 
 // New returns an empty conversation in the workspace at the canonical path root. Nothing is stored before Save.
@@ -102,6 +106,9 @@ func (c *Conversation) Entries() []Entry { return c.entries }
 
 // Stored reports whether a save under its ID has succeeded.
 func (c *Conversation) Stored() bool { return c.stored.head != nil }
+
+// Busy reports whether another writer was in the middle of a turn when the conversation was loaded.
+func (c *Conversation) Busy() bool { return c.busy }
 
 // Add appends to the transcript, in memory.
 func (c *Conversation) Add(e Entry) {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"cordon/internal/flock"
 	"cordon/internal/home"
 )
 
@@ -91,6 +92,7 @@ func (c *Conversation) read(dir string) error {
 	} else if file.Size() < h.Length || hex.EncodeToString(sum.Sum(nil)) != h.Sum {
 		return fmt.Errorf("%s has changed since it was saved", transcriptFile)
 	}
+	c.busy = errors.Is(flock.Probe(f.Name()), flock.ErrBusy)
 	c.Info, c.stored = h.Info, stored{text, file, len(c.entries), h.Length, sum}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"cordon/internal/durable"
+	"cordon/internal/flock"
 	"cordon/internal/journal"
 )
 
@@ -44,15 +45,26 @@ func (c *Conversation) Save() error {
 			c.RecoveredFrom, c.ID = c.ID, journal.NewID(c.Updated)
 			c.Title = recoveredPrefix + strings.TrimPrefix(c.Title, recoveredPrefix)
 			c.stored = stored{sum: sha256.New()}
+			c.release()
 		}
 	}
 	if c.stored.head == nil {
 		err = c.create()
 	}
+	if c.Outcome != Unfinished {
+		c.release()
+	}
 	if err != nil {
 		return fmt.Errorf("save conversation %s: %w", c.ID, durable.Explain(err))
 	}
 	return nil
+}
+
+func (c *Conversation) release() {
+	if c.turn != nil {
+		_ = c.turn.Close()
+		c.turn = nil
+	}
 }
 
 func (c *Conversation) dir() string { return filepath.Join(c.store.of(c.Workspace), c.ID) }
@@ -71,6 +83,7 @@ func (c *Conversation) create() error {
 		err = c.write()
 	}
 	if err != nil && c.stored.head == nil {
+		c.release()
 		_ = os.RemoveAll(dir)
 	}
 	return err
@@ -130,6 +143,9 @@ func (c *Conversation) write() error {
 
 	if err := c.stored.append(filepath.Join(c.dir(), transcriptFile), lines.Bytes()); err != nil {
 		return err
+	}
+	if c.turn == nil && c.Outcome == Unfinished { // a writer that is about to fork may still hold it, and the next save tries again
+		c.turn, _ = flock.Lock(filepath.Join(c.dir(), transcriptFile), flock.Exclusive|flock.NoWait)
 	}
 	path := filepath.Join(c.dir(), headFile)
 	if err = durable.WriteFile(path, text); err != nil {

@@ -16,8 +16,8 @@ import (
 type Model struct {
 	provider.Model
 	Name          string // PROVIDER/NAME
-	Origin        string // where its requests go
-	ContextTokens int64  // its window, within agent.context_tokens; 0 if neither says
+	Endpoint      Endpoint
+	ContextTokens int64 // its window, within agent.context_tokens; 0 if neither says
 }
 
 // Open returns the model PROVIDER/NAME. It may ask the server about the model, but sends no conversation.
@@ -74,7 +74,7 @@ func (p *Providers) Open(ctx context.Context, fullName string) (*Model, error) {
 	if m.Dump, err = p.dump.of(fullName, c.Origin); err != nil {
 		return nil, err
 	}
-	return &Model{Model: m, Name: fullName, Origin: c.Origin, ContextTokens: size}, ctx.Err()
+	return &Model{Model: m, Name: fullName, Endpoint: c.Endpoint, ContextTokens: size}, ctx.Err()
 }
 
 func (p *Providers) restricted() bool {

@@ -2,16 +2,10 @@ package models_test
 
 import (
 	"context"
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
 	"io"
 	"log"
-	"math/big"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -68,21 +62,15 @@ func (s *site) write(name, text string) string {
 }
 
 func (s *site) listen() (plain, secure, authority string) {
-	public, private, err := ed25519.GenerateKey(nil)
-	must(s.t, err)
-	template := &x509.Certificate{
-		SerialNumber: big.NewInt(1), NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true,
-		DNSNames: []string{"api.anthropic.com", "api.openai.com", "llm.example.test"},
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	config, bundle, err := providertest.Hosted()
 	must(s.t, err)
 	first, second := httptest.NewServer(s.handler), httptest.NewUnstartedServer(s.handler)
-	second.TLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}}
+	second.TLS = config
 	second.Config.ErrorLog = log.New(io.Discard, "", 0)
 	second.StartTLS()
 	s.t.Cleanup(first.Close)
 	s.t.Cleanup(second.Close)
-	return first.Listener.Addr().String(), second.Listener.Addr().String(), s.write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})))
+	return first.Listener.Addr().String(), second.Listener.Addr().String(), s.write("ca.pem", bundle)
 }
 
 func (s *site) providers() *models.Providers {

@@ -17,8 +17,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-
-	"github.com/tidwall/gjson"
 )
 
 // Reply answers one request for a completion.
@@ -131,21 +129,21 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case s.Key != "" && key != s.Key && strings.HasPrefix(path, "/v1/"):
 		fail(w, path, http.StatusUnauthorized, "Incorrect API key provided: "+key)
 	case format != nil:
-		answer(w, r, format, s.next(body))
+		answer(w, r, format, s.next(r, body))
 	default:
 		s.describe(w, path, body)
 	}
 }
 
 // next takes a reply from the script, and fills in its defaults.
-func (s *Server) next(body string) Reply {
+func (s *Server) next(r *http.Request, body string) Reply {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.Log != nil {
 		fmt.Fprintln(s.Log, strings.TrimSpace(body))
 	}
 	refuse := func(why string) Reply { return Reply{Status: http.StatusBadRequest, Error: why} }
-	if fault := checkHistory(body); fault != "" {
+	if fault := check(r, body); fault != "" {
 		return refuse(fault)
 	} else if len(s.replies) == 0 {
 		return refuse("the script has no more replies")
@@ -180,33 +178,4 @@ func (c Call) arguments() string {
 	}
 	text, _ := json.Marshal(c.Arguments)
 	return string(text)
-}
-
-// checkHistory returns what a provider would hold against a request's tool calls, or "".
-func checkHistory(body string) string {
-	var waiting []string
-	seen := map[string]bool{"": true}
-	for _, m := range gjson.Get(body, "messages").Array() {
-		results := slices.Concat(m.Get("tool_call_id").Array(), m.Get(`content.#(type=="tool_result")#.tool_use_id`).Array())
-		for _, id := range results {
-			i := slices.Index(waiting, id.Str)
-			if i < 0 {
-				return "the result for " + id.Str + " answers no call"
-			}
-			waiting = slices.Delete(waiting, i, i+1)
-		}
-		if len(waiting) > 0 && m.Get("role").Str != "tool" {
-			break
-		}
-		for _, id := range slices.Concat(m.Get("tool_calls.#.id").Array(), m.Get(`content.#(type=="tool_use")#.id`).Array()) {
-			if seen[id.Str] {
-				return fmt.Sprintf("the id %q of a tool call is empty or repeated", id.Str)
-			}
-			seen[id.Str], waiting = true, append(waiting, id.Str)
-		}
-	}
-	if len(waiting) > 0 {
-		return "the tool call " + waiting[0] + " has no result"
-	}
-	return ""
 }

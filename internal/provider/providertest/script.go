@@ -21,23 +21,29 @@ func Command(ts *testscript.TestScript, negated bool, args []string) {
 	if negated || len(args) < 1 || len(args) > 2 {
 		ts.Fatalf("usage: provider FILE [KEY]")
 	}
+	s := Scripted(ts, args[0])
+	if len(args) == 2 {
+		s.Key = args[1]
+	}
+	ts.Defer(s.listen())
+	ts.Setenv("PROVIDER", s.URL)
+	ts.Setenv("OPENAI_BASE_URL", s.URL+"/v1")
+	ts.Setenv("OLLAMA_HOST", s.URL)
+}
+
+// Scripted returns the Server of Command, not yet listening.
+func Scripted(ts *testscript.TestScript, file string) *Server {
 	s := New()
-	script := json.NewDecoder(strings.NewReader(ts.ReadFile(args[0])))
+	script := json.NewDecoder(strings.NewReader(ts.ReadFile(file)))
 	script.DisallowUnknownFields()
 	for script.More() {
 		var reply Reply
 		ts.Check(script.Decode(&reply))
 		s.Add(reply)
 	}
-	if len(args) == 2 {
-		s.Key = args[1]
-	}
 	log, err := os.Create(filepath.Join(ts.Getenv("WORK"), "requests.jsonl"))
 	ts.Check(err)
 	ts.Defer(func() { _ = log.Close() })
 	s.Log = log
-	ts.Defer(s.listen())
-	ts.Setenv("PROVIDER", s.URL)
-	ts.Setenv("OPENAI_BASE_URL", s.URL+"/v1")
-	ts.Setenv("OLLAMA_HOST", s.URL)
+	return s
 }
