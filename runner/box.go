@@ -104,7 +104,11 @@ func (b *Box) arrange(ctx context.Context, scratch string) (a arrangement, err e
 	files := b.Workspace.Root
 	if b.stage != nil { // it needs no guard, since nothing in it is the user's
 		files, a.layout, a.hidden = b.stage.Files(), b.stage.scope.Git, b.stage.Hidden()
-		a.mounts, err = b.stage.Mounts(b.readOnly, b.access != gitstep.Reads && b.readOnly)
+		gitReadOnly := b.readOnly && b.access != gitstep.Reads
+		if b.runner.call != nil { // a mode has judged only the Git writes that it could see
+			gitReadOnly = b.readOnly || b.access == gitstep.NotGit
+		}
+		a.mounts, err = b.stage.Mounts(b.readOnly, gitReadOnly)
 	} else {
 		err = b.withSteadyLinks(ctx, func() (err error) { a, err = b.protect(scratch); return err })
 	}

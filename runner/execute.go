@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"cordon/internal/gitstep"
 	"cordon/internal/journal"
 	"cordon/policy"
 	"cordon/sandbox"
@@ -51,9 +52,19 @@ func (op *operation) execute(box *Box) error {
 	if cmd.Terminal == nil || cmd.Stdin != io.Reader(cmd.Terminal) {
 		cmd.Env = withoutPrompts(cmd.Env)
 	}
+	var ended func()
+	if step.Shared != nil && box.access != gitstep.NotGit && box.plan != nil && !box.readOnly {
+		ended = step.Shared.beside(box)
+	}
 	began := time.Now()
 	result, err := op.control.run(box.box, cmd)
 	op.took, op.ran = time.Since(began), !errors.Is(err, errCancelled)
+	// Full scratch space or leftover processes would fail every later command too, even one that clears them.
+	if box.lease != nil && result.Cause == sandbox.OutOfMemory {
+		box.lease.spent = "it ran out of memory"
+	} else if box.lease != nil && err != nil && op.ran {
+		box.lease.spent = "it could not run a command"
+	}
 	if result.Cause == sandbox.NotFound || result.Cause == sandbox.NotExecutable {
 		op.took = 0
 	}
@@ -66,7 +77,9 @@ func (op *operation) execute(box *Box) error {
 		op.tail, _ = output.tail.Text()
 		err = op.judge(box, cmd, result, interrupted || op.control.cancelled() != 0)
 	}
-	if !op.ran {
+	if ended != nil {
+		ended()
+	} else if !op.ran {
 		return err
 	}
 	return errors.Join(err, op.settle(box))

@@ -83,7 +83,7 @@ func (b *Box) hint(output string) cause {
 
 // gitHint explains a write to Git's directory. A script often goes on after one, and succeeds.
 func (b *Box) gitHint(output string) cause {
-	if b.git != nil || b.stage != nil || b.readOnly {
+	if b.git != nil || b.stage != nil && b.runner.call == nil || b.readOnly {
 		return cause{}
 	}
 	for line := range strings.Lines(strings.ToLower(output)) {

@@ -170,7 +170,7 @@ func (op *operation) finish() error {
 	}
 	err := op.save(op.control.ctx, op.receipt.Record)
 	switch {
-	case err == nil || op.intent == nil && op.receipt.Outcome != journal.Denied:
+	case err == nil || op.intent == nil && op.receipt.Outcome != journal.Denied && op.call == nil:
 		return nil // the failure that ended the step has the same cause
 	case !op.ran:
 		return unrecorded{fmt.Errorf("this could not be recorded: %w", err)}

@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
 	"cordon/internal/gitstep"
-	"cordon/internal/hold"
-	"cordon/policy"
 )
 
 // patrolEvery is how often the workspace is looked at while a process runs on between steps.
@@ -22,21 +21,11 @@ const patrolEvery = 250 * time.Millisecond
 type SharedBox struct {
 	notify func(string)
 
-	mu      sync.Mutex
-	current *tenancy
-	pending []string // notices for the next step
-	closed  bool
-}
-
-// tenancy is one open sandbox.
-type tenancy struct {
-	opener      *Box // it holds the image, the dependencies and the stage
-	arrangement arrangement
-	patrol      *time.Timer
-
-	users   int
-	starts  int
-	resting bool // no process has run since the guard's areas were found unchanged
+	mu       sync.Mutex
+	current  *tenancy
+	gitSteps []*Box   // those that run beside it, and have yet to look at the protected places
+	pending  []string // notices for the next step
+	closed   bool
 }
 
 // lease is one step's use of a tenancy.
@@ -45,7 +34,8 @@ type lease struct {
 	shared *SharedBox
 	// quietAt is the tenancy's starts when this step found no process left, or 0.
 	quietAt int
-	clean   bool // the step left the guard's areas as they were
+	clean   bool   // the step left the guard's areas as they were
+	spent   string // why no further step should run in the box, or ""
 }
 
 // Share returns a box for Step.Shared, which the first such step opens. The caller closes it once they have all ended.
@@ -58,6 +48,7 @@ func (op *operation) canShare(b *Box) bool {
 	rule := stagedBy(b.Policy, op.step)
 	if rule != "" && op.step.Stage == "" {
 		op.config.Notify("/tmp and background processes end with each command, which needs a stage of its own because of " + rule)
+		op.step.Shared.evict("policy has changed")
 		return false
 	}
 	return true
@@ -73,8 +64,10 @@ func (s *SharedBox) admit(ctx context.Context, b *Box) error {
 	}
 	if t := s.current; t != nil {
 		now, err := b.arrange(ctx, "")
-		if _, dead := t.opener.box.Busy(); dead != nil {
+		if _, dead := t.unfit(); dead != nil {
 			s.retire(dead.Error())
+		} else if err != nil && ctx.Err() != nil {
+			return err
 		} else if !b.sameVenue(t.opener) {
 			s.retire("the engine, the image or a limit has changed")
 		} else if err != nil || !now.same(t.arrangement) {
@@ -95,32 +88,16 @@ func (s *SharedBox) admit(ctx context.Context, b *Box) error {
 func (s *SharedBox) open(ctx context.Context, b *Box) error {
 	b.runner.sweep(ctx, b.Setting, b.venue)
 	a, err := b.arrange(ctx, "")
-	if err == nil {
-		err = b.openWith(ctx, b.engine, a)
-	}
 	if err != nil {
 		return err
 	}
-	t := &tenancy{opener: b, arrangement: a}
+	t := newTenancy(b, a)
+	if err := b.openWith(ctx, b.engine, a); err != nil {
+		return err
+	}
 	t.patrol = time.AfterFunc(patrolEvery, func() { s.review(nil) })
 	s.current = t
 	return nil
-}
-
-func (a arrangement) same(b arrangement) bool {
-	return reflect.DeepEqual(a.own, b.own) && reflect.DeepEqual(a.protection, b.protection)
-}
-
-// sameVenue leaves out what each command gets anew. An image that Cordon has just pinned is no change, though policy's digest shows one.
-func (b *Box) sameVenue(other *Box) bool {
-	venue := func(b *Box) policy.Execution {
-		e := b.Policy.Execution
-		if e.Timeout, e.PassEnv = 0, nil; b.image != nil {
-			e.Image = b.image.Digest
-		}
-		return e
-	}
-	return reflect.DeepEqual(venue(b), venue(other))
 }
 
 // alone reports whether every process is gone, so that what the step finds afterwards is final.
@@ -146,17 +123,14 @@ func (s *SharedBox) leave(b *Box) {
 	switch quiet := l.quietAt == l.starts; {
 	case l.tenancy != s.current:
 		s.fail(s.endIfUnused(l.tenancy))
+	case l.spent != "":
+		s.retire(l.spent)
 	case quiet && l.clean:
 		l.rest()
 	case !quiet && !l.clean:
 		s.retire("a process in it changed a protected file")
 	}
 	l.patrol.Reset(patrolEvery)
-}
-
-func (t *tenancy) rest() {
-	t.resting = true
-	t.opener.box.Rest()
 }
 
 // review looks at the workspace between steps, since a background process can plant a file or read a new secret at any time.
@@ -172,7 +146,7 @@ func (s *SharedBox) review(notify func(string)) {
 		return
 	}
 	b := t.opener
-	busy, dead := b.box.Busy()
+	busy, dead := t.unfit()
 	now, err := (&Box{Setting: b.Setting, venue: b.venue, runner: b.runner, readOnly: b.readOnly}).protect("")
 	switch {
 	case dead != nil:
@@ -185,6 +159,29 @@ func (s *SharedBox) review(notify func(string)) {
 		t.rest()
 	}
 	t.patrol.Reset(patrolEvery)
+}
+
+// beside tells the box of a Git step that is about to run. The step calls ended before it looks at the protected places.
+// If they have changed, the box's processes are gone by then, so that what the step accepts there stays as it is.
+func (s *SharedBox) beside(git *Box) (ended func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.gitSteps = append(s.gitSteps, git)
+	return func() {
+		s.review(git.runner.config.Notify)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.gitSteps = slices.DeleteFunc(s.gitSteps, func(b *Box) bool { return b == git })
+	}
+}
+
+// evict retires the current box, if there is one.
+func (s *SharedBox) evict(why string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current != nil {
+		s.retire(why)
+	}
 }
 
 // retire lets no further step into the current box.
@@ -203,25 +200,21 @@ func (s *SharedBox) endIfUnused(t *tenancy) error {
 	t.patrol.Stop()
 	b := t.opener
 	err := b.box.Close()
-	if b.plan != nil && !t.resting {
-		guard := b.plan.Guard
-		var matchErr error
-		guard.Areas, matchErr = b.plan.Areas()
-		held, undoErr := hold.Undo(guard)
-		err = errors.Join(err, reportHeld(func(notice string) {
-			s.notify(notice) // the next step may be hours away
-			s.pending = append(s.pending, notice)
-		}, held, errors.Join(matchErr, undoErr)))
-	}
+	held, undoErr := t.undo(s.gitSteps)
+	err = errors.Join(err, reportHeld(s.report, held, undoErr))
 	b.box = nil
 	return errors.Join(err, b.close())
 }
 
 func (s *SharedBox) fail(err error) {
 	if err != nil {
-		s.notify(err.Error())
-		s.pending = append(s.pending, err.Error())
+		s.report(err.Error())
 	}
+}
+
+func (s *SharedBox) report(notice string) {
+	s.notify(notice) // the next step may be hours away
+	s.pending = append(s.pending, notice)
 }
 
 func (s *SharedBox) tell(notify func(string)) {

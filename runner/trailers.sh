@@ -14,11 +14,11 @@ case $(pwd -P)/ in "$workspace"/*) ;; *) exit 0 ;; esac
 for state in rebase-merge rebase-apply CHERRY_PICK_HEAD; do
 	[ ! -e "$(git rev-parse --git-path $state)" ] || exit 0
 done
-# Git must still refuse an empty message.
-if [ "$2" != message ] && [ -z "$(git stripspace --strip-comments <"$1")" ] || [ -z "$(git stripspace <"$1")" ]; then
-	exit 0
-fi
-echo >>"$1" # a merge's message lacks its last newline
+# Git must still refuse an empty message, and an untouched template. Comments count unless it opens an editor.
+comments=--strip-comments
+[ "$GIT_EDITOR" != : ] || comments=
+[ "$2" != template ] && [ -n "$(git stripspace $comments <"$1")" ] || exit 0
+[ "$2" != merge ] || echo >>"$1" # its message lacks the last newline
 while IFS= read -r trailer; do
 	git interpret-trailers --in-place --no-divider --if-exists addIfDifferent --trailer "$trailer" "$1" || exit
 done <"$here/trailers"

@@ -15,6 +15,7 @@ import (
 	"cordon/internal/cli"
 	"cordon/internal/console"
 	"cordon/internal/mcpserver"
+	"cordon/internal/termtext"
 	"cordon/internal/tools"
 	"cordon/internal/tools/files"
 	"cordon/policy"
@@ -47,10 +48,10 @@ The client asks its user about each call, so the mode is by default the loosest 
 	}
 }
 
-func serve(ctx context.Context, app *cli.App, r *runner.Runner, mode tools.Mode) error {
+func open(ctx context.Context, r *runner.Runner, mode tools.Mode) (_ *tools.Session, guide string, err error) {
 	s, err := r.Setting()
 	if err != nil {
-		return err
+		return nil, "", err
 	}
 	for _, loosest := range slices.Backward(tools.Modes) {
 		if mode == "" && (loosest.Check(s.Policy) == nil || loosest == tools.Plan) {
@@ -58,13 +59,21 @@ func serve(ctx context.Context, app *cli.App, r *runner.Runner, mode tools.Mode)
 		}
 	}
 	session, err := tools.Open(ctx, tools.Config{Runner: r, Mode: mode, Tools: slices.Concat(tools.Steps(), files.All()), NoContract: true})
+	return session, instructions(s, mode), err
+}
+
+func serve(ctx context.Context, app *cli.App, r *runner.Runner, mode tools.Mode) error {
+	session, guide, err := open(ctx, r, mode)
 	if err != nil {
+		if !console.IsTerminal(app.Stdin) {
+			mcpserver.Decline(ctx, app.Stdin, app.Stdout, "Cordon cannot start: "+termtext.Lines(err.Error())+"; then restart this server")
+		}
 		return err
 	}
 	if console.IsTerminal(app.Stdin) {
 		app.Notify("waiting for an MCP client on stdin; `cordon setup CLIENT` has one start this, and Ctrl-C ends it")
 	}
-	err = mcpserver.Serve(ctx, mcpserver.Options{Session: session, Instructions: instructions(s, mode), In: app.Stdin, Out: app.Stdout, Notify: app.Notify})
+	err = mcpserver.Serve(ctx, mcpserver.Options{Session: session, Instructions: guide, In: app.Stdin, Out: app.Stdout, Notify: app.Notify})
 	undo, closeErr := session.Close()
 	if undo != "" {
 		app.Notify("`cordon checkpoint undo " + undo + "` takes this session's changes back")

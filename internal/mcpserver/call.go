@@ -70,7 +70,7 @@ func (s *server) handle(ctx context.Context, request *mcp.CallToolRequest) (*mcp
 func (s *server) start(request *mcp.CallToolRequest) (*call, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ctx.Err() != nil {
+	if s.closed {
 		return nil, errors.New("the server is shutting down")
 	} else if s.running == mostCalls {
 		return nil, fmt.Errorf("the limit of %d calls at once is reached; let some end", mostCalls)

@@ -9,7 +9,9 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"cordon/internal/release"
@@ -19,12 +21,16 @@ import (
 // mostCalls is how many may run or wait for an answer at once.
 const mostCalls = 64
 
+// lastWords is how long the end waits for a client to read its results. One that has stopped never will.
+const lastWords = 2 * time.Second
+
 type server struct {
 	session *tools.Session
 	notify  func(string)
 	ctx     context.Context // ends every call
 
 	mu      sync.Mutex
+	closed  bool
 	running int
 	parked  map[string]*call // by the state that the client must send back
 	idle    sync.WaitGroup
@@ -61,16 +67,54 @@ func Serve(ctx context.Context, o Options) error {
 	go func() {
 		feed.CloseWithError(admit(o.In, feed, out))
 	}()
-	err := sdk.Run(ctx, &mcp.IOTransport{Reader: watchedReader{messages, stop}, Writer: out, MaxLineLength: -1})
-	ended := ctx.Err() != nil
+	failed := make(chan error, 1)
+	go func() {
+		defer stop()
+		defer close(failed)
+		err := sdk.Run(ctx, &mcp.IOTransport{Reader: watchedReader{messages, stop}, Writer: out, MaxLineLength: -1})
+		if err != nil && ctx.Err() == nil && !errors.Is(err, io.EOF) {
+			failed <- fmt.Errorf("talk to the MCP client: %w", err)
+		}
+	}()
+	<-ctx.Done()
 	s.mu.Lock()
-	stop() // under the lock, so that no call starts afterwards
+	s.closed = true
 	s.mu.Unlock()
 	s.idle.Wait()
-	if err != nil && !ended && !errors.Is(err, io.EOF) {
-		return fmt.Errorf("talk to the MCP client: %w", err)
+	select {
+	case err := <-failed:
+		return err
+	case <-time.After(lastWords):
+		return nil
 	}
-	return nil
+}
+
+// Decline answers every request with why there is no session, until the input or ctx ends.
+// Of a server that only exits, a client tells its user no more than that.
+func Decline(ctx context.Context, in io.Reader, out io.Writer, why string) {
+	ctx, stop := context.WithCancel(ctx)
+	go func() {
+		defer stop()
+		_ = admit(in, declining{out, why}, out) // the caller has a better error
+	}()
+	<-ctx.Done()
+}
+
+// declining stands in for the SDK.
+type declining struct {
+	client io.Writer
+	why    string
+}
+
+func (d declining) Write(line []byte) (int, error) {
+	message, err := jsonrpc.DecodeMessage(line)
+	if request, ok := message.(*jsonrpc.Request); ok && request.IsCall() {
+		var reply []byte
+		if reply, err = jsonrpc.EncodeMessage(&jsonrpc.Response{ID: request.ID, Error: &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: d.why}}); err == nil {
+			_, err = d.client.Write(append(reply, '\n'))
+		}
+	}
+	return len(line), err
 }
 
 // watchedReader cancels the calls when the input ends. The SDK would wait for them.

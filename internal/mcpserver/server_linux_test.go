@@ -63,14 +63,20 @@ type wire struct {
 	out    *bufio.Reader
 }
 
-func connect(t *testing.T, server *exec.Cmd) *wire {
+const initialize = `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2024-11-05","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}`
+
+func start(t *testing.T, server *exec.Cmd) *wire {
 	in, err := server.StdinPipe()
 	fixture.Must(t, err)
 	out, err := server.StdoutPipe()
 	fixture.Must(t, errors.Join(err, server.Start()))
 	t.Cleanup(func() { _ = in.Close(); _ = server.Wait() })
-	w := &wire{t, server, in, bufio.NewReader(out)}
-	w.expect(`{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2024-11-05","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}`, `"cordon"`)
+	return &wire{t, server, in, bufio.NewReader(out)}
+}
+
+func connect(t *testing.T, server *exec.Cmd) *wire {
+	w := start(t, server)
+	w.expect(initialize, `"cordon"`)
 	w.send(`{"jsonrpc":"2.0","method":"notifications/initialized"}`)
 	return w
 }
@@ -108,10 +114,23 @@ func TestBadLinesEndNothing(t *testing.T) {
 	w.expect("\r\n"+shell(9, "echo still here")+"\r", `"id":9`, "still here")
 }
 
+func TestTheClientLearnsWhyThereIsNoSession(t *testing.T) {
+	w := start(t, project(t)(cordon(), "mcp", "--workspace", "/"))
+	w.expect(initialize, `"id":0`, `"error"`, "Cordon cannot start", "workspace")
+	if err := errors.Join(w.in.Close(), w.server.Wait()); w.server.ProcessState.ExitCode() != 1 {
+		t.Errorf("it ended with %v", err)
+	}
+}
+
 func TestTheEndCancelsCalls(t *testing.T) {
 	for name, end := range map[string]func(*wire) error{
 		"input closes": func(w *wire) error { return w.in.Close() },
-		"SIGTERM":      func(w *wire) error { return w.server.Process.Signal(syscall.SIGTERM) },
+		"the client has stopped reading": func(w *wire) error {
+			w.send(`{"jsonrpc":"2.0","id":"` + strings.Repeat("x", 1<<20) + `","method":"ping"}`)
+			_, err := w.out.Peek(1)
+			return errors.Join(err, w.server.Process.Signal(syscall.SIGTERM))
+		},
+		"SIGTERM": func(w *wire) error { return w.server.Process.Signal(syscall.SIGTERM) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			command := project(t)

@@ -104,8 +104,16 @@ func (c *Call) act(ctx context.Context, a Action, do func(*journal.Record) error
 }
 
 func (c *Call) prepare(ctx context.Context, a Action) error {
-	if err := c.Permit(ctx, a); err != nil || a.Effect == Reads {
+	if err := c.Permit(ctx, a); err != nil {
 		return err
+	}
+	if c.facts.Approved { // which may have taken long
+		if now, err := c.Runner.Reload(c.Setting); err != nil || now.Digest() != c.Setting.Policy.Digest() {
+			return Denied("policy changed while the user was asked; make the call again")
+		}
+	}
+	if a.Effect == Reads {
+		return nil
 	}
 	return c.session.beforeWrite(ctx, c)
 }

@@ -119,6 +119,9 @@ func TestAStagedSessionKeepsItsBox(t *testing.T) {
 	if result := c.shell("ls staged /tmp/kept && kill -0 $(cat /tmp/pid)"); len(result.Notices) > 0 {
 		t.Errorf("notices: %q", result.Notices)
 	}
+	if result := c.call(journal.Failed, "git", `{"args": ["log", "--all", "--output=.git/written"]}`); !strings.Contains(result.Text, "Read-only") {
+		t.Errorf("a read wrote the stage's Git directory: %s", result.Text)
+	}
 	undo, err := c.Close()
 	if _, absent := os.Stat(c.dir + "/p/staged"); err != nil || absent == nil || undo != "" {
 		t.Fatalf("the workspace was written, or: %q, %v", undo, err)
@@ -184,6 +187,26 @@ func TestWhatCannotBeRecordedIsUncertain(t *testing.T) {
 	if _, err := os.Stat(c.dir + "/p/ran"); effects != 1 || err == nil {
 		t.Errorf("a call took effect with no record")
 	}
+}
+
+func TestAStepWithNoRoomInTheHomeIsUncertain(t *testing.T) {
+	c := begin(t, tools.Config{})
+	c.shell("git status")
+	fixture.Must(t, errors.Join(c.runner.Close(), os.RemoveAll(c.dir+"/home/steps"), os.WriteFile(c.dir+"/home/steps", nil, 0o600),
+		os.WriteFile(c.dir+"/home/journal.sqlite", []byte("damaged"), 0o600)))
+	if result, err := c.Call(t.Context(), tools.Request{Name: "git", Arguments: []byte(`{"args": ["status"]}`)}); !errors.Is(err, tools.ErrUncertain) {
+		t.Errorf("got %+v, %v", result, err)
+	}
+}
+
+func TestAnAnswerDoesNotOutlastItsPolicy(t *testing.T) {
+	var c conversation
+	rule := func(decision string) error {
+		return os.WriteFile(c.dir+"/home/config.toml", []byte("[[commands]]\nmatch = ['touch']\ndecision = '"+decision+"'"), 0o600)
+	}
+	c = begin(t, tools.Config{User: tools.User{Approve: func(context.Context, tools.Approval) (bool, error) { return true, rule("deny") }}})
+	fixture.Must(t, rule("ask"))
+	c.call(journal.Denied, "shell", `{"command": "touch ran"}`)
 }
 
 func TestTheUsersDecisionStands(t *testing.T) {

@@ -88,7 +88,7 @@ func (c *Call) step(ctx context.Context, a Action, step runner.Step, o stepOptio
 		a.Effect, step.ReadOnly = WritesGit, false
 	}
 	if decision := p.Decide(argv); decision.Verdict != policy.Deny { // which Run records
-		if a.allowed = decision.Matched && !policy.Redirects(argv); decision.Verdict == policy.Ask {
+		if a.allowed = covered(argv, decision); decision.Verdict == policy.Ask {
 			a.Ask = decision.Reason
 		}
 		if err := c.prepare(ctx, a); err != nil {

@@ -265,6 +265,28 @@ func testOpenBox(f *fixture) {
 	f.running(marker, 0)
 }
 
+func testBusy(f *fixture) {
+	expect := func(want bool, when string) {
+		f.Helper()
+		if busy, err := f.open().Busy(); busy != want || err != nil {
+			f.Errorf("%s, Busy gave %v, %v", when, busy, err)
+		}
+	}
+	keeping := func(args ...string) {
+		cmd := f.command(args...)
+		cmd.KeepOthers = true
+		f.run(cmd)
+	}
+	expect(false, "before any command")
+	keeping("nothing")
+	expect(false, "after a command that left nothing")
+	f.box.Rest()
+	keeping("daemon", rand.Text(), "nothing")
+	expect(true, "with a daemon that began after Rest")
+	f.expect("ok", "nothing")
+	expect(false, "after every process was ended")
+}
+
 func testBoxDies(f *fixture) {
 	marker := rand.Text()
 	p := f.background(f.command("sleep", marker))
@@ -277,6 +299,9 @@ func testBoxDies(f *fixture) {
 	}
 	if result, err := p.Wait(); err == nil {
 		f.Errorf("a dead box gave the result %+v", result)
+	}
+	if _, err := f.box.Busy(); err == nil {
+		f.Error("Busy took a dead box for a live one")
 	}
 	check(f, f.box.Close())
 	f.allGone(marker)

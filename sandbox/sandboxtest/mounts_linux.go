@@ -168,6 +168,9 @@ func testReplacedByHost(f *fixture) {
 		if out, result := f.run(f.command("write", "locked")); result.Cause != sandbox.Breached {
 			f.Errorf("a later command ran: %q", out)
 		}
+		if _, err := f.box.Busy(); err == nil {
+			f.Error("Busy did not tell of the breach")
+		}
 	}
 }
 

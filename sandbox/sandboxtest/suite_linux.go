@@ -34,7 +34,7 @@ func Run(t *testing.T, engine sandbox.Engine, boundary sandbox.Boundary, probe s
 	tests := map[string]func(*fixture){
 		"Arguments": testArguments, "Statuses": testStatuses, "Streams": testStreams, "UnreadInput": testUnreadInput,
 		"ClosedOutput": testClosedOutput, "Signals": testSignals, "Terminal": testTerminal, "Keys": testKeys,
-		"End": testEnd, "OpenBox": testOpenBox, "Umask": testUmask, "Taps": testTaps, "Usage": testUsage, "SharedUsage": testSharedUsage,
+		"End": testEnd, "OpenBox": testOpenBox, "Busy": testBusy, "Umask": testUmask, "Taps": testTaps, "Usage": testUsage, "SharedUsage": testSharedUsage,
 	}
 	if boundary != sandbox.NoSandbox {
 		maps.Copy(tests, map[string]func(*fixture){
