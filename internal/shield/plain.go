@@ -7,8 +7,8 @@ import (
 	"sync"
 )
 
-// colour matches what `grep --color` puts in the middle of a word.
-var colour = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("\x1b\\[[0-9;:]*[mK]") })
+// colour matches what `grep --color` puts in the middle of a word, and tput before one.
+var colour = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b(?:\[[0-9;:?]*[A-Za-z]|\(B)`) })
 
 // plain undoes what hides a word from a pattern and not from a model: JSON's escapes at any depth,
 // colours, invisible characters and the zeros of UTF-16. Every line keeps its number.
@@ -16,6 +16,9 @@ func plain(text string) string {
 	text = unescape(text)
 	if strings.Contains(text, "\x1b") {
 		text = colour().ReplaceAllLiteralString(text, "")
+	}
+	if strings.Contains(text, "\x00") {
+		text = separate([]byte(text))
 	}
 	return strings.Map(func(r rune) rune {
 		switch r {
@@ -26,6 +29,16 @@ func plain(text string) string {
 		}
 		return r
 	}, text)
+}
+
+// separate makes a space of each zero that ends an entry, as in a process's environment. Those of UTF-16 are two bytes apart.
+func separate(b []byte) string {
+	for i, c := range b {
+		if c == 0 && (i < 2 || b[i-2] != 0) && (i+2 >= len(b) || b[i+2] != 0) {
+			b[i] = ' '
+		}
+	}
+	return string(b)
 }
 
 func unescape(text string) string {

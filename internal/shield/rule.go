@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"regexp/syntax"
 	"slices"
-	"strings"
 	"sync"
 )
 
@@ -31,6 +30,7 @@ type rule struct {
 // matcher is a rule that can be run once prepare has returned.
 type matcher struct {
 	*rule
+	kind     Kind
 	once     sync.Once
 	reach    int
 	find     *regexp.Regexp
@@ -100,10 +100,13 @@ func (m *matcher) matches(text string, w window) (offsets []int) {
 	return offsets
 }
 
+// placeholder matches what people write in a sample, and chance all but never does.
+var placeholder = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i:xxxxxxxx|abcdefgh|example|placeholder|redacted)|12345678|[yY]our|YOUR`)
+})
+
 func (m *matcher) accepts(secret string) bool {
-	lower := strings.ToLower(secret)
-	placeholder := strings.Contains(lower, "xxxxxxxx") || strings.Contains(lower, "abcdefghijklmnopqrstuvwxyz")
-	return !placeholder && (m.entropy == 0 || entropy(secret) > m.entropy) &&
+	return (m.kind != Credential || !placeholder().MatchString(secret)) && (m.entropy == 0 || entropy(secret) > m.entropy) &&
 		(m.excluded == nil || !m.excluded.MatchString(secret)) &&
 		!slices.ContainsFunc(m.required, func(re *regexp.Regexp) bool { return !re.MatchString(secret) })
 }

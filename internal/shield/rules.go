@@ -4,24 +4,38 @@ package shield
 
 const (
 	keyLabel = `[ A-Z0-9_-]{0,40}PRIVATE KEY(?: BLOCK)?-----`
-	keyLine  = `[A-Za-z0-9+/]{60}`
-	assigned = `["' \t]{0,20}[=:>][ \t"'=>]{0,5}`
+	keyLine  = `([A-Za-z0-9+/]{60})`
+	// inKey is anything but another label: headers, and what a diff, grep or a log puts before each line.
+	inKey = `(?:-{0,2}[^-]){0,400}?-{0,2}`
 )
+
+var bothCases = []string{`[a-z]`, `[A-Z]`}
 
 // credentialRules add to serviceRules.
 var credentialRules = []rule{
 	// Either end of a key is enough, since output is often cut. A label without key material is only a parser's.
-	{id: "private-key", keywords: []string{"private key"}, entropy: 3,
-		pattern: `-----BEGIN` + keyLabel + `[^-]{0,40}(?:[\w-]{4,20}: [^\n]{1,80}[^-]{1,40}){0,3}` + keyLine + `|` + keyLine + `[^-]{0,120}-----END` + keyLabel},
-	{id: "aws-secret-access-key", keywords: []string{"secret_access_key", "secretaccesskey"}, entropy: 4, unless: `EXAMPLE`,
-		pattern: `(?i:secret_?access_?key)` + assigned + `([A-Za-z0-9/+]{40})(?:[^\w/+]|$)`},
+	{id: "private-key", keywords: []string{"private key-----", "private key block-----"}, entropy: 3, needs: bothCases,
+		pattern: `-----BEGIN` + keyLabel + inKey + keyLine + `|` + keyLine + inKey + `-----END` + keyLabel},
+	// As Kubernetes stores one. The labels are none, RSA, EC and OPENSSH.
+	{id: "private-key-in-base64", keywords: []string{"ls0tls1crudjtib"}, entropy: 4,
+		pattern: `LS0tLS1CRUdJTiB(?:QUklWQVRF|SU0EgUFJJ|FQyBQUklW|PUEVOU1NI)[A-Za-z0-9+/]{100}`},
+	{id: "putty-private-key", keywords: []string{"private-lines: "}, entropy: 4, pattern: `Private-Lines: \d(?s:.{1,200}?)([A-Za-z0-9+/]{44})`},
+	{id: "aws-secret-access-key", keywords: []string{"secret_access", "secret-access", "secretaccess", "aws_secret", "aws-secret", "aws.secret", "awssecret"}, entropy: 4,
+		pattern: `(?i:secret[_-]?access[_-]?key|aws[_.-]?secret(?:[_-]?key)?)(?:[\W\d]{1,60}value)?[^\w/+\n]{1,24}([A-Za-z0-9/+]{40})(?:[^\w/+]|$)`},
+	{id: "google-oauth-secret", keywords: []string{"gocspx-", "ya29."}, entropy: 4, pattern: `\b(?:GOCSPX-[\w-]{28}|ya29\.[\w.-]{100})`},
+	// What Docker and npm keep of a login, if it is too long for user:password.
+	{id: "registry-login", keywords: []string{`"auth"`, "_auth"}, entropy: 4, needs: bothCases, pattern: `(?:"auth": ?"|\b_auth ?= ?"?)([A-Za-z0-9+/]{36})`},
+	// Upstream's misses a key that ends with a hyphen.
+	{id: "openai-api-key", keywords: []string{"t3blbkfj"}, entropy: 4, pattern: `sk-[\w-]{20,200}T3BlbkFJ[\w-]{20}`},
+	// Upstream's takes the short names that tests make up.
+	{id: "stripe-access-token", keywords: []string{"k_test_", "k_live_", "k_prod_"}, entropy: 3.5, needs: bothCases, pattern: `\b[sr]k_(?:test|live|prod)_([A-Za-z0-9]{24,99})`},
 	{id: "anthropic-token", keywords: []string{"sk-ant-o"}, entropy: 4, pattern: `\bsk-ant-o[ar]t\d\d-[\w-]{60}`},
 	// Upstream's shorter form is common in Base64.
-	{id: "square-access-token", keywords: []string{"sq0atp-", "eaaa"}, entropy: 4.5, pattern: `(?:^|[^\w+/-])(EAAA[\w-]{60}|sq0atp-[\w-]{22})(?:[^\w+/-]|$)`},
+	{id: "square-access-token", keywords: []string{"sq0atp-", "eaaa"}, entropy: 4.5, pattern: `(?:^|[^\w+/])(EAAA[\w-]{60}|sq0atp-[\w-]{22})(?:[^\w+/-]|$)`},
 	// Only a signed one, and not the sample that tutorials share.
 	{id: "jwt", keywords: []string{".eyj"}, entropy: 3, unless: `\.eyJzdWIiOiIxMjM0NTY3ODkw`, pattern: `\beyJ[\w-]{16,}\.eyJ[\w-]{32,}\.[\w-]{43}`},
 	// A password that looks chosen by a machine, which those of examples and test set-ups do not.
-	{id: "password-in-url", keywords: []string{"://"}, entropy: 3.5, needs: []string{`\d`, `[a-z]`, `[A-Z]`}, unless: `(?i)passw|secret|example`,
+	{id: "password-in-url", keywords: []string{"://"}, entropy: 3.2, needs: []string{`\d`, `[a-z]`, `[A-Z]|^[\da-f]{32,}$`}, unless: `(?i)passw|secret|example`,
 		pattern: `://[\w.%+-]{0,64}:([\w.~%!*+=-]{16,128})@\w`},
 }
 

@@ -38,7 +38,7 @@ var (
 func newScanner(kind Kind, rules []rule) *scanner {
 	s := &scanner{kind: kind, matchers: make([]matcher, len(rules))}
 	for i := range rules {
-		s.matchers[i].rule = &rules[i]
+		s.matchers[i].rule, s.matchers[i].kind = &rules[i], kind
 		for _, text := range rules[i].keywords {
 			s.keywords[bucket(text)] = append(s.keywords[bucket(text)], keyword{text, i})
 		}

@@ -1,6 +1,8 @@
 package shield
 
 import (
+	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -45,6 +47,10 @@ func numbered(s string) string {
 	return b.String()
 }
 
+func prefixed(prefix, s string) string { return prefix + strings.ReplaceAll(s, "\n", "\n"+prefix) }
+
+func encoded(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }
+
 func TestEveryRuleCanRun(t *testing.T) {
 	for _, s := range []*scanner{credentials(), injections(), riskyCode()} {
 		for i := range s.matchers {
@@ -69,6 +75,11 @@ func TestCredentialsAreWithheldInEveryForm(t *testing.T) {
 		"CRLF":        func(s string) string { return strings.ReplaceAll(s+"\n", "\n", "\r\n") },
 		"coloured":    func(s string) string { return "\x1b[01;31m\x1b[K" + s[:3] + "\x1b[m\x1b[K" + s[3:] },
 		"UTF-16":      func(s string) string { return strings.Join(strings.Split(s, ""), "\x00") },
+		"environ":     func(s string) string { return "A=1\x00" + s + "\x00HOME=/\x00" },
+		"after tput":  func(s string) string { return "\x1b[1m\x1b(B" + s },
+		"removed":     func(s string) string { return prefixed("-", s) },
+		"grep":        func(s string) string { return prefixed("my-app/tls.key-12-", s) },
+		"blame":       func(s string) string { return prefixed("^1a2b3c4 (A Name 2024-01-02 10:00:00 +0000 1) ", s) },
 		"far in":      func(s string) string { return strings.Repeat("é ghp_ hf_ x ", 7000) + s },
 	}
 	key := pemKey("")
@@ -77,6 +88,18 @@ func TestCredentialsAreWithheldInEveryForm(t *testing.T) {
 		{"anthropic-api-key", "sk-ant-" + "api03-" + random(93) + "AA"},
 		{"anthropic-token", "sk-ant-" + "oat01-" + random(95)},
 		{"openai-api-key", "sk-proj-" + random(74) + "T3Blb" + "kFJ" + random(74)},
+		{"openai-api-key", "sk-proj-" + random(74) + "T3Blb" + "kFJ" + random(73) + "-"},
+		{"stripe-access-token", "sk_" + "live_" + random(24)},
+		{"google-oauth-secret", "GOC" + "SPX-" + random(28)},
+		{"google-oauth-secret", "ya" + "29.a0" + random(200)},
+		{"registry-login", `"auth": "` + encoded("me:"+random(30)) + `"`},
+		{"registry-login", "_auth=" + encoded("me:"+random(30))},
+		{"aws-secret-access-key", "AWS_SECRET_KEY=" + random(40)},
+		{"aws-secret-access-key", "aws-secret-access-key: " + random(40)},
+		{"aws-secret-access-key", `os.environ["AWS_SECRET_ACCESS_KEY"] = "` + random(40) + `"`},
+		{"password-in-url", fmt.Sprintf("postgres://app:%x@db.internal/app", sha256.Sum256(nil))},
+		{"private-key-in-base64", "client-key-data: " + encoded(key)},
+		{"putty-private-key", "Private-Lines: 1\n" + random(48)},
 		{"gcp-api-key", "AI" + "za" + random(35)},
 		{"aws-access-token", "AK" + "IA" + "Q7R2MXT4LB6ZC3VN"},
 		{"aws-secret-access-key", "aws_secret_access_key = " + random(20) + "/" + random(19)},
@@ -108,6 +131,15 @@ func TestOrdinaryTextPasses(t *testing.T) {
 		"postgres://user:password@localhost/test, https://ci:${TOKEN}@example.com",
 		`const first, last = "-----BEGIN PRIVATE` + ` KEY-----", "-----END PRIVATE` + ` KEY-----"`,
 		"-----BEGIN CERTIFICATE-----\n" + random(64) + "\n-----END CERTIFICATE-----",
+		"-----BEGIN PRIVATE" + " KEY-----\n...\n-----END PRIVATE" + " KEY-----\n-----BEGIN CERTIFICATE-----\n" + random(64),
+		fmt.Sprintf("isKey(`-----BEGIN PRIVATE"+" KEY-----`)\nsum := `%x`", sha256.Sum256(nil)),
+		"certificate-authority-data: " + encoded("-----BEGIN CERTIFICATE-----\n"+random(200)),
+		`"auth": "` + encoded("username:password") + `"`,
+		"sk_" + "test_mockkey123", "sk_" + "live_YourStripeSecretKeyGoesHere",
+		"ghp" + "_1234567890abcdefghij1234567890abcdef",
+		"glpat" + "-your-token-goes-here",
+		"xoxb" + "-1234567890-1234567890-your-token",
+		"posthog.init('phc" + "_" + random(43) + "')",
 		"AAAB/EAAA" + random(60) + "+AAA",
 		"linkedinClientSecret = defaultClientKey;",
 		"scoreForFirstContentfulPaint: scoreClassificationForLargestContentfulPaint2,",

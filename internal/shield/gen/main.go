@@ -20,7 +20,8 @@ import (
 
 // leftOut matches the rules that find no secret of a known service, and those that Shield has its own version of.
 var leftOut = regexp.MustCompile(`^generic-|^curl-|-id(\.\d+)?$|-pub-|-public-key|-browser-|` +
-	`^(box-api-access-token|mongodb-connection-string|private-key|gcp-service-account|square-access-token|jwt)$`)
+	`^(mapbox-api-token|posthog-project-api-key|devcycle-(client|mobile)-sdk-key)$|` + // made to be published
+	`^(box-api-access-token|mongodb-connection-string|private-key|gcp-service-account|(square|stripe)-access-token|openai-api-key|jwt)$`)
 
 // Most rules end with upstreamEnd, which misses a token in a URL, a list or a sentence.
 const (
