@@ -3,6 +3,7 @@ package tools
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"cordon/internal/shield"
 )
@@ -23,7 +24,12 @@ func screened(screen *shield.Screen, r Result) Result {
 			how = "failed"
 		}
 		r.Text = fmt.Sprintf("The call %s, and what it did is not undone. Its receipt is %s.", how, r.Receipt)
-		r.Data, r.Notices, r.Withheld = nil, nil, true
+		// Or a step could hide what Cordon says about it, such as a file set aside, by printing a token.
+		r.Notices = slices.DeleteFunc(r.Notices, func(notice string) bool { return screen.Check(notice).Withheld })
+		for _, notice := range r.Notices {
+			r.Text = endLine(r.Text) + noticePrefix + notice
+		}
+		r.Data, r.Withheld = nil, true
 	}
 	if verdict.Notice != "" {
 		r.Text, r.Notices = endLine(r.Text)+noticePrefix+verdict.Notice, append(r.Notices, verdict.Notice)
