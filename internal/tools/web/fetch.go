@@ -82,6 +82,9 @@ func (f *fetcher) fetch(ctx context.Context, c *tools.Call, in fetchInput) (out 
 		if err != nil || slices.Contains(permitted, origin) {
 			return err
 		}
+		if action.Ask != "" && len(action.Detail) > maxAddress { // it would push the origin off the screen
+			return tools.Denied("the address at %s is longer than the limit of %d bytes", origin, maxAddress)
+		}
 		permitted = append(permitted, origin)
 		return c.Permit(ctx, action)
 	})
@@ -114,7 +117,7 @@ func read(ctx context.Context, client *egress.Client, u *url.URL) (document, err
 		return document{}, err
 	}
 	text, err := textOf(body, d.Type)
-	final := url.URL{Scheme: d.URL.Scheme, Host: d.URL.Host, Path: cut(d.URL.Path, maxAddress)} // a redirect's query may be signed
+	final := url.URL{Scheme: d.URL.Scheme, Host: d.URL.Host, Path: cut(d.URL.Path, maxAddress), RawPath: d.URL.RawPath} // a redirect's query may be signed
 	return document{u.String(), final.String(), text}, err
 }
 

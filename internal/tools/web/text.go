@@ -33,7 +33,7 @@ func textOf(body []byte, contentType string) (string, error) {
 	}
 	text := strings.ToValidUTF8(string(bytes.TrimPrefix(body, []byte("\ufeff"))), "\ufffd")
 	if kind == "text/html" || kind == "application/xhtml+xml" {
-		return markdown(text), nil
+		return markdown(text)
 	}
 	return text, nil
 }
@@ -44,13 +44,18 @@ var (
 	lines      = strings.Fields("br div li tr dt dd ul ol section article header footer nav main aside form summary caption option address")
 )
 
+// maxAttributes keeps the time linear: at each tag, the tokenizer clears a map that is as large as it has ever been.
+const maxAttributes = 1000
+
 // markdown works on tokens and builds no tree, which a page could make far larger than itself.
-func markdown(source string) string {
+func markdown(source string) (string, error) {
 	var w writer
 	var skipping string // the element whose content nobody sees
 	var depth int
 	for z := html.NewTokenizer(strings.NewReader(source)); z.Next() != html.ErrorToken; {
 		switch t := z.Token(); {
+		case len(t.Attr) > maxAttributes:
+			return "", fmt.Errorf("a tag of the page has more than the limit of %d attributes; look for another page", maxAttributes)
 		case skipping != "":
 			if t.Data == skipping && t.Type == html.StartTagToken {
 				depth++
@@ -69,7 +74,7 @@ func markdown(source string) string {
 			w.end(t.Data)
 		}
 	}
-	return w.String()
+	return w.String(), nil
 }
 
 // writer holds back space and opening marks until text follows, so that an empty element leaves nothing.

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -30,6 +31,13 @@ func TestTextOf(t *testing.T) {
 			t.Errorf("%s: got %q, %v\nwant %q", c.kind, got, err, c.want)
 		}
 	}
+	tag := []byte("<p")
+	for i := range maxAttributes + 1 {
+		tag = fmt.Appendf(tag, " a%d", i)
+	}
+	if _, err := textOf(append(tag, '>'), "text/html"); err == nil || !strings.Contains(err.Error(), "attributes") {
+		t.Errorf("too many attributes gave %v", err)
+	}
 	if _, err := textOf([]byte("%PDF-1.7\n"), "application/pdf"); err == nil || !strings.Contains(err.Error(), "application/pdf") {
 		t.Errorf("a PDF gave %v", err)
 	}
@@ -40,7 +48,7 @@ func FuzzMarkdownStaysSmallAndValid(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		if text, err := textOf(body, "text/html"); err != nil || !utf8.ValidString(text) || len(text) > 5*len(body) {
+		if text, err := textOf(body, "text/html"); err != nil && len(body) < 2*maxAttributes || !utf8.ValidString(text) || len(text) > 5*len(body) {
 			t.Errorf("got %q, %v", text, err)
 		}
 	})

@@ -58,6 +58,8 @@ func (w *world) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 		http.Redirect(out, r, q.Get("to"), http.StatusFound)
 	case r.URL.Path == "/loop":
 		http.Redirect(out, r, "/loop", http.StatusFound)
+	case r.URL.Path == "/far":
+		http.Redirect(out, r, second+"/"+strings.Repeat("a", maxAddress), http.StatusFound)
 	case r.URL.Path == "/long":
 		fmt.Fprint(out, longText)
 	case r.URL.Path == "/order":
@@ -170,6 +172,8 @@ func TestEachRedirectIsJudged(t *testing.T) {
 	w.expect(to("https://lan.example.com/"), journal.Denied, "private_origins", after("ask https://lan.example.com/", "look up lan.example.com")...)
 	w.expect(to("https://localhost/"), journal.Denied, "private_origins", after()...)
 	w.expect(to("http://b.example.com/"), journal.Denied, "not encrypted", after()...)
+	w.expect(w.fetch(first+"/far"), journal.Denied, "limit of 4096", "look up a.example.com", "get a.example.com/far")
+	w.expect(w.fetch(first+"/a%2Fb"), journal.Succeeded, "From "+first+"/a%2Fb:", "look up a.example.com", "get a.example.com/a/b")
 	w.refuse = second
 	w.expect(to(second+"/x"), journal.Denied, "the user said no", after("ask "+second+"/x")...)
 	w.expect(w.fetch(first+"/loop"), journal.Denied, "limit of 5", slices.Repeat([]string{"look up a.example.com", "get a.example.com/loop"}, 6)...)
