@@ -33,21 +33,24 @@ type Change struct {
 	Path   string // where its links lead
 	Action string
 
-	named, before, after string
+	named, project, before, after string
 }
 
-func readChange(named string) (c Change, err error) {
+// readChange follows the user's own links, and none in project, where a repository or a step may have made them.
+func readChange(named, project string) (c Change, err error) {
 	if named, err = filepath.Abs(named); err != nil {
 		return c, err
 	}
-	c = Change{Action: Edit, named: named}
-	if c.Path, _, err = linkpath.Resolve(named); err != nil {
+	c = Change{Action: Edit, named: named, project: project}
+	var links []string
+	if c.Path, links, err = linkpath.Resolve(named); err != nil {
 		return c, err
+	} else if link := linkpath.FirstWithin(project, links); link != "" {
+		return c, fmt.Errorf("%s is a link, with which a project could choose any file to change; remove the link, or use --scope user", link)
 	}
 	data, err := rootfile.ReadPath(c.Path, maxFile)
 	if c.before = string(data); errors.Is(err, fs.ErrNotExist) {
 		c.Action, err = Create, nil
-		// A cloned repository could choose any place for the new file that way.
 		if _, lstatErr := os.Lstat(named); lstatErr == nil {
 			err = fmt.Errorf("it is a link to %s, which does not exist; remove the link, or make that file", c.Path)
 		}
@@ -63,9 +66,10 @@ func (c Change) writable() error {
 	return nil
 }
 
-// Diff is for showing. These files hold other servers' keys, so it leaves out a line that has one.
+// Diff is for showing. These files hold other servers' secrets, so it has no context, and leaves out a changed line that has one.
 func (c Change) Diff() string {
-	lines := strings.SplitAfter(udiff.Unified(c.Path, c.Path, c.before, c.after), "\n")
+	diff, _ := udiff.ToUnified(c.Path, c.Path, c.before, udiff.Lines(c.before, c.after), 0) // the edits are its own
+	lines := strings.SplitAfter(diff, "\n")
 	for i, line := range lines {
 		for _, f := range shield.Review(line) {
 			if f.Kind == shield.Credential || f.Kind == shield.Incomplete {
@@ -76,19 +80,41 @@ func (c Change) Diff() string {
 	return strings.Join(lines, "")
 }
 
-func (c Change) write() error {
+// openDir makes the file's directory. A link that a running step has just made cannot lead it out of the project.
+func (c Change) openDir() (*os.Root, error) {
 	dir := filepath.Dir(c.Path)
+	if c.project == "" {
+		if err := os.MkdirAll(dir, 0o777); err != nil {
+			return nil, err
+		}
+		return os.OpenRoot(dir)
+	}
+	top, err := os.OpenRoot(c.project)
+	if err != nil {
+		return nil, err
+	}
+	defer top.Close()
+	if err := top.MkdirAll(filepath.Base(dir), 0o777); err != nil {
+		return nil, err
+	}
+	return top.OpenRoot(filepath.Base(dir))
+}
+
+func (c Change) write() error {
+	root, err := c.openDir()
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	dir, name := filepath.Dir(c.Path), filepath.Base(c.Path)
 	if c.Action == Delete {
-		err := os.Remove(c.Path)
+		err := root.Remove(name)
 		if home, _ := os.UserHomeDir(); dir != home {
-			_ = os.Remove(dir) // if it is empty
+			_ = unix.Rmdir(dir) // if it is empty
 		}
 		return err
 	}
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
-	}
-	f, err := renameio.NewPendingFile(c.Path, renameio.WithTempDir(dir), renameio.WithPermissions(0o600), renameio.WithExistingPermissions())
+	f, err := renameio.NewPendingFile(name, renameio.WithRoot(root), renameio.WithPermissions(0o600), renameio.WithExistingPermissions())
 	if err != nil {
 		return err
 	}

@@ -44,6 +44,7 @@ const (
 // file is what one file should hold.
 type file struct {
 	path     string
+	project  string // the checkout in one of whose directories it lies, or "" for a file of the user's
 	syntax   syntax
 	server   []string // the path of Cordon's entry
 	fields   []setting
@@ -105,7 +106,7 @@ func claude(t Target) []file {
 	}
 	if t.Root != "" { // its local scope, which keeps this machine's paths out of the repository
 		server.server = slices.Concat([]string{"projects", t.Main}, server.server)
-		rules.path = filepath.Join(t.Main, ".claude/settings.local.json")
+		rules.path, rules.project = filepath.Join(t.Main, ".claude/settings.local.json"), t.Main
 	}
 	return []file{server, rules}
 }
@@ -118,7 +119,7 @@ func codex(t Target) []file {
 	// Codex passes on no other variable, and without these the server would miss its policy or its engine.
 	variables := []string{"CORDON_HOME", "CORDON_POLICY", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR", "DOCKER_HOST", "DOCKER_CONTEXT"}
 	return []file{{
-		path: filepath.Join(dir, "config.toml"), syntax: tomlSyntax, server: []string{"mcp_servers", "cordon"},
+		path: filepath.Join(dir, "config.toml"), project: t.Root, syntax: tomlSyntax, server: []string{"mcp_servers", "cordon"},
 		fields:   []setting{set(t.Program, "command"), set(t.args(), "args"), set(variables, "env_vars"), set(callLimit, "tool_timeout_sec")},
 		settings: []setting{set("read-only", "sandbox_mode"), set(false, "features", "shell_tool"), set(false, "features", "view_image")},
 	}}
@@ -126,8 +127,8 @@ func codex(t Target) []file {
 
 func gemini(t Target) []file {
 	return []file{{
-		path:   filepath.Join(cmp.Or(t.Root, os.Getenv("GEMINI_CLI_HOME"), t.Home), ".gemini/settings.json"),
-		syntax: commentedJSON, server: []string{"mcpServers", "cordon"},
+		path:    filepath.Join(cmp.Or(t.Root, os.Getenv("GEMINI_CLI_HOME"), t.Home), ".gemini/settings.json"),
+		project: t.Root, syntax: commentedJSON, server: []string{"mcpServers", "cordon"},
 		fields: []setting{set(t.Program, "command"), set(t.args(), "args"), set(callLimit*1000, "timeout")},
 		settings: []setting{{
 			path: []string{"tools", "exclude"},
@@ -153,7 +154,7 @@ const openFolder = "${workspaceFolder}"
 
 func cursor(t Target) []file {
 	dir := filepath.Join(cmp.Or(t.Root, t.Home), ".cursor")
-	rules := file{path: filepath.Join(dir, "cli.json"), settings: []setting{
+	rules := file{path: filepath.Join(dir, "cli.json"), project: t.Root, settings: []setting{
 		{path: []string{"permissions", "allow"}, items: []string{}}, // required
 		{path: []string{"permissions", "deny"}, items: []string{"Shell(*)", "Read(**)", "Read(/**)", "Write(**)", "Write(/**)"}},
 	}}
@@ -165,7 +166,7 @@ func cursor(t Target) []file {
 		rules.path = filepath.Join(cmp.Or(os.Getenv("CURSOR_CONFIG_DIR"), own), "cli-config.json")
 	}
 	return []file{{
-		path: filepath.Join(dir, "mcp.json"), syntax: commentedJSON, server: []string{"mcpServers", "cordon"},
+		path: filepath.Join(dir, "mcp.json"), project: t.Root, syntax: commentedJSON, server: []string{"mcpServers", "cordon"},
 		fields: editorFields(t, cmp.Or(t.Root, openFolder)),
 	}, rules}
 }
@@ -176,5 +177,8 @@ func vscode(t Target) []file {
 		base, _ := os.UserConfigDir()
 		dir = filepath.Join(cmp.Or(base, filepath.Join(t.Home, ".config")), "Code/User")
 	}
-	return []file{{path: filepath.Join(dir, "mcp.json"), syntax: commentedJSON, server: []string{"servers", "cordon"}, fields: editorFields(t, openFolder)}}
+	return []file{{
+		path: filepath.Join(dir, "mcp.json"), project: t.Root, syntax: commentedJSON, server: []string{"servers", "cordon"},
+		fields: editorFields(t, openFolder),
+	}}
 }

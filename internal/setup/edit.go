@@ -2,7 +2,9 @@ package setup
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
+	"strings"
 
 	"cordon/internal/setup/confedit"
 )
@@ -52,6 +54,30 @@ func (e *editor) install() error {
 	for _, field := range e.fields {
 		if err := e.ensure(set(field.value, slices.Concat(e.server, field.path)...)); err != nil {
 			return err
+		}
+	}
+	return e.checkEntry()
+}
+
+// checkEntry refuses a project's entry with which the client would start something else, or Cordon under other settings.
+// The diff would not show those keys.
+func (e *editor) checkEntry() error {
+	if e.project == "" || e.server == nil {
+		return nil
+	}
+	for _, key := range []string{"url", "httpUrl", "tcp", "cwd", "envFile", "env"} {
+		value, err := e.doc.Get(slices.Concat(e.server, []string{key}))
+		if err != nil {
+			return err
+		}
+		table, isTable := value.(map[string]any)
+		for _, own := range e.fields {
+			if own.path[0] == key {
+				delete(table, own.path[1])
+			}
+		}
+		if value != nil && (!isTable || len(table) > 0) {
+			return fmt.Errorf("%s.%s changes what the client starts, and may have come with the project; remove it, or use --scope user", strings.Join(e.server, "."), key)
 		}
 	}
 	return nil

@@ -71,7 +71,7 @@ func (p *Plan) load() error {
 }
 
 func (p *Plan) add(f file) error {
-	change, err := readChange(f.path)
+	change, err := readChange(f.path, f.project)
 	if err != nil || p.remove && change.Action == Create {
 		return err
 	}
@@ -113,7 +113,7 @@ func (p *Plan) add(f file) error {
 // Apply writes the files, each at once, unless one has changed since it was read.
 func (p *Plan) Apply() error {
 	for _, c := range p.Changes {
-		if now, err := readChange(c.named); err != nil || now.before != c.before || now.Path != c.Path {
+		if now, err := readChange(c.named, c.project); err != nil || now.before != c.before || now.Path != c.Path {
 			return errors.Join(fmt.Errorf("%s has changed since the preview, so nothing was written; run the command again", c.Path), err)
 		}
 	}

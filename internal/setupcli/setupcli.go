@@ -15,6 +15,7 @@ import (
 	"cordon/internal/console"
 	"cordon/internal/gitrepo"
 	"cordon/internal/home"
+	"cordon/internal/linkpath"
 	"cordon/internal/setup"
 	"cordon/internal/termtext"
 	"cordon/internal/workspace"
@@ -61,13 +62,17 @@ func (o options) target(app *cli.App) (t setup.Target, h home.Home, err error) {
 	if t.Home, err = os.UserHomeDir(); err != nil {
 		return t, h, fmt.Errorf("find the client's settings: %w; set HOME", err)
 	}
+	r := app.Runner(runner.Config{})
+	defer r.Close()
+	h, w, err := r.Locate()
+	// Steps protect only the programs of the Cordon that runs them, and a build on the host obeys what a step wrote.
+	if inside, _ := linkpath.Enters(w.Root, t.Program); err == nil && !o.remove && inside != "" {
+		return t, h, fmt.Errorf("%s lies in the workspace, where it could be replaced, and the client would start it outside the sandbox; install Cordon elsewhere, and run that one", t.Program)
+	}
 	if o.scope == "user" {
 		h, err = home.Find()
 		return t, h, err
 	}
-	r := app.Runner(runner.Config{})
-	defer r.Close()
-	h, w, err := r.Locate()
 	if errors.Is(err, workspace.ErrUnfit) {
 		return t, h, fmt.Errorf("%w; or set the client up for all your projects, with --scope user", err)
 	} else if err != nil {
