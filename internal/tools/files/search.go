@@ -1,15 +1,14 @@
 package files
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"path"
-	"regexp"
 	"strings"
+	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -25,6 +24,11 @@ const (
 	maxPattern   = 4096 // bytes
 	shownOfLine  = 400  // bytes
 )
+
+// searchTime ends a search that nobody is there to cancel.
+var searchTime = 2 * time.Minute
+
+var errTimeUp = errors.New("the time is up")
 
 type searchArgs struct {
 	Pattern        string `json:"pattern,omitempty" jsonschema:"a regular expression in RE2's syntax, matched against each line; without it, files are listed"`
@@ -74,10 +78,13 @@ func searchTool() tools.Tool {
 		err := s.prepare(c.Setting.Workspace.Root)
 		if err == nil {
 			err = reading(ctx, c, func(files *runner.Files) error {
-				if err := files.Walk(ctx, in.Path, func(e *fileview.Entry) (bool, error) { return s.visit(ctx, e) }); !errors.Is(err, errFull) {
-					return err
+				ctx, cancel := context.WithTimeoutCause(ctx, searchTime, errTimeUp)
+				defer cancel()
+				err := files.Walk(ctx, in.Path, func(e *fileview.Entry) (bool, error) { return s.visit(ctx, e) })
+				if s.timeUp = errors.Is(err, errTimeUp); s.timeUp || errors.Is(err, errFull) {
+					return nil
 				}
-				return nil
+				return err
 			})
 		}
 		return matches{s.found, s.window.next, s.notes()}, err
@@ -87,9 +94,10 @@ func searchTool() tools.Tool {
 // search is one in progress.
 type search struct {
 	searchArgs
-	expression *regexp.Regexp // nil to list files
+	expression *pattern // nil to list files
 	negated    bool
-	start      string
+	start, at  string
+	timeUp     bool
 	window     paging
 	lines      lineReader
 
@@ -121,7 +129,7 @@ func (s *search) prepare(root string) (err error) {
 	} else if s.IgnoreCase {
 		s.Pattern = "(?i)" + s.Pattern
 	}
-	if s.expression, err = regexp.Compile(s.Pattern); err != nil {
+	if s.expression, err = compile(s.Pattern); err != nil {
 		return fmt.Errorf("%w; RE2 has no lookaround or backreferences, and a literal ( [ or * needs a backslash; to find files by name, give glob instead", err)
 	}
 	return nil
@@ -133,7 +141,7 @@ func (s *search) wants(name string) bool {
 }
 
 func (s *search) visit(ctx context.Context, e *fileview.Entry) (enter bool, err error) {
-	if e.Depth == 0 {
+	if s.at = e.Path; e.Depth == 0 {
 		s.start = e.Path
 	}
 	switch {
@@ -176,7 +184,7 @@ func (s *search) file(ctx context.Context, e *fileview.Entry) error {
 		if hasKey = hasKey || l.secret; l.secret { // even whether it matches would spell it out
 			return nil
 		}
-		at := s.find(ctx, l.text)
+		at := s.expression.find(ctx, l.text)
 		if at == nil {
 			return context.Cause(ctx)
 		} else if s.FilesOnly {
@@ -197,33 +205,14 @@ func (s *search) file(ctx context.Context, e *fileview.Entry) error {
 	return err
 }
 
-// find can be cancelled within a long line.
-func (s *search) find(ctx context.Context, text []byte) []int {
-	if len(text) <= 16<<10 {
-		return s.expression.FindIndex(text)
-	}
-	return s.expression.FindReaderIndex(runes{ctx, bytes.NewReader(text)})
-}
-
-type runes struct {
-	ctx  context.Context
-	text *bytes.Reader
-}
-
-func (r runes) ReadRune() (rune, int, error) {
-	if err := r.ctx.Err(); err != nil {
-		return 0, 0, err
-	}
-	return r.text.ReadRune()
-}
-
 func (s *search) notes() (notes []string) {
 	note := func(when bool, format string, args ...any) {
 		if when {
 			notes = append(notes, fmt.Sprintf(format, args...))
 		}
 	}
-	note(s.window.seen == 0, "nothing matches")
+	note(s.timeUp, "the search stopped after %v, at %.1000s; narrow it with path or glob, or simplify the pattern", searchTime, termtext.Line(s.at))
+	note(s.window.seen == 0 && !s.timeUp, "nothing matches")
 	note(s.window.seen > 0 && s.window.seen < s.window.offset, "offset is past the last result, which is at %d", s.window.seen)
 	note(s.window.next != 0, "there are more; narrow the search, or call again with offset %d", s.window.next)
 	note(s.window.seen == 0 && s.ignored > 0, "what Git ignores was passed over; include_ignored adds it")
