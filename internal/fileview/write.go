@@ -19,9 +19,10 @@ import (
 
 // Version is what a path held when a write was planned.
 type Version struct {
-	Path   string // with the links resolved
-	Exists bool
-	Data   []byte
+	Path    string // with the links resolved
+	Exists  bool
+	Data    []byte
+	Changed int64 // as in its filetree.Stamp
 }
 
 // Resolve returns the path from the top, with no link in it, that a path leads to. It need not exist.
@@ -54,7 +55,7 @@ func (v *View) Current(name string) (Version, error) {
 // current also returns the file, if there is one.
 func (r *route) current() (now Version, f *File, err error) {
 	h := r.end()
-	now = Version{Path: h.Path, Exists: h.Mode != 0}
+	now = Version{Path: h.Path, Exists: h.Mode != 0, Changed: h.Stamp.Changed}
 	if r.ReadOnly {
 		return now, nil, unix.EROFS
 	} else if h.IsDir() {
@@ -140,7 +141,11 @@ func (r *route) makeParents() (made []int, err error) {
 		if err != nil {
 			return made, err
 		}
-		if h.dir = &dir; r.root {
+		h.dir = &dir
+		names, err := dir.Names()
+		if len(names) > 0 { // a step may have swapped in one that root must not give away
+			return made, ErrChanged
+		} else if err == nil && r.root {
 			err = dir.Chown(".", r.owner.Uid, r.groupIn(above))
 		}
 		st, statErr := dir.Stat(".")
