@@ -1,11 +1,13 @@
 package checkpoint
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -142,7 +144,7 @@ func TestLaterWorkIsNotLost(t *testing.T) {
 	p := newProject(t, "echo old | tee a b c > d")
 	p.run("echo run | tee a b > new; rm c; mkdir made; echo run > made/f")
 	p.sh("echo mine | tee a new c d made/mine")
-	p.fails("cordon checkpoint undo", "later work would be lost", "a, c, new")
+	p.fails("cordon checkpoint undo", "other work would be lost", "a, c, new")
 	p.sh("cordon checkpoint diff --stat", "conflict  new")
 	p.fails("cordon checkpoint undo --exclude typo", "matches no change")
 	mine := p.state()
@@ -174,8 +176,47 @@ func TestRunThatWasKilled(t *testing.T) {
 	fixture.Must(t, c.held.Close())
 	time.Sleep(50 * time.Millisecond) // files get their times from a coarser clock
 	p.sh("echo mine | tee b > later; cordon checkpoint list", "cut_off")
-	p.fails("cordon checkpoint undo", "  b:")
-	p.sh("cordon checkpoint undo --exclude b; cat * | xargs", "old mine mine\n")
+	p.fails("cordon checkpoint undo", "  b, later:")
+	p.sh("cordon checkpoint undo --skip > /dev/null 2>&1; cat * | xargs", "old mine mine\n")
+}
+
+func TestWorkBetweenCalls(t *testing.T) {
+	p := newProject(t, "echo cache > .gitignore; mkdir cache d; echo mine > cache/f; echo old | tee a b c d/f over > was-file; sleep 0.05")
+	c := p.start("echo run | tee a b > made; rm was-file; mkdir was-file new; echo run > new/f; mv cache/f over")
+	p.sh("sleep 0.05; echo mine | tee b c notes was-file/f > new/mine; mv d e; sleep 0.2")
+	done := c.Busy()
+	p.sh("echo run >> a")
+	done()
+	_, err := c.Finish(t.Context())
+	fixture.Must(t, err)
+	after := p.state()
+	p.fails("cordon checkpoint undo", "b, c, new/mine, notes, over")
+	p.sh("cordon checkpoint diff", "added     notes", "conflict  notes")
+	p.sh("cordon checkpoint undo --skip --json", `"skipped"`, `"was-file"`)
+	p.sh("grep -r . * | sort | xargs", "a:old b:mine c:mine d/f:old new/mine:mine notes:mine over:mine was-file/f:mine\n")
+	p.sh("cordon checkpoint redo")
+	p.is(after)
+}
+
+func TestTakingThatWasCutShort(t *testing.T) {
+	p := newProject(t, "echo small > a; truncate -s 500G b; sleep 0.05")
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	go func() {
+		for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
+			if copies, _ := filepath.Glob(p.dir + "/home/checkpoints/*/objects/[0-9a-f]*"); len(copies) > 0 {
+				cancel()
+			}
+		}
+	}()
+	if _, err := Take(ctx, p.runner, "session"); !errors.Is(err, context.Canceled) {
+		t.Fatal(err)
+	}
+	const object = "ls -i ../home/checkpoints/*/objects/$(echo small | sha256sum | cut -c -64)"
+	copied := p.sh(object)
+	p.sh("echo old > b; cd ../home/checkpoints/*/objects; echo killed > new-1")
+	p.run("echo run | tee a > b")
+	p.sh(object+"; cordon checkpoint undo > /dev/null; cat a b; ! ls ../home/checkpoints/*/objects/new-*", copied+"small\nold\n")
 }
 
 func TestRetention(t *testing.T) {

@@ -21,12 +21,13 @@ type planner struct {
 	time      int64
 	marks     swap.Marking
 	conflicts []string
+	skipped   []string // earlier conflicts
 }
 
 func (v *Review) plan(ctx context.Context, how Undoing) (p *planner, err error) {
 	p = &planner{
 		Plan: swap.Plan{Root: v.store.root, Name: newID(), Done: v.path(lastDir)}, Undoing: how, delta: v.delta,
-		time: time.Now().UnixNano(), marks: swap.Marking{},
+		time: time.Now().UnixNano(),
 	}
 	for _, glob := range how.Exclude {
 		matches := func(e filetree.Entry) bool { return e.Path != filetree.Top && filetree.Matches(glob, e.Path) }
@@ -35,12 +36,40 @@ func (v *Review) plan(ctx context.Context, how Undoing) (p *planner, err error) 
 		}
 		p.Before, p.After = slices.DeleteFunc(slices.Clone(p.Before), matches), slices.DeleteFunc(slices.Clone(p.After), matches)
 	}
+	for {
+		if err := p.compare(ctx, v); err != nil {
+			return nil, fmt.Errorf("compare checkpoint %s with the workspace: %w", v.ID, err)
+		} else if !how.Skip || len(p.conflicts) == 0 {
+			return p, nil
+		}
+		p.skip()
+	}
+}
+
+// skip forgets the changes at and below each conflict. That may bring a directory above one into conflict.
+func (p *planner) skip() {
+	left := map[string]bool{}
+	for _, name := range p.conflicts {
+		left[name] = true
+	}
+	below := func(e filetree.Entry) bool {
+		for e.Path != filetree.Top && !left[e.Path] {
+			e.Path = path.Dir(e.Path)
+		}
+		return left[e.Path]
+	}
+	p.Before, p.After = slices.DeleteFunc(slices.Clone(p.Before), below), slices.DeleteFunc(slices.Clone(p.After), below)
+	p.skipped = append(p.skipped, p.conflicts...)
+}
+
+func (p *planner) compare(ctx context.Context, v *Review) (err error) {
+	p.Items, p.conflicts, p.marks = nil, nil, swap.Marking{}
 	p.now, err = survey(ctx, v.files, func(e *fileview.Entry) bool { return p.Before.Find(e.Path) == nil && p.After.Find(e.Path) == nil })
 	if err == nil {
 		p.now, err = filetree.Hash(ctx, v.files.Place(), p.now, v.store.runner.Progress().Of("hashing the changed files"))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("compare checkpoint %s with the workspace: %w", v.ID, err)
+		return err
 	}
 	whole := "" // the last path that took all below it along
 	for _, c := range filetree.Changes(p.Before, p.After) {
@@ -49,7 +78,7 @@ func (v *Review) plan(ctx context.Context, how Undoing) (p *planner, err error) 
 		}
 	}
 	p.Marks = p.marks.Sorted()
-	return p, nil
+	return nil
 }
 
 // undo plans one change, and reports whether that settles all below it too.
@@ -77,8 +106,8 @@ func (p *planner) undo(c filetree.Change) (whole bool) {
 	}
 	for i := 0; i < len(item.Old) && !p.Force; i++ {
 		name := filetree.Join(c.Path, item.Old[i].Path)
-		_, late := slices.BinarySearchFunc(p.Late, name, filetree.Compare)
-		if late || !filetree.Same(&item.Old[i], p.After.Find(name)) {
+		_, shared := slices.BinarySearchFunc(p.Shared, name, filetree.Compare)
+		if shared || !filetree.Same(&item.Old[i], p.After.Find(name)) {
 			p.conflict(name)
 		}
 	}

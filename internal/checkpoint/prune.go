@@ -29,7 +29,7 @@ func (st Store) named(latest filetree.Tree) (sums map[string]bool, complete bool
 	sums = make(map[string]bool, len(latest))
 	add := func(t filetree.Tree) {
 		for i := range t {
-			if t[i].IsFile() && !t[i].Opaque {
+			if t[i].IsFile() && t[i].Sum != "" {
 				sums[t[i].Sum] = true
 			}
 		}

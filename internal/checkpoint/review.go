@@ -107,8 +107,7 @@ func (v *Review) Before(e *filetree.Entry) ([]byte, error) {
 // After is Before, since both sides are kept alike.
 func (v *Review) After(e *filetree.Entry) ([]byte, error) { return v.Before(e) }
 
-// Apart lists what came or went during the run that an undo leaves as it is:
-// it is ignored, hidden or unreadable, or was made after the run was cut off.
+// Apart lists what came or went during the run, and is ignored, hidden or unreadable. An undo leaves it as it is.
 func (v *Review) Apart() []string { return append([]string{}, v.delta.Apart...) }
 
 // HeadNow is what the repository has checked out now.

@@ -31,7 +31,7 @@ import (
 
 const version = 1
 
-// What a workspace's directory holds, and that of each checkpoint in it. Each file but an object starts with one byte, its version.
+// What a workspace's directory holds, and that of each checkpoint in it. Each file that save writes starts with one byte, its version.
 const (
 	objectsDir = "objects" // contents by sum; only those that a file below names are known to be on disk
 	latestFile = "latest"  // the workspace as it was last read
@@ -39,7 +39,8 @@ const (
 	infoFile     = "info"    // written last and removed first
 	beforeFile   = "before"  // the whole workspace, until the run has ended
 	changesFile  = "changes" // from then on
-	pulseFile    = "pulse"   // its time is the latest at which the run can have written
+	callsFile    = "calls"   // the spans in which the run could write
+	sharedFile   = "shared"  // the paths, each after a zero byte, at which it replaced somebody else's work
 	restoringDir = "restoring"
 	lastDir      = "last" // the transaction that undid or redid it
 )

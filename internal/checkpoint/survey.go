@@ -6,8 +6,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path"
-	"slices"
 	"time"
 
 	"cordon/internal/filetree"
@@ -32,26 +30,10 @@ func survey(ctx context.Context, files *runner.Files, apart func(*fileview.Entry
 	return t, err
 }
 
-// record reads the workspace into the store. What the earlier tree covers, or does not, stays so whatever .gitignore says now.
-func (st Store) record(ctx context.Context, files *runner.Files, earlier filetree.Snapshot) (filetree.Tree, error) {
-	byInode := make(map[uint64]*filetree.Entry, len(earlier.Tree))
-	for i := range earlier.Tree {
-		byInode[earlier.Tree[i].Stamp.Inode] = &earlier.Tree[i]
-	}
+// record reads the workspace into the store, but for what apart leaves out.
+func (st Store) record(ctx context.Context, files *runner.Files, apart func(*fileview.Entry) bool) (filetree.Tree, error) {
 	now := filetree.Snapshot{Taken: time.Now().UnixNano()}
-	listed, err := survey(ctx, files, func(e *fileview.Entry) bool {
-		if old := earlier.Tree.Find(e.Path); old != nil {
-			return old.Opaque
-		} else if e.Ignored || len(earlier.Tree) == 0 {
-			return e.Ignored
-		}
-		// A new name for what is older than the run, and was not covered, is not the run's to remove.
-		if old := byInode[e.Stamp.Inode]; old != nil && (!old.Opaque || old.ModTime == e.ModTime) {
-			return old.Opaque
-		}
-		born := e.Born()
-		return born != 0 && earlier.Settled(&filetree.Entry{Stamp: filetree.Stamp{Changed: born}})
-	})
+	listed, err := survey(ctx, files, apart)
 	if err != nil {
 		return nil, err
 	}
@@ -72,51 +54,14 @@ func (st Store) record(ctx context.Context, files *runner.Files, earlier filetre
 	defer objects.Close()
 	latest.Recall(listed)
 	known, complete := st.named(latest.Tree)
-	if now.Tree, err = filetree.Keep(ctx, files.Place(), objects, listed, known, st.runner.Progress().Of("recording a checkpoint")); err == nil {
-		err = save(st.path(latestFile), now)
+	now.Tree, err = filetree.Keep(ctx, files.Place(), objects, listed, known, st.runner.Progress().Of("recording a checkpoint"))
+	if now.Tree != nil { // also after a client's timeout, or a large workspace would never be done
+		if err = cmp.Or(save(st.path(latestFile), now), err); ctx.Err() != nil {
+			known, complete = st.named(append(latest.Tree, now.Tree...))
+		}
 	}
 	if err != nil && complete {
 		st.removeOthers(known)
 	}
 	return now.Tree, err
-}
-
-// delta is what a run changed.
-type delta struct {
-	Before, After filetree.Tree // the entries that differ, and the directories above them
-	Late          []string      // they changed after the run was cut off
-	Apart         []string      // they came or went, but no checkpoint covers them
-}
-
-// compare takes what changed after end for the user's doing.
-func compare(before, after filetree.Tree, end int64) (d delta) {
-	needed := map[string]bool{}
-	apart := ""
-	for old, now := range filetree.Pairs(before, after) {
-		name := cmp.Or(old, now).Path
-		wasOpaque, isOpaque := old != nil && old.Opaque, now != nil && now.Opaque
-		late := now != nil && now.Stamp.Changed > end
-		switch {
-		case apart != "" && filetree.Within(apart, name):
-		case wasOpaque || isOpaque && old == nil:
-			if apart = name; wasOpaque != isOpaque {
-				d.Apart = append(d.Apart, name)
-			}
-		case !isOpaque && filetree.Same(old, now):
-		case late && old == nil:
-			if !now.IsDir() {
-				d.Apart = append(d.Apart, name)
-			}
-		default:
-			if late && !now.IsDir() {
-				d.Late = append(d.Late, name)
-			}
-			for ; !needed[name]; name = path.Dir(name) {
-				needed[name] = true
-			}
-		}
-	}
-	other := func(e filetree.Entry) bool { return !needed[e.Path] || e.Opaque } // what can no longer be read counts as deleted
-	d.Before, d.After = slices.DeleteFunc(before, other), slices.DeleteFunc(after, other)
-	return d
 }

@@ -7,13 +7,13 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"sync"
 	"time"
 
 	"cordon/internal/durable"
 	"cordon/internal/filetree"
+	"cordon/internal/fileview"
 	"cordon/internal/flat"
 	"cordon/internal/flock"
 	"cordon/runner"
@@ -28,6 +28,9 @@ type Checkpoint struct {
 	mu    sync.Mutex
 	busy  int
 	timer *time.Timer
+	calls *os.File
+	spans int64 // in that file
+	last  span
 }
 
 func newID() string {
@@ -66,10 +69,10 @@ func (st Store) take(ctx context.Context, session string) (_ *Checkpoint, err er
 			_, _ = st.finish(ctx, files, info) // undoing it tries again, and reports a failure
 		}
 	}
-	if _, err := st.record(ctx, files, filetree.Snapshot{}); err != nil {
+	d := description{Session: session, Created: time.Now().UnixNano()}
+	if _, err := st.record(ctx, files, func(e *fileview.Entry) bool { return e.Ignored }); err != nil {
 		return nil, err
 	}
-	d := description{Session: session, Created: time.Now().UnixNano()}
 	d.Head.Ref, d.Head.Commit = files.Git.Head()
 	c := &Checkpoint{Info: Info{dir: st.path(newID())}, store: st}
 	if c.held, err = flock.Dir(c.dir, flock.Exclusive); err != nil {
@@ -77,7 +80,7 @@ func (st Store) take(ctx context.Context, session string) (_ *Checkpoint, err er
 	}
 	latest, err := os.ReadFile(st.path(latestFile))
 	if err == nil {
-		err = cmp.Or(durable.WriteFile(c.path(beforeFile), latest), os.WriteFile(c.path(pulseFile), nil, 0o600))
+		err = durable.WriteFile(c.path(beforeFile), latest)
 	}
 	if err == nil {
 		err = cmp.Or(save(c.path(infoFile), d), durable.Sync(st.dir), durable.Sync(st.home.Checkpoints()), durable.Sync(st.home.Data))
@@ -85,39 +88,20 @@ func (st Store) take(ctx context.Context, session string) (_ *Checkpoint, err er
 	if err == nil {
 		c.Info, err = readInfo(c.dir)
 	}
+	if err == nil {
+		c.calls, err = os.OpenFile(c.path(callsFile), os.O_WRONLY|os.O_CREATE, 0o600)
+	}
 	if err != nil {
 		return nil, errors.Join(err, durable.RemoveAll(c.dir), c.held.Close())
 	}
 	return c, nil
 }
 
-// pulseAhead is how long after its death a busy run still counts as writing.
-const pulseAhead = 2 * time.Second
-
-// Busy says that the run may write until done is called. If it is killed, what changed later is taken for the user's.
-func (c *Checkpoint) Busy() (done func()) {
-	c.pulse(+1)
-	return func() { c.pulse(-1) }
-}
-
-func (c *Checkpoint) pulse(change int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.timer != nil {
-		c.timer.Stop()
-	}
-	until := time.Now()
-	if c.busy += change; c.busy > 0 {
-		until, c.timer = until.Add(pulseAhead), time.AfterFunc(pulseAhead/4, func() { c.pulse(0) })
-	}
-	_ = os.Chtimes(c.path(pulseFile), until, until) // an early pulse only makes undo more careful
-}
-
 // Finish records what the run left, even if ctx has ended. It reports whether the checkpoint is kept, which it is unless nothing has changed.
 func (c *Checkpoint) Finish(ctx context.Context) (kept bool, err error) {
 	ctx = context.WithoutCancel(ctx)
 	defer c.held.Close()
-	c.pulse(0)
+	defer c.calls.Close()
 	turn, err := c.store.lock(ctx)
 	if err == nil {
 		defer turn.Close()
@@ -154,18 +138,15 @@ func (st Store) soFar(ctx context.Context, files *runner.Files, info Info) (delt
 	if err != nil {
 		return delta{}, err
 	}
-	after, err := st.record(ctx, files, before)
+	c, err := newComparison(info, before)
 	if err != nil {
 		return delta{}, err
 	}
-	end := int64(math.MaxInt64)
-	if info.State == CutOff {
-		end = info.Created.UnixNano()
-		if pulse, err := os.Lstat(info.path(pulseFile)); err == nil {
-			end = pulse.ModTime().UnixNano()
-		}
+	after, err := st.record(ctx, files, c.apart)
+	if err != nil {
+		return delta{}, err
 	}
-	return compare(before.Tree, after, end), nil
+	return c.with(after), nil
 }
 
 func explain(what string, err error) error {

@@ -16,13 +16,14 @@ import (
 	"cordon/runner"
 )
 
-// Undoing says what to do with files that changed after the run.
+// Undoing says what to do with files that somebody else has changed, during the run or after it.
 type Undoing struct {
 	Exclude []string // globs, from the top of the workspace, of what stays as it is
+	Skip    bool     // leave them all as they are
 	Force   bool     // replace them all the same
 }
 
-// Conflicts lists what has changed after the run, and would keep it from being undone.
+// Conflicts lists what somebody else has changed, and would keep the run from being undone.
 func (v *Review) Conflicts(ctx context.Context) ([]string, error) {
 	if v.State != Finished {
 		return []string{}, nil
@@ -34,27 +35,29 @@ func (v *Review) Conflicts(ctx context.Context) ([]string, error) {
 	return append([]string{}, p.conflicts...), nil
 }
 
-// Undo puts back what the run changed, all or nothing. It returns the id of its record.
-func (v *Review) Undo(ctx context.Context, how Undoing) (receipt string, err error) {
+// Undo puts back what the run changed, all or nothing. It returns the id of its record, and what it skipped.
+func (v *Review) Undo(ctx context.Context, how Undoing) (receipt string, skipped []string, err error) {
 	switch v.State {
 	case Running:
-		return "", stillRunning(v.Info)
+		return "", nil, stillRunning(v.Info)
 	case Undone:
-		return "", fmt.Errorf("checkpoint %s is undone already; `cordon checkpoint redo %s` takes that back", v.ID, v.ID)
+		return "", nil, fmt.Errorf("checkpoint %s is undone already; `cordon checkpoint redo %s` takes that back", v.ID, v.ID)
 	}
 	defer func() { _ = durable.RemoveAll(v.path(restoringDir)) }() // it only holds second names
-	return v.store.runner.Transact(ctx, runner.HostOperation{Kind: "undo", Args: []string{"checkpoint", v.ID}}, func() (*swap.Plan, error) {
+	receipt, err = v.store.runner.Transact(ctx, runner.HostOperation{Kind: "undo", Args: []string{"checkpoint", v.ID}}, func() (*swap.Plan, error) {
 		p, err := v.plan(ctx, how)
 		if err != nil {
 			return nil, err
 		} else if len(p.conflicts) > 0 {
 			return nil, swap.Changed(termtext.List(p.conflicts))
 		}
+		skipped = p.skipped
 		return &p.Plan, v.gather(ctx, p.Items)
 	}, func(err error) error {
-		return fmt.Errorf("checkpoint %s was not undone, since later work would be lost:\n  %w\n"+
-			"undo later checkpoints first, keep those files with --exclude, or replace them with --force; `cordon checkpoint diff %s` lists them all", v.ID, err, v.ID)
+		return fmt.Errorf("checkpoint %s was not undone, since other work would be lost:\n  %w\n"+
+			"undo later checkpoints first, keep those files with --skip, or replace them with --force; `cordon checkpoint diff %s` lists them all", v.ID, err, v.ID)
 	})
+	return receipt, skipped, err
 }
 
 // gather lays out the items' earlier versions, for the transaction to copy.

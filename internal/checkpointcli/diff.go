@@ -50,7 +50,7 @@ func (c commands) diff() (cmd *cobra.Command) {
 		}
 		return cmp.Or(err, out.Flush())
 	})
-	cmd.Long = cmd.Short + ": files, modes and links, and then the changed lines.\nLast comes what has changed since, and would keep it from being undone."
+	cmd.Long = cmd.Short + ": files, modes and links, and then the changed lines.\nLast comes what you have changed, and would keep it from being undone."
 	cmd.Flags().BoolVar(&patch, "patch", false, "print a patch, for git apply at the top of the workspace")
 	cmd.Flags().BoolVar(&stat, "stat", false, "list the changes without their lines")
 	return cmd

@@ -17,6 +17,7 @@ import (
 type undone struct {
 	Checkpoint string   `json:"checkpoint"`
 	Receipt    string   `json:"receipt"`
+	Skipped    []string `json:"skipped,omitempty"`
 	Apart      []string `json:"not_covered,omitempty"`
 	Git        string   `json:"git,omitempty"` // what to do about a HEAD that has moved
 }
@@ -24,29 +25,36 @@ type undone struct {
 func (c commands) undo() (cmd *cobra.Command) {
 	var how checkpoint.Undoing
 	cmd = c.on(checkpoint.ToUndo, "undo [flags] [ID]", "Put back the files that a run changed", func(in call, review *checkpoint.Review) (err error) {
+		if how.Skip && how.Force {
+			return cli.Usage(cmd, "give either --skip or --force")
+		}
 		for i, glob := range how.Exclude {
 			if how.Exclude[i], err = policy.Pattern(glob); err != nil {
 				return cli.Usage(cmd, "--exclude %v", err)
 			}
 		}
-		receipt, err := review.Undo(in.ctx, how)
+		receipt, skipped, err := review.Undo(in.ctx, how)
 		if err != nil {
 			return err
 		}
-		result := undone{review.ID, receipt, review.Apart(), advice(review.Head, review.HeadNow())}
+		result := undone{review.ID, receipt, skipped, review.Apart(), advice(review.Head, review.HeadNow())}
 		if in.json {
 			return c.JSON(result)
 		}
 		c.Printf("undid checkpoint %s; `cordon checkpoint redo` takes that back\n", review.ID)
+		if len(skipped) > 0 {
+			c.Notify("left as they are: " + termtext.List(skipped))
+		}
 		if c.tellApart(review); result.Git != "" {
 			c.Notify(result.Git)
 		}
 		return nil
 	})
 	cmd.Long = cmd.Short + `, all of them or none.
-It is refused if you have since changed one of them. It touches no ignored or hidden file, and nothing of Git's.`
+It is refused if you have changed one of them, during the run or since. It touches no ignored or hidden file, and nothing of Git's.`
 	cmd.Flags().StringArrayVar(&how.Exclude, "exclude", nil, "leave what is at and below `PATH` as it is, a glob from the top of the workspace")
-	cmd.Flags().BoolVar(&how.Force, "force", false, "also replace files that have changed since; redo brings them back")
+	cmd.Flags().BoolVar(&how.Skip, "skip", false, "leave each file that you have changed as it is, and undo the rest")
+	cmd.Flags().BoolVar(&how.Force, "force", false, "also replace files that you have changed; redo brings them back")
 	return cmd
 }
 

@@ -2,8 +2,8 @@ package filetree
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/hex"
-	"strconv"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -20,7 +20,8 @@ func Kept(e *Entry) *Entry {
 }
 
 // Keep is Hash that also copies each file that it hashes into store, under its sum, unless has reports that it is there.
-// The copies are on disk when it returns. After a failure, the caller clears away those that it does not know.
+// The copies are on disk when it returns. If ctx ends, it returns the error with the sums that it has so far.
+// After a failure, the caller clears away the copies that it does not know.
 func Keep(ctx context.Context, from Place, store nolink.Dir, t Tree, has map[string]bool, progress Progress) (Tree, error) {
 	unknown := func(e *Entry) bool { return e.IsFile() && e.Sum == "" && !e.Opaque }
 	count := 0
@@ -30,29 +31,39 @@ func Keep(ctx context.Context, from Place, store nolink.Dir, t Tree, has map[str
 		}
 	}
 	c := copier{Copying: Copying{Sync: count <= FewFiles}}
-	var copies atomic.Int64
-	t, err := each(ctx, t, progress, unknown, nolink.Cursor{Top: from.Dir}, nolink.Cursor{}, func(w *worker, e *Entry) error {
+	var copied atomic.Bool
+	hashed, err := each(ctx, t, progress, unknown, nolink.Cursor{Top: from.Dir}, nolink.Cursor{}, func(w *worker, e *Entry) error {
 		return w.read(from, e, func(f nolink.File) error {
 			if err := w.sum(f, e, nil); err != nil || has[e.Sum] {
 				return err
 			}
 			w.advance(-e.Size) // it is read once more
-			kept, temporary := Kept(e), "new-"+strconv.FormatInt(copies.Add(1), 10)
-			kept.Stamp = e.Stamp
+			copied.Store(true)
+			kept, temporary := Kept(e), "new-"+rand.Text() // a killed copy leaves its name behind
+			kept.Stamp, e.Sum = e.Stamp, ""
 			if err := c.file(w, f, kept, store, temporary); err != nil {
 				return err
 			}
-			if e.Sum, e.Size = kept.Sum, kept.Size; has[e.Sum] { // it may have been written meanwhile
-				return store.Unlink(temporary)
+			if has[kept.Sum] { // it may have been written meanwhile
+				_ = store.Unlink(temporary) // or the caller clears it away
+			} else if err := store.Replace(temporary, Kept(kept).Path); err != nil {
+				return err
 			}
-			return store.Replace(temporary, Kept(e).Path)
+			e.Sum, e.Size = kept.Sum, kept.Size
+			return nil
 		})
 	})
-	switch {
-	case err != nil || copies.Load() == 0:
-		return t, err
-	case c.Sync:
-		return t, store.Sync()
+	if err != nil && ctx.Err() != nil {
+		hashed = t
+	} else if err != nil || !copied.Load() {
+		return hashed, err
 	}
-	return t, store.SyncAll()
+	flush := store.SyncAll
+	if c.Sync {
+		flush = store.Sync
+	}
+	if err := flush(); err != nil {
+		return nil, err
+	}
+	return hashed, err
 }

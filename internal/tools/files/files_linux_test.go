@@ -187,9 +187,13 @@ func TestSearching(t *testing.T) {
 	p.sh(`head -c 60000000 /dev/zero | tr '\0' x > wide`) // this search would take many minutes
 	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
 	defer cancel()
-	if result := p.callIn(ctx, "search", args{"pattern": "(x?){1000}y"}); result.Outcome != journal.Cancelled {
+	slow := args{"pattern": "(x?){1000}[yz]|Needle"}
+	if result := p.callIn(ctx, "search", slow); result.Outcome != journal.Cancelled {
 		t.Errorf("%s: %s", result.Outcome, result.Text)
 	}
+	defer func(usual time.Duration) { *files.SearchTime = usual }(*files.SearchTime)
+	*files.SearchTime = 2 * time.Second
+	p.expect(journal.Succeeded, "search", slow, "tracked.log:2:Needle(\n[the search stopped after 2s, at wide;")
 }
 
 func TestPartOfAPrivateKey(t *testing.T) {
@@ -206,6 +210,18 @@ func TestPartOfAPrivateKey(t *testing.T) {
 
 	fixture.Must(t, os.WriteFile(p.dir+"/home/config.toml", []byte("[shield]\nblock_credentials = false\n"), 0o600))
 	p.expect(journal.Succeeded, "read_file", args{"path": "key", "offset": 10, "limit": 8}, middle)
+}
+
+func TestUndoKeepsAnEditThatTheModelBuiltOn(t *testing.T) {
+	p := newProject(t, "", "echo old | tee a > b")
+	p.expect(journal.Succeeded, "write_file", put("a"), "")
+	p.sh("sleep 0.05; echo mine >> b; sleep 0.2")
+	for _, path := range []string{"a", "b"} {
+		p.expect(journal.Succeeded, "edit_file", args{"path": path, "old_string": "\n", "new_string": "!\n", "replace_all": true}, "")
+	}
+	_, err := p.session.Close()
+	fixture.Must(t, err)
+	p.prints("cordon checkpoint undo --skip > /dev/null; cat a b", "cordon: left as they are: b\nold\nold!\nmine!\n")
 }
 
 func TestArtifact(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 	"github.com/dustin/go-humanize/english"
 
+	"cordon/internal/checkpoint"
 	"cordon/internal/fileview"
 	"cordon/internal/termtext"
 	"cordon/internal/tools"
@@ -78,6 +79,11 @@ func change(ctx context.Context, c *tools.Call, name string, next func(fileview.
 			return err
 		}
 		defer files.Close()
+		if c.Stage() == "" {
+			if err := checkpoint.Replacing(c.Runner, was.Path, was.Changed); err != nil {
+				return err
+			}
+		}
 		return explain(files.Write(ctx, name, was, []byte(content)))
 	})
 	return written{Path: was.Path, Created: !was.Exists, Bytes: len(content)}, err
