@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -66,11 +67,15 @@ func (c Change) writable() error {
 	return nil
 }
 
-// Diff is for showing. These files hold other servers' secrets, so it has no context, and leaves out a changed line that has one.
+// Diff is for showing. These files hold other servers' secrets, so of the unchanged lines it shows only those without a value.
 func (c Change) Diff() string {
-	diff, _ := udiff.ToUnified(c.Path, c.Path, c.before, udiff.Lines(c.before, c.after), 0) // the edits are its own
-	lines := strings.SplitAfter(diff, "\n")
+	structure := regexp.MustCompile(`^\s*(?:\[[\w.-]+\]|"[^"]*":)?[\[\]{},\s]*$`)
+	lines := strings.SplitAfter(udiff.Unified(c.Path, c.Path, c.before, c.after), "\n")
 	for i, line := range lines {
+		if strings.HasPrefix(line, " ") && !structure.MatchString(line) {
+			lines[i] = " ...\n"
+			continue
+		}
 		for _, f := range shield.Review(line) {
 			if f.Kind == shield.Credential || f.Kind == shield.Incomplete {
 				lines[i] = line[:1] + "(a line that may hold a credential)\n"

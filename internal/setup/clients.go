@@ -62,7 +62,10 @@ func set(value any, path ...string) setting { return setting{path: path, value: 
 
 // Clients lists those that can be set up.
 var Clients = []Client{
-	{Name: "claude", Title: "Claude Code", files: claude},
+	{
+		Name: "claude", Title: "Claude Code", files: claude,
+		Remaining: "Claude Code still runs Git outside the sandbox, with its hooks, when it gives a subagent a work tree",
+	},
 	{
 		Name: "codex", Title: "Codex", files: codex,
 		Remaining:   "Codex cannot switch off apply_patch; this setup makes its own sandbox read-only, so decline when it asks to edit with that",
@@ -101,7 +104,7 @@ func claude(t Target) []file {
 		path: filepath.Join(cmp.Or(dir, filepath.Join(t.Home, ".claude")), "settings.json"),
 		settings: []setting{{
 			path:  []string{"permissions", "deny"},
-			items: []string{"Bash", "PowerShell", "Monitor", "Read", "Edit", "Write", "NotebookEdit", "Glob", "Grep"},
+			items: []string{"Bash", "PowerShell", "Monitor", "Read", "Edit", "Write", "NotebookEdit", "Glob", "Grep", "EnterWorktree", "ExitWorktree"},
 		}},
 	}
 	if t.Root != "" { // its local scope, which keeps this machine's paths out of the repository
