@@ -15,3 +15,10 @@ func TestAWithheldResultKeepsItsOtherNotices(t *testing.T) {
 		t.Errorf("%+v", r)
 	}
 }
+
+func TestTheStructuredFormIsScreenedToo(t *testing.T) {
+	const key = "key-of-the-provider"
+	if r := screened(shield.New(policy.Shield{Mode: "off"}, key), Result{Text: "done", Data: []byte(`{"a": "` + key + `"}`)}); !r.Withheld || r.Data != nil {
+		t.Errorf("%+v", r)
+	}
+}
