@@ -17,11 +17,12 @@ import (
 // How often one call may fail before the model is warned, and before the turn stops.
 const (
 	warnAtFailures = 3
-	stopAtFailures = 5
+	stopAtFailures = 10 // room for waiting on a background process
 )
 
 // call runs a tool once the transcript on disk says that it may have run, so that no resumed turn runs it again.
-func (t *turn) call(ctx context.Context, call provider.ToolCall) error {
+// Its result may take room bytes.
+func (t *turn) call(ctx context.Context, call provider.ToolCall, room int) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -44,7 +45,10 @@ func (t *turn) call(ctx context.Context, call provider.ToolCall) error {
 		},
 	})
 	failures := t.count(call, result)
-	if result.Failed && ctx.Err() != nil {
+	if len(result.Text) > room {
+		result.Text = clip(result.Text, room) + "\n" + clipped
+	}
+	if result.Failed && ctx.Err() != nil && result.Outcome != journal.Denied {
 		result.Text += "\n" + interrupted
 	} else if failures >= warnAtFailures {
 		result.Text += "\n" + fmt.Sprintf(repeatedFailure, failures, stopAtFailures)

@@ -93,11 +93,11 @@ func TestTaskThatCannotFit(t *testing.T) {
 }
 
 func TestFailedSummaryLosesNothing(t *testing.T) {
-	r := newRig(t, calls("read"), answers(""))
+	r := newRig(t, calls("read"), calls("read"), answers(""))
 	r.tool = func(tools.Request) (tools.Result, error) {
 		return tools.Result{Text: strings.Repeat("x", 300_000)}, nil
 	}
-	if r.expect(t.Context(), "task", conversation.Failed, "it wrote no summary"); len(r.resume().view()) != 3 {
+	if r.expect(t.Context(), "task", conversation.Failed, "it wrote no summary"); len(r.resume().view()) != 5 {
 		t.Error("the history has changed")
 	}
 }
@@ -105,10 +105,21 @@ func TestFailedSummaryLosesNothing(t *testing.T) {
 func TestAResultThatFitsIsSeenBeforeItIsSummarised(t *testing.T) {
 	r := newRig(t, calls("read"), calls("read"), answers("the summary"), answers("done"))
 	r.tool = func(tools.Request) (tools.Result, error) {
-		return tools.Result{Text: strings.Repeat(fmt.Sprint(len(r.ran)), 130_000)}, nil
+		return tools.Result{Text: strings.Repeat(fmt.Sprint(len(r.ran)), 120_000)}, nil
 	}
 	r.expect(t.Context(), "task", conversation.Answered, "")
-	if strings.Contains(r.sent(), "1111") || !strings.Contains(r.sent(), strings.Repeat("2", 130_000)) {
+	if strings.Contains(r.sent(), "1111") || !strings.Contains(r.sent(), strings.Repeat("2", 120_000)) {
 		t.Errorf("sent %.500s", r.sent())
+	}
+}
+
+func TestResultsTooLargeForTheContextAreCutAndSeen(t *testing.T) {
+	r := newRig(t, calls("read", "read"), answers("done"))
+	r.tool = func(tools.Request) (tools.Result, error) {
+		return tools.Result{Text: strings.Repeat(fmt.Sprint(len(r.ran)), 200_000)}, nil
+	}
+	r.expect(t.Context(), "task", conversation.Answered, "")
+	if sent := r.sent(); !strings.Contains(sent, "1111") || !strings.Contains(sent, "2222") || strings.Count(sent, "Ask for less") != 2 {
+		t.Errorf("sent %.500s", sent)
 	}
 }

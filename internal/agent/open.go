@@ -51,7 +51,7 @@ func Open(ctx context.Context, o Options) (*Agent, *tools.Session, error) {
 		Model: o.Model, Fast: o.Fast, Tools: session, Conversation: c, Emit: o.Emit, Secrets: o.Secrets,
 		MaxRequests: s.Policy.Agent.MaxTurns, MaxTokens: s.Policy.Agent.MaxTokens,
 		System: Situation{
-			Workspace: s.Workspace.Root, Dir: s.Workspace.Dir, Mode: o.Mode, Staged: stage != "",
+			Workspace: s.Workspace.Root, Dir: s.Workspace.Dir, Mode: o.Mode, Staged: stage != "", Resumed: c.Stored(),
 			Unattended: o.User.Approve == nil, Host: s.Policy.Execution.Mode == "host", Instructions: notes,
 		}.Prompt(),
 		Journal: func(ctx context.Context, task string, do func(*journal.Facts) error) (string, error) {

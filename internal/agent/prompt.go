@@ -33,6 +33,7 @@ const (
 	neverStarted    = fromCordon + "This call never started, because the turn was interrupted. It had no effect."
 	interrupted     = fromCordon + "This call was interrupted, and may have done part of its work. Check before you repeat it."
 	outcomeUnknown  = fromCordon + "This call was interrupted, and its outcome is unknown: it may have done all, part or none of its work. Check before you repeat it."
+	clipped         = fromCordon + "This result was cut to fit your context. Ask for less at a time."
 	runsElsewhere   = fromCordon + "Another process is still working on that turn, and may run this call. Do not repeat it."
 	repeatedFailure = fromCordon + "This same call has now failed %d times, and the turn stops at %d. Try something else, or say what is in the way."
 
@@ -63,6 +64,7 @@ type Situation struct {
 	Workspace, Dir string
 	Mode           tools.Mode
 	Staged         bool
+	Resumed        bool
 	Unattended     bool // there is nobody to ask
 	Host           bool // policy has switched the sandbox off
 	Instructions   []Instructions
@@ -76,6 +78,9 @@ func (s Situation) Prompt() string {
 	}
 	if s.Staged {
 		rules += "\n- You work on a private copy, which the user reviews afterwards."
+	}
+	if s.Resumed {
+		rules += "\n- This conversation was resumed. The earlier /tmp and background processes are gone, and the user may have changed or restored files since."
 	}
 	if s.Host {
 		rules += "\n- In this run, commands run on the user's machine with no sandbox. Keep to the limits above yourself."

@@ -58,8 +58,10 @@ func (t *turn) run(ctx context.Context, task string) error {
 		t.gauge = gauge{tokens: reply.Usage.Total(), entries: len(t.Conversation.Entries())}
 		t.Emit(Event{Type: Reply, Stop: reply.Stop, Usage: &reply.Usage})
 		for _, call := range reply.Message.ToolCalls {
+			// The results of one reply must fit in the part of the context that compaction keeps.
+			room := int(t.Model.ContextTokens) * 2 / 5 * bytesPerToken / len(reply.Message.ToolCalls)
 			t.unusable = 0
-			if err := t.call(ctx, call); err != nil {
+			if err := t.call(ctx, call, max(room, minPartBytes)); err != nil {
 				return err
 			}
 		}

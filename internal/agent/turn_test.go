@@ -135,8 +135,8 @@ func TestLimitsStopATurnThatCanGoOn(t *testing.T) {
 
 func TestRepeatedFailure(t *testing.T) {
 	r := newRig(t, slices.Repeat([]provider.Reply{calls(`test {"a":1,"b":2}`, "read"), calls(`test {"b": 2, "a": 1}`)}, 10)...)
-	r.expect(t.Context(), "task", conversation.Failed, `same failing call of "test" 5 times`)
-	if len(r.requests) != 5 || !r.tagged(journal.TagToolLoop) || !strings.Contains(r.sent(), "failed 3 times") {
+	r.expect(t.Context(), "task", conversation.Failed, `same failing call of "test" 10 times`)
+	if len(r.requests) != 10 || !r.tagged(journal.TagToolLoop) || !strings.Contains(r.sent(), "failed 3 times") {
 		t.Errorf("%d requests, findings %v, sent %s", len(r.requests), r.facts.Findings, r.sent())
 	}
 	r = newRig(t, append(slices.Repeat([]provider.Reply{calls("test", "edit")}, 10), answers("done"))...)

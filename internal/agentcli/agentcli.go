@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"cordon/internal/agent"
 	"cordon/internal/cli"
@@ -19,17 +22,19 @@ type options struct {
 	flags                policy.Flags
 	task, resume, stage  string
 	continueLast, asJSON bool
+	withInput            bool // stdin follows the task
 }
 
 // CompleteAgent makes `agent` a command.
 func CompleteAgent(app *cli.App, cmd *cobra.Command) {
-	cmd.Use = "agent [flags] -p TASK"
+	cmd.Use = "agent [flags] -p TASK [-]"
 	cmd.Long = `Give a model a task. Its commands run in the sandbox, and only this process talks to the provider.
 The answer goes to stdout, and everything else to stderr. The conversation is saved as it goes.
 
 The exit status is 0 for an answer, 3 for one whose changes are not verified, 1 for a failure, and 130 after Ctrl-C.`
 	cmd.Example = `  cordon agent --model ollama/qwen3 -p 'Why does TestParse fail?'
   cordon agent --mode auto-edit --stage -p 'Make the tests pass'
+  git diff | cordon agent --mode plan -p 'Review this' -
   cordon agent --continue -p 'Now add a test for that'`
 	var o options
 	f := cmd.Flags()
@@ -68,6 +73,9 @@ func (o *options) check(cmd *cobra.Command, args []string) error {
 	} else if err := cli.CheckBoxFlags(cmd, o.flags); err != nil {
 		return err
 	}
+	if o.withInput = len(args) > 0 && args[0] == "-" && o.task != "" && o.task != "-"; o.withInput {
+		args = args[1:]
+	}
 	f := cmd.Flags()
 	for _, name := range []string{"prompt", "model", "fast-model", "mode", "resume"} {
 		if f.Changed(name) && strings.TrimSpace(f.Lookup(name).Value.String()) == "" {
@@ -105,4 +113,14 @@ func readTask(stdin io.Reader) (string, error) {
 		return "", errors.New("the task on stdin is empty")
 	}
 	return task, nil
+}
+
+// piped reports whether input waits in a pipe.
+func piped(stdin *os.File) bool {
+	if info, err := stdin.Stat(); err != nil || info.Mode()&fs.ModeNamedPipe == 0 {
+		return false
+	}
+	waiting := []unix.PollFd{{Fd: int32(stdin.Fd()), Events: unix.POLLIN}}
+	_, _ = unix.Poll(waiting, 0)
+	return waiting[0].Revents&unix.POLLIN != 0
 }

@@ -59,11 +59,18 @@ func run(cmd *cobra.Command, app *cli.App, o options) (err error) {
 	j.last.Outcome = conversation.Failed
 	if j.task == "-" {
 		j.task, err = readTask(app.Stdin)
+	} else if j.withInput {
+		j.task, err = readTask(app.Stdin)
+		j.task = o.task + "\n\n" + j.task
 	}
 	if cancelOnSignal(cancel); err == nil {
 		err = j.work(ctx)
 	}
 
+	// Reading it unasked would hang where a caller leaves the pipe open, and would empty a loop's input.
+	if piped(app.Stdin) && o.task != "-" && !o.withInput {
+		j.Notify("the input on stdin was not read; to give it to the model, end the command with -")
+	}
 	if j.last.Conversation == "" && ctx.Err() != nil {
 		j.last.Outcome = conversation.Cancelled
 	}

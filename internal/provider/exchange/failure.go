@@ -111,6 +111,8 @@ func (s Service) judgeAnswer(f *failure, status int, body string) {
 		f.text = fmt.Sprintf("%v: %s", f.kind, f.text)
 	case status == 402, says("insufficient_quota"): // the latter comes as 429, but does not pass
 		f.text += "; check the account's credit"
+	case says("requires more system memory"): // Ollama's comes as 500, and its context takes much of that memory
+		f.text += "; lower agent.context_tokens, or choose a smaller model"
 	case status == 429, status >= 500:
 		f.passing = true
 	case status == 404 && says("model"):

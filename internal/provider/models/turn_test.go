@@ -156,6 +156,7 @@ func TestLastingFailuresAreNotRetried(t *testing.T) {
 		{"openai", 400, `{"error":{"code":400,"message":"request (9000 tokens) exceeds the available context size (4096 tokens)","type":"exceed_context_size_error"}}`, true, "4096"},
 		{"openai", 400, `{"object":"error","message":"This model's maximum context length is 4096 tokens.","type":"BadRequestError"}`, true, "4096"},
 		{"openai", 429, `{"error":{"message":"You exceeded your current quota","type":"insufficient_quota","code":"insufficient_quota"}}`, false, "credit"},
+		{"ollama", 500, `{"error":"model requires more system memory (9 GiB) than is available (4 GiB)"}`, false, "agent.context_tokens"},
 		{"openai", 403, `{"error":{"message":"Country not supported"}}`, false, "Country not supported"},
 		{"openai", 200, "data: {\"error\":{\"code\":400,\"message\":\"Flagged\"}}\n\n", false, "Flagged"},
 		{"ollama", 400, `{"error":"the input length exceeds the context length"}`, true, "input length"},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -53,6 +54,9 @@ func rewrite(file, address, grant string) error {
 	}
 	text, err := withServer(string(data), address, grant)
 	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
 		return err
 	}
 	return durable.WriteFile(file, []byte(text))

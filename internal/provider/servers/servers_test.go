@@ -83,6 +83,15 @@ func TestAnInlineTableIsLeftToTheUser(t *testing.T) {
 	}
 }
 
+func TestSelectMakesANewUsersDirectory(t *testing.T) {
+	dir := t.TempDir()
+	h := home.Home{Config: dir + "/.config/cordon", Data: dir + "/data", Cache: dir + "/cache"}
+	fixture.Must(t, Select(t.Context(), h, chosen, ""))
+	if data, err := os.ReadFile(h.ConfigFile()); !strings.Contains(string(data), chosen) {
+		t.Errorf("the file has %q (%v)", data, err)
+	}
+}
+
 func FuzzSetChangesOneKey(f *testing.F) {
 	for _, text := range configs {
 		f.Add(text)
