@@ -128,6 +128,19 @@ func TestIgnoredAndHiddenFilesStay(t *testing.T) {
 		"old old SECRET new SECRET new SECRET new SECRET SECRET SECRET\nmodules\n")
 }
 
+func TestPatternsEndAtARepository(t *testing.T) {
+	p := newProject(t, `git init -q; for d in sub nested; do git init -q $d; git -C $d commit -qm first --allow-empty; echo mine | tee $d/f.txt > $d/own; done
+		git submodule -q add ./sub sub; git submodule -q absorbgitdirs; printf '*.txt\nsub\n' > .gitignore; echo own > .git/modules/sub/info/exclude`)
+	p.run("rm */f.txt */own")
+	p.sh("cordon checkpoint undo > /dev/null 2>&1; echo */*", "nested/f.txt nested/own sub/f.txt\n")
+}
+
+func TestTooLargeFileIsNamed(t *testing.T) {
+	p := newProject(t, "echo small > a; truncate -s 2T disk.img")
+	_, err := Take(t.Context(), p.runner, "session")
+	fixture.Fails(t, err, "disk.img, with 2.0 TiB", ".gitignore")
+}
+
 func TestIgnoredFilesThatMovedAndChanged(t *testing.T) {
 	p := newProject(t, "echo cache > .gitignore; mkdir cache; echo mine | tee cache/a cache/b > source; sleep 0.05")
 	p.run("mv cache/a a; mv cache kept; touch kept/new; cp -p source copy; mv source moved")

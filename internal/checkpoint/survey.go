@@ -4,14 +4,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
+	"cordon/internal/durable"
 	"cordon/internal/filetree"
 	"cordon/internal/fileview"
 	"cordon/internal/flat"
 	"cordon/internal/nolink"
+	"cordon/internal/termtext"
 	"cordon/runner"
 )
 
@@ -63,5 +68,19 @@ func (st Store) record(ctx context.Context, files *runner.Files, apart func(*fil
 	if err != nil && complete {
 		st.removeOthers(known)
 	}
+	if durable.IsFull(err) || errors.Is(err, filetree.ErrTooLarge) {
+		err = fmt.Errorf("%w%s", err, largest(listed))
+	}
 	return now.Tree, err
+}
+
+// largest names, for an error, the file that is most worth ignoring.
+func largest(t filetree.Tree) (words string) {
+	var most int64
+	for i := range t {
+		if e := &t[i]; !e.Opaque && e.Size > most {
+			most, words = e.Size, fmt.Sprintf("; the largest file is %s, with %s", termtext.Line(e.Path), humanize.IBytes(uint64(e.Size)))
+		}
+	}
+	return words
 }

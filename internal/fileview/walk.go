@@ -55,7 +55,7 @@ func (v *View) Walk(ctx context.Context, name string, visit func(*Entry) (enter 
 			return about(name, err)
 		}
 	}
-	patterns := (*ignore.Patterns)(nil).With(filetree.Top, v.Git.Ignore).With(filetree.Top, v.Git.Excludes())
+	var patterns *ignore.Patterns
 	for i := 1; i < len(r.hops); i++ {
 		patterns = (&route{View: v, hops: slices.Clone(r.hops[:i])}).patterns(patterns)
 		if patterns.Cover(r.hops[i].Path, r.hops[i].IsDir()) { // whoever names it wants what it holds
@@ -66,10 +66,13 @@ func (v *View) Walk(ctx context.Context, name string, visit func(*Entry) (enter 
 	return w.walk(patterns, false, false)
 }
 
-// patterns adds those of the directory at the end. Git passes over a file that it cannot read.
+// patterns adds those of the directory at the end, or starts afresh at a repository. Git passes over a file that it cannot read.
 func (r *route) patterns(outer *ignore.Patterns) *ignore.Patterns {
 	defer r.cut(len(r.hops))
 	dir := r.end().Path
+	if _, err := r.end().dir.Stat(".git"); err == nil || dir == filetree.Top {
+		outer = (*ignore.Patterns)(nil).With(dir, r.Git.Ignore).With(dir, r.Git.Excludes(dir))
+	}
 	if r.step(".gitignore") != nil {
 		return outer
 	}
@@ -107,7 +110,10 @@ func (w *walker) walk(patterns *ignore.Patterns, covered, opaque bool) error {
 	} else if err != nil {
 		return about(e.Path, err)
 	}
-	if _, found := slices.BinarySearch(names, ".gitignore"); found && !covered {
+	if slices.Contains(names, ".git") {
+		covered = e.Ignored // a submodule is tracked, whatever matches its name
+	}
+	if !covered {
 		patterns = w.patterns(patterns)
 	}
 	for _, name := range names {

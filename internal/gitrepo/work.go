@@ -39,10 +39,12 @@ func (index Index) Has(path string) bool {
 	return found || i < len(index) && strings.HasPrefix(index[i], path+"/")
 }
 
-// Excludes returns the patterns of the workspace's info/exclude.
-func (l *Layout) Excludes() (patterns []byte) {
-	if len(l.Repos) > 0 {
-		patterns, _ = rootfile.ReadPath(filepath.Join(l.Repos[0].Common, "info", "exclude"), gitconfig.MaxSize) // it need not exist
+// Excludes returns the patterns in info/exclude of the repository whose work tree is dir, from the top of the workspace.
+func (l *Layout) Excludes(dir string) (patterns []byte) {
+	for _, repo := range l.Repos {
+		if repo.WorkTree == filepath.Join(l.Root, dir) {
+			patterns, _ = rootfile.ReadPath(filepath.Join(repo.Common, "info", "exclude"), gitconfig.MaxSize) // it need not exist
+		}
 	}
 	return patterns
 }

@@ -125,6 +125,8 @@ func whyNot(text, old, replacement string) string {
 	switch _, err := strconv.Atoi(number); {
 	case wanted != "" && strings.Contains(loose, wanted):
 		return "but for spaces, tabs or outer line breaks it is at line " + linesOf(loose, wanted) + ", so read that and copy it exactly"
+	case strings.Contains(old, "\n") && !strings.Contains(text, "\n") && strings.Contains(text, "\r"):
+		return "its lines end in CR alone, so give that in place of each line break"
 	case numbered && err == nil:
 		return "leave out the number and the tab that read_file puts before each line"
 	case strings.TrimSpace(replacement) != "" && strings.Contains(text, replacement):

@@ -24,6 +24,7 @@ func TestEdit(t *testing.T) {
 		{file: "a\n", edit: editArgs{Old: "     1\ta", New: "x"}, failure: "leave out the number"},
 		{file: "a\nnew\n", edit: editArgs{Old: "old", New: "new"}, failure: "made already"},
 		{file: "a\nb\nc\n", edit: editArgs{Old: "b\nd", New: "x"}, failure: "first line is at line 2"},
+		{file: "a\rb\r", edit: editArgs{Old: "a\nb", New: "x"}, failure: "CR alone"},
 		{file: "a", edit: editArgs{New: "x"}, failure: "is empty"},
 		{file: "a", edit: editArgs{Old: "a", New: "a"}, failure: "the same"},
 	} {
