@@ -19,6 +19,8 @@ const (
 	heartbeat     = time.Second
 	answerTimeout = 15 * time.Minute
 	approvalKey   = "approval"
+
+	firstWithRetries = "2026-07-28"
 )
 
 // call outlives a request: the protocol asks the user by ending the request, and having the client send it again.
@@ -52,6 +54,10 @@ func (s *server) handle(ctx context.Context, request *mcp.CallToolRequest) (*mcp
 		case result := <-c.done:
 			return result, nil
 		case q := <-c.questions:
+			// For an older client the SDK asks within this request. If that fails or is cancelled, no answer will come.
+			if request.ProtocolVersion() < firstWithRetries {
+				context.AfterFunc(ctx, c.cancel)
+			}
 			return ask(q), nil
 		case <-ctx.Done():
 			c.cancel()

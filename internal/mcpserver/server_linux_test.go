@@ -122,6 +122,19 @@ func TestTheClientLearnsWhyThereIsNoSession(t *testing.T) {
 	}
 }
 
+func TestAQuestionEndsWithItsRequest(t *testing.T) {
+	command := project(t)
+	w := start(t, command(cordon(), "mcp", "--mode", "suggest"))
+	w.expect(strings.NewReplacer("2024-11-05", "2025-06-18", "{}", `{"elicitation":{}}`).Replace(initialize), `"cordon"`)
+	w.send(`{"jsonrpc":"2.0","method":"notifications/initialized"}`)
+	w.expect(shell(1, "touch new"), "elicitation/create")
+	w.send(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}`)
+	testenv.Eventually(t, "the denial is recorded", func() bool {
+		out, _ := command(cordon(), "operations").Output()
+		return strings.Contains(string(out), "denied")
+	})
+}
+
 func TestTheEndCancelsCalls(t *testing.T) {
 	for name, end := range map[string]func(*wire) error{
 		"input closes": func(w *wire) error { return w.in.Close() },
