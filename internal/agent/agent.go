@@ -13,8 +13,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/google/jsonschema-go/jsonschema"
-
 	"cordon/internal/conversation"
 	"cordon/internal/journal"
 	"cordon/internal/provider"
@@ -45,7 +43,7 @@ type Tools interface {
 	Tools() []tools.Tool
 	Call(context.Context, tools.Request) (tools.Result, error)
 	State() tools.State
-	Unfinished(context.Context) (string, error)
+	Standing(context.Context) (tools.Standing, error)
 }
 
 // Model is a client, with the size of its model's context.
@@ -90,33 +88,21 @@ func New(config Config) *Agent {
 	}
 	a := &Agent{Config: config}
 	for _, t := range config.Tools.Tools() {
-		a.specs = append(a.specs, provider.ToolSpec{Name: t.Name, Description: t.Description, Schema: portable(t.Input)})
+		schema, _ := json.Marshal(t.Input) // it was made from a type
+		a.specs = append(a.specs, provider.ToolSpec{Name: t.Name, Description: t.Description, Schema: schema})
 	}
 	return a
 }
 
-// portable gives each argument only the first of its types, since some servers refuse a request with a list of them.
-func portable(schema *jsonschema.Schema) json.RawMessage {
-	if schema = schema.CloneSchemas(); schema != nil {
-		for _, p := range schema.Properties {
-			if len(p.Types) > 0 {
-				p.Type, p.Types = p.Types[0], nil
-			}
-		}
-	}
-	text, _ := json.Marshal(schema) // it was made from a type
-	return text
-}
-
 // Result is how a turn ended.
 type Result struct {
-	Outcome    conversation.Outcome `json:"outcome"`
-	Answer     string               `json:"answer"`               // only a complete one
-	Unverified string               `json:"unverified,omitempty"` // what the finish contract lacks
-	Usage      provider.Usage       `json:"usage"`
-	Requests   int64                `json:"requests"` // to the main model
-	Calls      int                  `json:"tool_calls"`
-	Receipt    string               `json:"receipt,omitempty"`
+	Outcome      conversation.Outcome `json:"outcome"`
+	Answer       string               `json:"answer"`                 // only a complete one
+	Verification *tools.Standing      `json:"verification,omitempty"` // with an answer
+	Usage        provider.Usage       `json:"usage"`
+	Requests     int64                `json:"requests"` // to the main model
+	Calls        int                  `json:"tool_calls"`
+	Receipt      string               `json:"receipt,omitempty"`
 }
 
 // Turn gives the model a task, or with none carries on an interrupted turn, until the model answers.

@@ -118,7 +118,12 @@ func (f fakeTools) Call(_ context.Context, request tools.Request) (tools.Result,
 
 func (f fakeTools) State() tools.State { return tools.State{Stage: fmt.Sprint(len(f.ran))} }
 
-func (f fakeTools) Unfinished(context.Context) (string, error) { return f.lack, nil }
+func (f fakeTools) Standing(context.Context) (tools.Standing, error) {
+	if f.lack != "" {
+		return tools.Standing{Status: tools.Unverified, Failing: []string{f.lack}}, nil
+	}
+	return tools.Standing{Status: tools.Passed}, nil
+}
 
 func says(text string, stop provider.Stop) provider.Reply {
 	return provider.Reply{Message: provider.Message{Role: provider.Assistant, Text: text}, Stop: stop, Usage: provider.Usage{InputTokens: 90, OutputTokens: 10}}

@@ -79,18 +79,16 @@ func (t *turn) judge(ctx context.Context, reply conversation.Entry) (done bool, 
 		return false, t.reject("was empty", emptyReply)
 	}
 	t.unusable = 0
-	lack, err := t.Tools.Unfinished(ctx)
-	if err != nil && ctx.Err() != nil {
+	standing, err := t.Tools.Standing(ctx)
+	if err != nil {
 		return false, err
-	} else if err != nil {
-		lack = fmt.Sprintf("It could not be established that the changes are verified: %v", err)
-	} else if lack != "" && t.reminders < maxReminders && t.withinLimits() == nil {
+	} else if standing.Status == tools.Unverified && t.reminders < maxReminders && t.withinLimits() == nil {
 		t.reminders++
-		t.tell(lack)
+		t.tell(standing.Reminder())
 		t.Emit(Event{Type: Notice, Text: "the changes are not verified yet, so the model is asked to go on"})
 		return false, nil
 	}
-	t.Answer, t.Unverified = reply.Message.Text, lack
+	t.Answer, t.Verification = reply.Message.Text, &standing
 	return true, nil
 }
 
@@ -171,7 +169,7 @@ func (t *turn) complete(ctx context.Context, m Model, request provider.Request, 
 func (t *turn) end(ctx context.Context, err error) error {
 	t.closeCalls(false)
 	switch {
-	case err == nil && t.Unverified == "":
+	case err == nil && t.Verification.Status != tools.Unverified:
 		t.Outcome = conversation.Answered
 	case err == nil:
 		t.Outcome = conversation.Unverified

@@ -151,7 +151,7 @@ func TestFinishContract(t *testing.T) {
 	}
 	r = newRig(t, answers("1"), answers("2"), answers("3"), answers("unseen"))
 	r.lack = "verify first"
-	if got := r.expect(t.Context(), "task", conversation.Unverified, ""); got.Answer != "3" || got.Unverified != r.lack {
+	if got := r.expect(t.Context(), "task", conversation.Unverified, ""); got.Answer != "3" || got.Verification.Failing[0] != r.lack {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -34,12 +34,13 @@ type startEvent struct {
 type lastEvent struct {
 	Type string `json:"type"`
 	agent.Result
-	Conversation string `json:"conversation,omitempty"`
-	Session      string `json:"session,omitempty"`
-	Stage        string `json:"stage,omitempty"`
-	Checkpoint   string `json:"checkpoint,omitempty"`
-	ExitCode     int    `json:"exit_code"`
-	Error        string `json:"error,omitempty"`
+	Conversation string   `json:"conversation,omitempty"`
+	Session      string   `json:"session,omitempty"`
+	Stage        string   `json:"stage,omitempty"`
+	Checkpoint   string   `json:"checkpoint,omitempty"`
+	Earlier      []string `json:"earlier_checkpoints,omitempty"` // of the conversation, newest first
+	ExitCode     int      `json:"exit_code"`
+	Error        string   `json:"error,omitempty"`
 }
 
 // reporter shows a run to a person on stderr, or to a program on stdout.
@@ -48,8 +49,9 @@ type reporter struct {
 	json bool
 	stop context.CancelCauseFunc // for when nobody reads the events any more
 
-	mu    sync.Mutex
-	reply strings.Builder // not known yet to be the answer
+	mu      sync.Mutex
+	unasked int             // calls that were denied for want of a person
+	reply   strings.Builder // not known yet to be the answer
 }
 
 func (r *reporter) line(event any) error {
@@ -120,6 +122,9 @@ func (r *reporter) event(e agent.Event) {
 
 func (r *reporter) result(e agent.Event) {
 	outcome := e.Result.Outcome
+	if e.Result.Unasked {
+		r.unasked++
+	}
 	if e.Result.Failed && outcome == journal.Succeeded { // as when a check ran, and did not pass
 		outcome = journal.Failed
 	}
@@ -145,6 +150,19 @@ func brief(text string) string {
 	return strings.Join(strings.Fields(start), " ")
 }
 
+// caveats says what the model's answer may leave out.
+func (r *reporter) caveats(s tools.Standing) {
+	if s.Limitation != "" {
+		r.Notify("the model could not verify its changes: " + brief(s.Limitation))
+	}
+	if len(s.Failing) > 0 {
+		r.Notify("checks that did not pass when they last ran: " + termtext.List(s.Failing))
+	}
+	if len(s.NotRun) > 0 {
+		r.Notify("checks that have not run on these changes: " + termtext.List(s.NotRun))
+	}
+}
+
 // finish prints the answer, and what the user may want to do next.
 func (r *reporter) finish(e lastEvent) (err error) {
 	if e.Type = "result"; r.json {
@@ -161,10 +179,19 @@ func (r *reporter) finish(e lastEvent) (err error) {
 		about = "about "
 	}
 	r.Notify(fmt.Sprintf("turns: %d, tool calls: %d, tokens: %s%d in and %d out", e.Requests, e.Calls, about, e.Usage.InputTokens, e.Usage.OutputTokens))
+	if r.unasked > 0 {
+		r.Notify(fmt.Sprintf("calls denied with nobody to ask: %d; run this at a terminal, or allow them with --mode or with rules", r.unasked))
+	}
+	if e.Verification != nil {
+		r.caveats(*e.Verification)
+	}
 	if e.Stage != "" {
 		r.Notify(fmt.Sprintf("the work is in stage %s; review it with `cordon stage diff %[1]s`, and take it with `cordon stage apply %[1]s`", e.Stage))
 	} else if e.Checkpoint != "" {
 		r.Notify(fmt.Sprintf("see the changes with `cordon checkpoint diff %s`, and take them back with `cordon checkpoint undo %[1]s`", e.Checkpoint))
+	}
+	if len(e.Earlier) > 0 {
+		r.Notify("this conversation's earlier changes are in other checkpoints, to undo in this order: " + strings.Join(e.Earlier, ", "))
 	}
 	if e.Outcome.Final() {
 		r.Notify(fmt.Sprintf("go on with `cordon agent --resume %s -p TASK`", e.Conversation))

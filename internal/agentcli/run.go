@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"cordon/internal/agent"
+	"cordon/internal/checkpoint"
 	"cordon/internal/cli"
 	"cordon/internal/conversation"
 	"cordon/internal/egress"
@@ -173,6 +174,14 @@ func (j *job) turn(ctx context.Context, o agent.Options) error {
 	var closeErr error
 	if j.last.Checkpoint, closeErr = session.Close(); j.last.Outcome == conversation.Cancelled && closeErr != nil {
 		j.Notify(closeErr.Error())
+	}
+	if store, err := checkpoint.StoreOf(o.Runner); err == nil {
+		infos, _ := store.List() // `cordon checkpoint list` reports a damaged one
+		for _, info := range infos {
+			if info.Session == c.Session && info.ID != j.last.Checkpoint && info.State != checkpoint.Undone {
+				j.last.Earlier = append(j.last.Earlier, info.ID)
+			}
+		}
 	}
 	return errors.Join(err, closeErr)
 }

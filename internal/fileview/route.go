@@ -116,7 +116,7 @@ func (v *View) entering(absolute string) (string, error) {
 		name, more, _ := strings.Cut(rest, "/")
 		next, _, err := linkpath.ResolveFrom(at, path.Join(at, name))
 		if rest == "" || err != nil {
-			return "", Refusal{Reason: "it leads outside the workspace, which is " + root}
+			return "", Refusal{Reason: "it leads outside the workspace, which is " + root + "; only shell reaches /tmp and the image's files"}
 		}
 		at, rest = next, more
 	}

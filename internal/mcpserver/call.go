@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -73,13 +74,26 @@ func (s *server) handle(ctx context.Context, request *mcp.CallToolRequest) (*mcp
 	}
 }
 
+// recordUnknown journals a call of a tool that does not exist, which the SDK then answers.
+func (s *server) recordUnknown(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+		if r, is := request.(*mcp.CallToolRequest); is && r.Params != nil && !slices.ContainsFunc(s.session.Tools(), func(t tools.Tool) bool { return t.Name == r.Params.Name }) {
+			if c, err := s.start(r); err == nil {
+				<-c.done
+			}
+		}
+		return next(ctx, method, request)
+	}
+}
+
 func (s *server) start(request *mcp.CallToolRequest) (*call, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	var refusal error
 	if s.closed {
 		return nil, errors.New("the server is shutting down")
-	} else if s.running == mostCalls {
-		return nil, fmt.Errorf("the limit of %d calls at once is reached; let some end", mostCalls)
+	} else if s.running >= mostCalls {
+		refusal = tools.Denied("the limit of %d calls at once is reached; let some end", mostCalls)
 	}
 	ctx, cancel := context.WithCancel(s.ctx)
 	c := &call{name: request.Params.Name, cancel: cancel, began: time.Now(), questions: make(chan question), done: make(chan *mcp.CallToolResult, 1)}
@@ -92,7 +106,7 @@ func (s *server) start(request *mcp.CallToolRequest) (*call, error) {
 	s.running++
 	s.idle.Go(func() {
 		defer cancel()
-		result, err := s.session.Call(ctx, tools.Request{Name: c.name, Arguments: request.Params.Arguments, User: &user, Progress: progress})
+		result, err := s.session.Call(ctx, tools.Request{Name: c.name, Arguments: request.Params.Arguments, User: &user, Progress: progress, Refusal: refusal})
 		if err != nil {
 			s.notify(err.Error())
 			result.Text += "\nStop here, and tell the user."

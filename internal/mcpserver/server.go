@@ -53,6 +53,7 @@ func Serve(ctx context.Context, o Options) error {
 	sdk := mcp.NewServer(&mcp.Implementation{Name: "cordon", Title: "Cordon", Version: release.Version}, &mcp.ServerOptions{
 		Instructions: o.Instructions, Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
 	})
+	sdk.AddReceivingMiddleware(s.recordUnknown)
 	for _, t := range o.Session.Tools() {
 		sdk.AddTool(&mcp.Tool{
 			Name: t.Name, Title: t.Title, Description: t.Description, InputSchema: t.Input, OutputSchema: t.Output,

@@ -135,6 +135,19 @@ func TestAQuestionEndsWithItsRequest(t *testing.T) {
 	})
 }
 
+func TestEveryRefusalIsRecorded(t *testing.T) {
+	command := project(t)
+	w := connect(t, command(cordon(), "mcp"))
+	w.expect(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"nonesuch"}}`, `"error"`, "nonesuch")
+	for id := 2; id < 66; id++ {
+		w.send(shell(id, "sleep 600"))
+	}
+	w.expect(shell(66, "sleep 600"), "limit of 64 calls", `"cordon/outcome":"denied"`)
+	if out, err := command(cordon(), "operations", "--limit", "100").Output(); !strings.Contains(string(out), "unknown_tool") {
+		t.Errorf("the journal has %s (%v)", out, err)
+	}
+}
+
 func TestTheEndCancelsCalls(t *testing.T) {
 	for name, end := range map[string]func(*wire) error{
 		"input closes": func(w *wire) error { return w.in.Close() },

@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,6 +23,8 @@ type Request struct {
 	Progress  func(message string) // may be nil
 	// SaveState, if set, is called before a write, so that State outlives a crash during it. With an error, nothing is written.
 	SaveState func() error
+	// Refusal, if set, is why the caller will not have it run. It is recorded like any denial.
+	Refusal error
 }
 
 // Result is what the model is told, once Shield has seen it.
@@ -33,6 +36,7 @@ type Result struct {
 	Receipt  string          `json:"receipt"`
 	Notices  []string        `json:"notices,omitempty"` // what the user should know too
 	Withheld bool            `json:"withheld,omitempty"`
+	Unasked  bool            `json:"unasked,omitempty"` // it needed the user's word, and there was nobody to ask
 }
 
 // ErrUncertain means that the journal could not take a call or its outcome. The turn must stop.
@@ -50,6 +54,7 @@ type Call struct {
 	unanswered bool           // the user's word was needed, and not given
 	granted    string         // the reason of a command rule, for which the user has just given their word
 	ended      func()         // tells the checkpoint, if the call may write
+	uncut      []string       // output that the result has only a part of
 	record     journal.Record // the latest; it has no id until the call is in the journal
 
 	mu      sync.Mutex
@@ -64,6 +69,7 @@ func (s *Session) Call(ctx context.Context, request Request) (Result, error) {
 		c.user = *request.User
 	}
 	r, err := s.current()
+	err = cmp.Or(err, request.Refusal)
 	c.Runner = r.For(runner.Caller{Call: &c.facts, Notify: c.Notify, Confirm: func(question string) bool { return c.confirm(ctx, question) }})
 	c.Setting, _ = r.Setting() // Open or current has read it
 
@@ -177,6 +183,7 @@ func (c *Call) result(output Output, err error) Result {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	result := Result{Failed: err != nil, Outcome: c.record.Outcome, Receipt: c.record.ID, Notices: slices.Clone(c.notices)}
+	result.Unasked = c.unanswered && c.user.Approve == nil
 	if err == nil {
 		failer, can := output.(interface{ Failed() bool })
 		result.Text, result.Failed = output.Text(), can && failer.Failed()
@@ -187,7 +194,7 @@ func (c *Call) result(output Output, err error) Result {
 	for _, notice := range result.Notices {
 		result.Text = endLine(result.Text) + noticePrefix + notice
 	}
-	return screened(c.Screen(), result)
+	return screened(c.Screen(), result, c.uncut...)
 }
 
 const noticePrefix = "cordon: "

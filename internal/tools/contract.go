@@ -14,27 +14,56 @@ import (
 	"cordon/runner"
 )
 
-// Unfinished is the finish contract. It returns what to tell a model that has changed files
-// which neither a passing verifier nor a limitation covers, and otherwise "".
-func (s *Session) Unfinished(ctx context.Context) (string, error) {
-	state := s.State()
-	if state.Base == "" {
-		return "", nil
-	}
-	now := s.sources(ctx, s.config.Runner)
-	if ctx.Err() != nil {
-		return "", ctx.Err()
-	} else if now == state.Base || now == state.Settled {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.state.Base, s.state.Settled, s.state.Failing = "", "", nil // what the user edits before the next turn is theirs
-		return "", nil
-	}
+// Status is how a session's changes stand under the finish contract.
+type Status string
+
+// The statuses. Only the last fails the contract.
+const (
+	Unchanged  Status = "unchanged"
+	Passed     Status = "passed"
+	Limited    Status = "limitation"
+	Unverified Status = "unverified"
+)
+
+// Standing is what is known of the files as they are now.
+type Standing struct {
+	Status     Status   `json:"status"`
+	Failing    []string `json:"failing,omitempty"` // the checks whose latest run did not pass
+	NotRun     []string `json:"not_run,omitempty"` // beside those that have passed
+	Limitation string   `json:"limitation,omitempty"`
+}
+
+// Reminder is what to tell a model whose changes are Unverified.
+func (s Standing) Reminder() string {
 	gap := "no verifier has passed since your last change"
-	if len(state.Failing) > 0 {
-		gap = "these checks did not pass when they last ran: " + strings.Join(state.Failing, ", ")
+	if len(s.Failing) > 0 {
+		gap = "these checks did not pass when they last ran: " + strings.Join(s.Failing, ", ")
 	}
-	return "You have changed files, and " + gap + ". Call verify until it passes. If that cannot be done, call limitation. Then give your answer.", nil
+	return "You have changed files, and " + gap + ". Call verify until it passes. If that cannot be done, call limitation. Then give your answer."
+}
+
+// Standing judges the finish contract. Once that is met, it starts anew: what the user edits before the next turn is theirs.
+func (s *Session) Standing(ctx context.Context) (Standing, error) {
+	state, now := s.State(), ""
+	if state.Base != "" {
+		now = s.sources(ctx, s.config.Runner)
+	}
+	standing := Standing{Status: Unchanged}
+	switch {
+	case ctx.Err() != nil:
+		return standing, ctx.Err()
+	case now == state.Base:
+	case now != state.Settled:
+		return Standing{Status: Unverified, Failing: state.Failing}, nil
+	case state.Limitation != "":
+		standing = Standing{Status: Limited, Failing: state.Failing, Limitation: state.Limitation}
+	default:
+		standing = Standing{Status: Passed, NotRun: state.NotRun}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.state = State{Stage: s.state.Stage, Decisions: s.state.Decisions}
+	return standing, nil
 }
 
 // sources identifies the unignored files. If they cannot be read, every write counts as a change.
@@ -62,17 +91,21 @@ func (s *Session) noteWrite(ctx context.Context, r *runner.Runner) {
 }
 
 // noteChecks takes the sources as the checks left them, or one that writes a report could never settle them.
-func (s *Session) noteChecks(ctx context.Context, r *runner.Runner, summary *verify.Summary) {
+func (s *Session) noteChecks(ctx context.Context, r *runner.Runner, project *verify.Project, summary *verify.Summary) {
 	now := s.sources(ctx, r)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	failing := slices.Clone(s.state.Failing)
-	for _, check := range summary.Checks {
-		if failing = slices.DeleteFunc(failing, func(id string) bool { return id == check.ID }); check.Verdict != journal.CheckPassed {
+	failing, notRun := []string{}, []string{} // State has handed out the old ones
+	for _, check := range project.Checks {
+		i := slices.IndexFunc(summary.Checks, func(result verify.Result) bool { return result.ID == check.ID })
+		if i >= 0 && summary.Checks[i].Verdict != journal.CheckPassed || i < 0 && slices.Contains(s.state.Failing, check.ID) {
 			failing = append(failing, check.ID)
+		} else if i < 0 && (now != s.state.Checked || slices.Contains(s.state.NotRun, check.ID)) {
+			notRun = append(notRun, check.ID)
 		}
 	}
-	if s.state.Failing, s.state.Settled = failing, now; len(failing) > 0 {
+	s.state.Failing, s.state.NotRun, s.state.Checked, s.state.Limitation = failing, notRun, now, ""
+	if s.state.Settled = now; len(failing) > 0 {
 		s.state.Settled = ""
 	}
 }
@@ -110,7 +143,7 @@ func limitationTool() Tool {
 			now := c.session.sources(ctx, c.Runner)
 			c.session.mu.Lock()
 			defer c.session.mu.Unlock()
-			c.session.state.Settled = now
+			c.session.state.Settled, c.session.state.Limitation = now, in.Scope
 		}
 		return recorded{c.Receipt()}, err
 	})

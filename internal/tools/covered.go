@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -10,14 +11,23 @@ import (
 
 // covered reports whether allow rules give the user's word for all that argv does. A rule names a program, and a shell
 // can run or write much that names none: through arithmetic, an expansion, a variable, a wrapper or a redirection.
-func covered(argv []string, decision policy.Decision) bool {
+func covered(p *policy.Policy, argv []string, decision policy.Decision) bool {
 	if !decision.Matched || policy.Redirects(argv) {
 		return false
 	} else if argv[0] != "sh" {
 		return true
 	}
-	script, err := syntax.NewParser().Parse(strings.NewReader(argv[2]), "")
-	if err != nil || len(decision.Commands) != len(policy.Commands(argv))+1 { // sh is the only wrapper
+	for _, command := range decision.Commands { // a rule's `cat` matches any ./cat, which suits only one that denies
+		if strings.Contains(command[0], "/") && !slices.ContainsFunc(p.Commands, func(r policy.Rule) bool { return r.Match[0] == command[0] }) {
+			return false
+		}
+	}
+	return len(decision.Commands) == len(policy.Commands(argv))+1 && plainScript(argv[2]) // sh is the only wrapper
+}
+
+func plainScript(text string) bool {
+	script, err := syntax.NewParser().Parse(strings.NewReader(text), "")
+	if err != nil {
 		return false
 	}
 	all := true

@@ -50,7 +50,9 @@ type Action struct {
 	Effect  Effect
 	Summary string // one line, such as "write src/main.go"
 	Detail  string // all that a person must see to decide: the command, the diff or the address
-	Ask     string // if set, why every mode asks
+	// Describe, if set, makes a costly Detail once somebody is asked.
+	Describe func() string
+	Ask      string // if set, why every mode asks
 
 	allowed bool // command rules give the user's word in advance
 }
@@ -95,6 +97,9 @@ func (c *Call) Permit(ctx context.Context, a Action) error {
 	if c.user.Approve == nil {
 		c.unanswered = true
 		return Denied("%s, and there is nobody to ask; do without it, and tell the user what you needed", reason)
+	}
+	if a.Describe != nil {
+		a.Detail = a.Describe()
 	}
 	agreed, err := c.user.Approve(ctx, Approval{c.facts.Tool, a.Summary, a.Detail, reason})
 	if c.unanswered = err != nil || !agreed; err != nil {

@@ -10,11 +10,16 @@ import (
 
 const noticesField = "notices"
 
-// screened checks both forms of a result, since a client may show its model either.
-func screened(screen *shield.Screen, r Result) Result {
+// screened checks both forms of a result, since a client may show its model either, and the texts that it was cut from.
+func screened(screen *shield.Screen, r Result, uncut ...string) Result {
 	verdict := screen.Check(r.Text)
 	if !verdict.Withheld && r.Data != nil {
 		if other := screen.Check(string(r.Data)); other.Withheld || verdict.Notice == "" {
+			verdict = other
+		}
+	}
+	for _, text := range uncut {
+		if other := screen.Check(text); other.Withheld && !verdict.Withheld {
 			verdict = other
 		}
 	}

@@ -31,7 +31,7 @@ type Config struct {
 	Secrets []string
 	// Author, such as the model's name, is credited in the trailers of commits.
 	Author string
-	// NoContract spares the hashing that Unfinished needs, for a caller that has no say in when its model stops.
+	// NoContract spares the hashing that Standing needs, for a caller that has no say in when its model stops.
 	NoContract bool
 }
 
@@ -45,14 +45,20 @@ type State struct {
 	Settled string `json:"settled_sources,omitempty"`
 	// Failing lists the checks whose latest run did not pass.
 	Failing []string `json:"failing_checks,omitempty"`
+	// NotRun lists those that have not run on the sources that Checked identifies, which are the last that any ran on.
+	NotRun  []string `json:"checks_not_run,omitempty"`
+	Checked string   `json:"checked_sources,omitempty"`
+	// Limitation is the scope of the one that settled the sources, if one did.
+	Limitation string `json:"limitation,omitempty"`
 }
 
 // Session serves the tools to one conversation. It is safe for concurrent use.
 type Session struct {
-	config Config
-	mode   Mode
-	stage  string
-	box    *runner.SharedBox
+	config  Config
+	mode    Mode
+	stage   string
+	box     *runner.SharedBox
+	gitTurn chan struct{} // held by a Git step that can write
 
 	writing    sync.Mutex // held while the first write is prepared
 	checkpoint *checkpoint.Checkpoint
@@ -75,7 +81,7 @@ func Open(ctx context.Context, config Config) (*Session, error) {
 	if config.ID == "" {
 		config.ID = journal.NewID(time.Now())
 	}
-	s := &Session{config: config, mode: config.Mode, runner: config.Runner, state: config.State, box: config.Runner.Share()}
+	s := &Session{config: config, mode: config.Mode, runner: config.Runner, state: config.State, box: config.Runner.Share(), gitTurn: make(chan struct{}, 1)}
 	if which := cmp.Or(config.State.Stage, config.Stage); which != "" {
 		if s.stage, err = config.Runner.OpenStage(ctx, which); err != nil {
 			return nil, err

@@ -4,10 +4,12 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"cordon/images"
@@ -75,10 +77,10 @@ func (c conversation) shell(command string) tools.Result {
 	return c.call(journal.Succeeded, "shell", `{"command": "`+command+`"}`)
 }
 
-func (c conversation) finished(want bool, when string) {
+func (c conversation) stands(want, when string) {
 	c.Helper()
-	if gap, err := c.Unfinished(c.Context()); err != nil || (gap == "") != want {
-		c.Errorf("%s: the contract says %q (%v)", when, gap, err)
+	if standing, err := c.Standing(c.Context()); err != nil || fmt.Sprint(standing) != want {
+		c.Errorf("%s: the contract says %v (%v), want %s", when, standing, err, want)
 	}
 }
 
@@ -87,28 +89,72 @@ func TestFinishContract(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := begin(t, tools.Config{Stage: stage})
 			c.shell("ls; touch ignored")
-			c.finished(true, "with no source changed")
+			c.stands("{unchanged [] [] }", "with no source changed")
 			c.shell("touch one")
-			c.finished(false, "after a change")
+			c.stands("{unverified [] [] }", "after a change")
 			c.call(journal.Failed, "limitation", `{"scope": " ", "reason": "other"}`)
-			c.finished(false, "after a limitation that was rejected")
+			c.stands("{unverified [] [] }", "after a limitation that was rejected")
 			c.call(journal.Failed, "verify", `{}`)
 			c.call(journal.Succeeded, "verify", `{"ids": ["one"]}`)
-			c.finished(false, "with one check passed and one failed")
+			c.stands("{unverified [two] [] }", "with one check passed and one failed")
 			c.shell("touch two")
 			c.call(journal.Succeeded, "verify", `{}`)
 			c.shell("echo late > two")
-			c.finished(false, "after a change that followed the pass")
+			c.stands("{unverified [] [] }", "after a change that followed the pass")
 			c.call(journal.Succeeded, "limitation", `{"scope": "two", "reason": "other"}`)
 			c.shell("echo later > two")
-			c.finished(false, "after a change that followed the limitation")
+			c.stands("{unverified [] [] }", "after a change that followed the limitation")
 			c.call(journal.Succeeded, "verify", `{}`)
 			c.shell("git add . && git -c user.name=a -c user.email=a@example.test commit -qm all")
-			c.finished(true, "after a pass and a commit")
+			c.stands("{passed [] [] }", "after a pass and a commit")
 			fixture.Must(t, os.WriteFile(c.dir+"/p/users", nil, 0o644))
 			c.shell("true")
-			c.finished(true, "after the user's own edit")
+			c.stands("{unchanged [] [] }", "after the user's own edit")
+			c.shell("echo again > one")
+			c.call(journal.Succeeded, "verify", `{"ids": ["one"]}`)
+			c.stands("{passed [] [two] }", "after some of the checks")
+			c.shell("rm two")
+			c.call(journal.Failed, "verify", `{}`)
+			c.call(journal.Succeeded, "limitation", `{"scope": "all", "reason": "other"}`)
+			c.stands("{limitation [two] [] all}", "after a limitation over a failure")
 		})
+	}
+}
+
+func TestACutHidesNoCredential(t *testing.T) {
+	c := begin(t, tools.Config{})
+	token, filler := "gh"+"p_x7Kq2mVn9RtB4wLc8YhD3sZf6JpA1uGe5NiO", strings.Repeat("y\n", 60_000)
+	for name, text := range map[string]string{
+		"head": strings.Repeat("x", 8152) + " " + token + "\n" + filler, "tail": filler + token + "\n" + strings.Repeat("z", 24538),
+	} {
+		fixture.Must(t, os.WriteFile(c.dir+"/p/"+name, []byte(text), 0o644))
+		if result := c.shell("cat " + name); !result.Withheld {
+			t.Errorf("the %s was shown: %t", name, strings.Contains(result.Text, token[4:30]))
+		}
+	}
+}
+
+func TestGitWritesTakeTurns(t *testing.T) {
+	c := begin(t, tools.Config{})
+	var all sync.WaitGroup
+	for i := range 4 {
+		all.Go(func() {
+			command := fmt.Sprintf(`{"command": "touch %d; git add %[1]d; git -c user.name=a -c user.email=a@example.test commit -qm x"}`, i)
+			if result, err := c.Call(t.Context(), tools.Request{Name: "shell", Arguments: []byte(command)}); result.Failed || err != nil {
+				t.Errorf("%s (%v)", result.Text, err)
+			}
+		})
+	}
+	if all.Wait(); !strings.HasPrefix(c.shell("git rev-list --count HEAD").Text, "4\n") {
+		t.Error("a commit is missing")
+	}
+}
+
+func TestAFileIsSetAsideOnce(t *testing.T) {
+	c := begin(t, tools.Config{})
+	c.shell("mkdir .vscode; echo x > .vscode/settings.json")
+	if listed := c.shell("ls .vscode").Text; !strings.HasPrefix(listed, "settings.json.cordon-held\n") {
+		t.Errorf("it has %s", listed)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"cordon/internal/gitstep"
+	"cordon/internal/journal"
 	"cordon/internal/termtext"
 	"cordon/policy"
 	"cordon/runner"
@@ -34,15 +35,30 @@ func shellTool() Tool {
 		switch gitOnly := len(commands) > 0 && !slices.ContainsFunc(commands, func(command []string) bool { return !usesGit(command) }); {
 		case slices.ContainsFunc(commands, writesGit):
 			a.Effect, step.Git = WritesGit, true
-			if strings.Contains(in.Command, "/tmp") || strings.Contains(in.Command, "localhost") || strings.Contains(in.Command, "127.0.0.1") {
-				c.Notify("this was a Git step, whose /tmp and loopback are its own; hand it files through the workspace")
-			}
 		case gitOnly && !policy.Redirects(argv) && !strings.Contains(in.Command, "--output"):
 			a.Effect, step.Git, step.ReadOnly = Reads, true, true
-		case c.session.mode == Plan:
+		case c.session.mode == Plan, c.session.mode == Suggest && onlyLooks(commands) && !policy.Redirects(argv) && plainScript(in.Command) && !needsTheBox(in.Command):
 			a.Effect, step.ReadOnly = Reads, true
 		}
-		return c.step(ctx, a, step, in.stepOptions, argv)
+		result, err := c.step(ctx, a, step, in.stepOptions, argv)
+		if err == nil && step.Git && result.Outcome != journal.Denied && needsTheBox(in.Command) {
+			c.Notify("this was a Git step, whose /tmp, home and loopback are its own; hand it files through the workspace")
+		}
+		return result, err
+	})
+}
+
+// needsTheBox guesses whether a script uses what earlier commands have left in the conversation's box.
+func needsTheBox(script string) bool {
+	return slices.ContainsFunc([]string{"/tmp", "/dev/shm", "~/", "HOME", "/proc", "localhost", "127.0.0.1"}, func(word string) bool { return strings.Contains(script, word) })
+}
+
+// onlyLooks guesses whether commands change nothing. They then get a read-only workspace, so a wrong guess only fails.
+func onlyLooks(commands [][]string) bool {
+	lookers := strings.Fields("cat cd cut diff du file find grep head ls nl pwd rg stat tail tree wc")
+	return len(commands) > 0 && !slices.ContainsFunc(commands, func(command []string) bool {
+		return !slices.Contains(lookers, command[0]) && !usesGit(command) ||
+			slices.ContainsFunc(command, func(arg string) bool { return arg == "-delete" || strings.HasPrefix(arg, "--output") })
 	})
 }
 

@@ -14,7 +14,6 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"cordon/internal/capture"
 	"cordon/internal/journal"
 	"cordon/policy"
 	"cordon/runner"
@@ -28,7 +27,7 @@ const (
 // stepOptions are the arguments that shell and git share.
 type stepOptions struct {
 	Cwd     string  `json:"cwd,omitempty" jsonschema:"where to start, from the top of the workspace, which is the default"`
-	Timeout timeout `json:"timeout,omitempty" jsonschema:"seconds, or a duration such as 90s or 20m; ten minutes by default"`
+	Timeout timeout `json:"timeout,omitempty" jsonschema:"in seconds; 600 by default"`
 }
 
 type timeout time.Duration
@@ -84,11 +83,12 @@ func (c *Call) step(ctx context.Context, a Action, step runner.Step, o stepOptio
 	if step.Timeout = min(cmp.Or(time.Duration(o.Timeout), defaultTimeout), p.Execution.Timeout); step.Timeout < time.Duration(o.Timeout) {
 		c.Notify(fmt.Sprintf("policy limits a step to %v", step.Timeout))
 	}
+	publishes := a.Effect == WritesGit
 	if p.Execution.Mode == "host" { // nothing there keeps a command to less
 		a.Effect, step.ReadOnly = WritesGit, false
 	}
 	if decision := p.Decide(argv); decision.Verdict != policy.Deny { // which Run records
-		if a.allowed = covered(argv, decision); decision.Verdict == policy.Ask {
+		if a.allowed = covered(p, argv, decision); decision.Verdict == policy.Ask {
 			a.Ask = decision.Reason
 		}
 		if err := c.prepare(ctx, a); err != nil {
@@ -96,17 +96,26 @@ func (c *Call) step(ctx context.Context, a Action, step runner.Step, o stepOptio
 		}
 		c.granted = a.Ask
 	}
+	if publishes { // of two at once, Git would refuse one
+		select {
+		case c.session.gitTurn <- struct{}{}:
+			defer func() { <-c.session.gitTurn }()
+		case <-ctx.Done(): // which Run records
+		}
+	}
 
-	output := capture.New(keptHead, keptTail)
+	output := newExcerpt(keptHead, keptTail)
 	step.Stdout, step.Stderr, step.Session, step.Stage = output, output, c.Session(), c.Stage()
-	step.Shared, step.Trailers = c.session.box, c.session.trailers()
+	if step.Trailers = c.session.trailers(); !step.ReadOnly || step.Git || c.session.mode == Plan {
+		step.Shared = c.session.box
+	}
 	receipt, err := c.Runner.Run(ctx, step)
 	if c.record = receipt.Record; runner.IsUnrecorded(err) || receipt.ID == "" {
 		return result, err
 	}
 	result = stepResult{ExitCode: *receipt.ExitCode, Outcome: receipt.Outcome, DurationMS: *receipt.DurationMS, Receipt: receipt.ID}
-	result.Output, result.OutputDropped = output.Marked()
-	if result.Output = strings.ToValidUTF8(result.Output, "\uFFFD"); err != nil {
+	result.Output, result.OutputDropped = c.show(output)
+	if err != nil {
 		result.Error = err.Error()
 	}
 	return result, nil

@@ -10,9 +10,12 @@ package tools
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
 )
@@ -49,11 +52,6 @@ type Output interface{ Text() string }
 // Its error goes to the model.
 func Define[In any, Out Output](spec Spec, do func(context.Context, *Call, In) (Out, error)) Tool {
 	t := Tool{Spec: spec, Input: schemaOf[In](), Output: schemaOf[Out]()}
-	for _, p := range t.Input.Properties { // decode drops a null, and some providers take only one type
-		if len(p.Types) == 2 && p.Types[0] == "null" {
-			p.Type, p.Types = p.Types[1], nil
-		}
-	}
 	if t.Output.Properties == nil {
 		t.Output.Properties = map[string]*jsonschema.Schema{}
 	}
@@ -61,10 +59,17 @@ func Define[In any, Out Output](spec Spec, do func(context.Context, *Call, In) (
 	if spec.Refine != nil {
 		spec.Refine(t.Input.Properties)
 	}
+	accepted := t.Input.CloneSchemas()
+	for _, p := range t.Input.Properties { // some providers refuse a list of types
+		if types := slices.DeleteFunc(slices.Clone(p.Types), func(name string) bool { return name == "null" }); len(types) > 0 {
+			p.Type, p.Types = types[0], nil
+		}
+	}
 	t.run = func(ctx context.Context, c *Call, arguments []byte) (Output, error) {
 		var in In
-		if err := decode(t.Input, arguments, &in); err != nil {
-			return nil, fmt.Errorf("the arguments do not fit %s: %w; correct them and call it again", spec.Name, err)
+		if err := decode(accepted, arguments, &in); err != nil {
+			return nil, fmt.Errorf("the arguments do not fit %s: %w; it takes %s, and needs %s",
+				spec.Name, err, strings.Join(t.Input.PropertyOrder, ", "), cmp.Or(strings.Join(t.Input.Required, ", "), "none"))
 		}
 		return do(ctx, c, in)
 	}

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"cordon/internal/capture"
 	"cordon/internal/journal"
 	"cordon/internal/verify"
 	"cordon/internal/verify/catalog"
@@ -108,15 +107,15 @@ func (c *Call) verify(ctx context.Context, project *verify.Project, o verify.Opt
 	for _, r := range summary.Checks {
 		check := checked{ID: r.ID, Command: r.Command, Verdict: r.Verdict, Receipt: r.Receipt}
 		if r.Verdict != journal.CheckPassed {
-			end := capture.New(0, keptOfFailures/(summary.Failed+summary.Unmeasured))
+			end := newExcerpt(0, keptOfFailures/(summary.Failed+summary.Unmeasured))
 			_, _ = end.Write([]byte(r.Output))
-			check.Output, _ = end.Marked()
-			check.Output, check.Reason = strings.ToValidUTF8(check.Output, "\uFFFD"), strings.Join(slices.Insert(r.MoreDetails(), 0, r.Reason), "\n")
+			check.Output, _ = c.show(end)
+			check.Reason = strings.Join(slices.Insert(r.MoreDetails(), 0, r.Reason), "\n")
 		}
 		if out.Checks = append(out.Checks, check); c.record.ID == "" || c.record.Outcome == journal.Succeeded {
 			c.record = journal.Record{ID: r.Receipt, Outcome: r.Outcome}
 		}
 	}
-	c.session.noteChecks(ctx, c.Runner, summary)
+	c.session.noteChecks(ctx, c.Runner, project, summary)
 	return out, unrecorded
 }

@@ -130,6 +130,6 @@ func describe(was fileview.Version, content string) tools.Action {
 	} else if bytes.IndexByte(old, 0) >= 0 {
 		a.Summary, old = fmt.Sprintf("replace %s, a binary file of %d bytes", name, len(old)), nil
 	}
-	a.Detail = udiff.Unified(from, "b/"+name, string(old), content)
+	a.Describe = func() string { return udiff.Unified(from, "b/"+name, string(old), content) }
 	return a
 }
