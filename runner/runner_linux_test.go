@@ -11,27 +11,15 @@ import (
 	"sync"
 	"testing"
 
-	"cordon/images"
-	"cordon/images/snapshot"
-	"cordon/images/unpack"
 	"cordon/internal/journal"
 	"cordon/internal/testenv"
+	"cordon/internal/testenv/fixture"
 	"cordon/runner"
 )
 
 func TestMain(m *testing.M) { os.Exit(testenv.Main(m, "cordon/cmd/cordon-init")) }
 
 func TestAsOrdinaryUser(t *testing.T) { testenv.RepeatAsOrdinaryUser(t) }
-
-type builder struct{}
-
-func (builder) Snapshot(ctx context.Context, store *images.Store, root, _ string) (string, error) {
-	return snapshot.Build(ctx, store, snapshot.Options{Workspace: root, Automatic: true})
-}
-
-func (builder) Unpack(ctx context.Context, store *images.Store, digest string) error {
-	return unpack.Ensure(ctx, store, digest, nil)
-}
 
 func configure(t *testing.T) runner.Config {
 	testenv.NeedNamespaces(t)
@@ -42,7 +30,7 @@ func configure(t *testing.T) runner.Config {
 	if setUp.Dir = dir; setUp.Run() != nil {
 		t.Fatal("cannot make the project")
 	}
-	return runner.Config{Init: filepath.Join(testenv.Bin(), "cordon-init"), Home: dir + "/home", Dir: dir + "/p", Builder: builder{}}
+	return runner.Config{Init: filepath.Join(testenv.Bin(), "cordon-init"), Home: dir + "/home", Dir: dir + "/p", Builder: fixture.Builder{}}
 }
 
 func TestOpenBox(t *testing.T) {

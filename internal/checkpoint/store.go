@@ -83,13 +83,7 @@ type Info struct {
 
 func (info Info) path(name string) string { return filepath.Join(info.dir, name) }
 
-func save(path string, value any) error {
-	data, err := flat.Append([]byte{version}, value)
-	if err != nil {
-		return err
-	}
-	return durable.WriteFile(path, data)
-}
+func save(path string, value any) error { return flat.WriteFile(path, version, value) }
 
 func readInfo(dir string) (Info, error) {
 	d, err := flat.ReadFile[description](filepath.Join(dir, infoFile), version)

@@ -3,6 +3,8 @@ package flat
 import (
 	"fmt"
 	"os"
+
+	"cordon/internal/durable"
 )
 
 // DecodeVersioned decodes one byte, the version of the format, and then a value.
@@ -25,4 +27,13 @@ func ReadFile[T any](path string, version byte) (value T, err error) {
 		err = fmt.Errorf("read %s: %w", path, err)
 	}
 	return value, err
+}
+
+// WriteFile stores a value for ReadFile. It is on disk, whole, when that returns.
+func WriteFile(path string, version byte, value any) error {
+	data, err := Append([]byte{version}, value)
+	if err != nil {
+		return err
+	}
+	return durable.WriteFile(path, data)
 }

@@ -83,11 +83,7 @@ func (s *Step) Stage(hidden []string, stamps Stamps) error {
 		}
 		stored.Repos = append(stored.Repos, stagedRepo{r.origin, r.config, r.base.stored(nil), r.given.stored(r.base), r.owner, r.hidden})
 	}
-	data, err := flat.Append([]byte{version}, stored)
-	if err != nil {
-		return err
-	}
-	return durable.WriteFile(filepath.Join(s.dir, stagedName), data)
+	return flat.WriteFile(filepath.Join(s.dir, stagedName), version, stored)
 }
 
 // Resume returns the step that was staged in dir, or nil if there is none. files is the copy of the workspace.

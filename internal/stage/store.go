@@ -15,7 +15,6 @@ import (
 	"strings"
 	"time"
 
-	"cordon/internal/durable"
 	"cordon/internal/flat"
 	"cordon/internal/home"
 	"cordon/internal/swap"
@@ -79,13 +78,7 @@ type Info struct {
 	changed   time.Time // when it was last applied or undone
 }
 
-func save(path string, value any) error {
-	data, err := flat.Append([]byte{version}, value)
-	if err != nil {
-		return err
-	}
-	return durable.WriteFile(path, data)
-}
+func save(path string, value any) error { return flat.WriteFile(path, version, value) }
 
 func readInfo(dir string) (Info, error) {
 	d, err := flat.ReadFile[description](filepath.Join(dir, infoFile), version)

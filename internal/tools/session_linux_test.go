@@ -12,9 +12,6 @@ import (
 	"sync"
 	"testing"
 
-	"cordon/images"
-	"cordon/images/snapshot"
-	"cordon/images/unpack"
 	"cordon/internal/journal"
 	"cordon/internal/testenv"
 	"cordon/internal/testenv/fixture"
@@ -24,16 +21,6 @@ import (
 )
 
 func TestMain(m *testing.M) { os.Exit(testenv.Main(m, "cordon/cmd/cordon-init")) }
-
-type builder struct{}
-
-func (builder) Snapshot(ctx context.Context, store *images.Store, root, _ string) (string, error) {
-	return snapshot.Build(ctx, store, snapshot.Options{Workspace: root, Automatic: true})
-}
-
-func (builder) Unpack(ctx context.Context, store *images.Store, digest string) error {
-	return unpack.Ensure(ctx, store, digest, nil)
-}
 
 // conversation is a session in a repository whose checks, which are trusted, look for the files "one" and "two".
 type conversation struct {
@@ -52,7 +39,7 @@ func begin(t *testing.T, config tools.Config) conversation {
 		for id in one two; do printf '[[checks]]\nid = "%s"\ncommand = ["cat", "%s"]\n' $id $id >> .cordon/verifiers.toml; done`)
 	setUp.Dir = dir
 	fixture.Must(t, setUp.Run())
-	r := runner.New(runner.Config{Init: filepath.Join(testenv.Bin(), "cordon-init"), Home: dir + "/home", Dir: dir + "/p", Builder: builder{}})
+	r := runner.New(runner.Config{Init: filepath.Join(testenv.Bin(), "cordon-init"), Home: dir + "/home", Dir: dir + "/p", Builder: fixture.Builder{}})
 	s, err := r.Setting()
 	fixture.Must(t, err)
 	fixture.Must(t, workspace.Update(s.Home, s.Workspace.Root, func(state *workspace.State) error { state.Trusted = s.Policy.Project.Digest; return nil }))

@@ -1,7 +1,6 @@
 package verify_test
 
 import (
-	"context"
 	"encoding/xml"
 	"errors"
 	"os"
@@ -9,9 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"cordon/images"
-	"cordon/images/snapshot"
-	"cordon/images/unpack"
 	"cordon/internal/journal"
 	"cordon/internal/testenv"
 	"cordon/internal/testenv/fixture"
@@ -22,16 +18,6 @@ import (
 )
 
 func TestMain(m *testing.M) { os.Exit(testenv.Main(m, "cordon/cmd/cordon-init")) }
-
-type builder struct{}
-
-func (builder) Snapshot(ctx context.Context, store *images.Store, root, _ string) (string, error) {
-	return snapshot.Build(ctx, store, snapshot.Options{Workspace: root, Automatic: true})
-}
-
-func (builder) Unpack(ctx context.Context, store *images.Store, digest string) error {
-	return unpack.Ensure(ctx, store, digest, nil)
-}
 
 type site struct {
 	*testing.T
@@ -56,7 +42,7 @@ func (s site) catalog(check string) {
 }
 
 func (s site) runner() *runner.Runner {
-	r := runner.New(runner.Config{Init: testenv.Bin() + "/cordon-init", Home: s.dir + "/home", Dir: s.dir + "/p", Builder: builder{}})
+	r := runner.New(runner.Config{Init: testenv.Bin() + "/cordon-init", Home: s.dir + "/home", Dir: s.dir + "/p", Builder: fixture.Builder{}})
 	s.Cleanup(func() { _ = r.Close() })
 	return r
 }
