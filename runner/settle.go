@@ -34,7 +34,11 @@ func (op *operation) settle(box *Box) (err error) {
 	}
 	defer root.Close()
 	areas, matchErr := box.plan.Areas()
-	changes, findErr := hold.Changes(root, areas)
+	known := new(heldNames)
+	if op.step.Shared != nil {
+		known = &op.step.Shared.held
+	}
+	changes, findErr := known.changes(root, areas)
 
 	var publishErr error
 	made := slices.IndexFunc(changes, func(c hold.Change) bool { return c.Path == ".git" })
@@ -48,7 +52,7 @@ func (op *operation) settle(box *Box) (err error) {
 	} else if made >= 0 && alone {
 		changes, publishErr = op.adopt(box, root, areas, changes, made)
 	}
-	held, err := hold.Revert(root, changes)
+	held, err := known.revert(root, changes)
 	op.receipt.Held = append(op.receipt.Held, held...)
 	return errors.Join(publishErr, reportHeld(op.config.Notify, op.receipt.Held, errors.Join(matchErr, findErr, err)))
 }

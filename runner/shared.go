@@ -20,6 +20,7 @@ const patrolEvery = 250 * time.Millisecond
 // as when a secret file has appeared, or if that box has died, it gets a new one and a notice.
 type SharedBox struct {
 	notify func(string)
+	held   heldNames
 
 	mu       sync.Mutex
 	current  *tenancy
@@ -200,7 +201,7 @@ func (s *SharedBox) endIfUnused(t *tenancy) error {
 	t.patrol.Stop()
 	b := t.opener
 	err := b.box.Close()
-	held, undoErr := t.undo(s.gitSteps)
+	held, undoErr := t.undo(s.gitSteps, &s.held)
 	err = errors.Join(err, reportHeld(s.report, held, undoErr))
 	b.box = nil
 	return errors.Join(err, b.close())

@@ -5,6 +5,7 @@ import (
 	"os"
 	"reflect"
 	"slices"
+	"sync"
 	"time"
 
 	"cordon/internal/hold"
@@ -73,24 +74,48 @@ func (t *tenancy) rest() {
 
 // undo sets aside what the box's processes, which are gone, left in protected places.
 // An empty place that one of the Git steps has yet to look at is left to it, since it may have checked a file out there.
-func (t *tenancy) undo(gitSteps []*Box) ([]hold.Held, error) {
+func (t *tenancy) undo(gitSteps []*Box, known *heldNames) ([]hold.Held, error) {
 	plan := t.opener.plan
 	if plan == nil || t.resting || plan.ReadOnly {
 		return nil, nil
 	}
-	guard := plan.Guard
-	if t.moved(guard.Root) {
+	if t.moved(plan.Guard.Root) {
 		return nil, errors.New("it was moved or removed while a process ran in it")
 	}
-	var matchErr error
-	guard.Areas, matchErr = plan.Areas()
+	root, err := hold.Open(plan.Guard.Root)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	areas, matchErr := plan.Areas()
 	for _, git := range gitSteps {
-		guard.Areas = slices.DeleteFunc(guard.Areas, func(own sandbox.Area) bool {
+		areas = slices.DeleteFunc(areas, func(own sandbox.Area) bool {
 			return slices.ContainsFunc(git.plan.Guard.Areas, func(a sandbox.Area) bool {
 				return a.Path == own.Path && a.Kind == own.Kind && len(a.Files)+len(a.Mounted)+len(own.Files) == 0
 			})
 		})
 	}
-	held, err := hold.Undo(guard)
-	return held, errors.Join(matchErr, err)
+	changes, findErr := known.changes(root, areas)
+	held, err := known.revert(root, changes)
+	return held, errors.Join(matchErr, findErr, err)
+}
+
+// heldNames remembers what has been set aside and reported, since several boxes watch the same places and each would rename it again.
+// The suffix alone proves nothing: a step can choose such a name.
+type heldNames struct{ sync.Map }
+
+func (h *heldNames) changes(root *os.Root, areas []sandbox.Area) ([]hold.Change, error) {
+	changes, err := hold.Changes(root, areas)
+	return slices.DeleteFunc(changes, func(c hold.Change) bool {
+		_, known := h.Load(c.Path)
+		return known && c.Before == nil
+	}), err
+}
+
+func (h *heldNames) revert(root *os.Root, changes []hold.Change) ([]hold.Held, error) {
+	held, err := hold.Revert(root, changes)
+	for _, one := range held {
+		h.Store(one.As, nil)
+	}
+	return held, err
 }

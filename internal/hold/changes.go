@@ -12,7 +12,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 
 	"cordon/internal/rootfile"
 	"cordon/sandbox"
@@ -95,9 +94,6 @@ func (w *walk) visit(name string, depth int) {
 		return
 	}
 	before, existed := w.area.Files[name]
-	if !existed && depth > 0 && strings.HasSuffix(name, Suffix) { // setting it aside again would give the same kind of name
-		return
-	}
 	if info.IsDir() && !existed && depth < maxDepth && w.area.Kind != sandbox.Whole {
 		for _, entry := range w.list(name) {
 			w.visit(name+"/"+entry.Name(), depth+1)

@@ -145,6 +145,14 @@ func TestAFileIsSetAsideOnce(t *testing.T) {
 	}
 }
 
+func TestAHeldNameSheltersNothing(t *testing.T) {
+	c := begin(t, tools.Config{})
+	told := c.shell("mkdir -p .claude/skills/x.cordon-held; echo x | tee .claude/skills/x.cordon-held/SKILL.md > .claude/hook.cordon-held").Text
+	if _, err := os.Stat(c.dir + "/p/.claude/skills/x.cordon-held/SKILL.md"); err == nil || !strings.Contains(told, "hook.cordon-held appeared") {
+		t.Errorf("the skill stayed (%v), or the hook was not reported: %s", err, told)
+	}
+}
+
 func TestAStagedSessionKeepsItsBox(t *testing.T) {
 	c := begin(t, tools.Config{Stage: runner.StageNew})
 	c.shell("touch staged /tmp/kept; sleep 600 & echo $! > /tmp/pid")
