@@ -153,6 +153,15 @@ func TestIgnoredFilesThatMovedAndChanged(t *testing.T) {
 	}
 }
 
+func TestTimesThatTheRunSetsAreItsOwn(t *testing.T) {
+	p := newProject(t, `git init -q; mkdir d; echo old | tee a b c > d/f; git add .; git commit -qm first; git checkout -qb other; echo other | tee b > new
+		git add .; git commit -qm other; git checkout -q -; mkdir ../t; echo packed | tee ../t/a > ../t/g; touch -d 2001-01-01 ../t/*; tar -cf ../t.tar -C ../t a g; sleep 0.05`)
+	before := p.state()
+	p.run("git checkout -q other; tar -xf ../t.tar; cp -p ../t/g copy; mv d e; ln c linked; sed -i s/old/new/ c; echo x > future; touch -d 2099-01-01 future c")
+	p.sh("cordon checkpoint undo")
+	p.is(before)
+}
+
 func TestLaterWorkIsNotLost(t *testing.T) {
 	p := newProject(t, "echo old | tee a b c > d")
 	p.run("echo run | tee a b > new; rm c; mkdir made; echo run > made/f")
