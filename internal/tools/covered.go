@@ -50,10 +50,15 @@ func plain(node syntax.Node) bool {
 	case *syntax.ParamExp:
 		return n.Short && n.Index == nil
 	case *syntax.Assign:
-		if n.Name.Value == "PATH" || n.Index != nil || n.Value == nil {
+		if findsCode(n.Name.Value) || n.Index != nil || n.Value == nil {
 			return false
 		}
 		return n.Value.Lit() != "" && !strings.ContainsAny(n.Value.Lit(), `/.\~`)
 	}
 	return false
+}
+
+// findsCode reports whether a variable says where code is loaded from. Even a plain word names a file of the workspace.
+func findsCode(variable string) bool {
+	return strings.HasSuffix(variable, "PATH") || strings.HasPrefix(variable, "LD_") || variable == "BASH_ENV" || variable == "HOME"
 }

@@ -50,7 +50,7 @@ func shellTool() Tool {
 
 // needsTheBox guesses whether a script uses what earlier commands have left in the conversation's box.
 func needsTheBox(script string) bool {
-	return slices.ContainsFunc([]string{"/tmp", "/dev/shm", "~/", "HOME", "/proc", "localhost", "127.0.0.1"}, func(word string) bool { return strings.Contains(script, word) })
+	return slices.ContainsFunc([]string{"/tmp", "/dev/shm", "~/", " ~", "HOME", "TMPDIR", "/proc", "localhost", "127.0.0.1"}, func(word string) bool { return strings.Contains(script, word) })
 }
 
 // onlyLooks guesses whether commands change nothing. They then get a read-only workspace, so a wrong guess only fails.
