@@ -158,6 +158,9 @@ func (b *Box) ownMounts(layout *gitrepo.Layout, files string) ([]sandbox.Mount, 
 	if b.verifier {
 		kind += "-verify"
 	}
+	if b.readOnly && b.runner.call != nil { // no mode asks about it
+		kind += "-read"
+	}
 	build := workspace.BuildCache(b.Home, b.Workspace.Root, kind, b.image.Digest)
 	if err := errors.Join(b.Home.Create(), os.MkdirAll(build, 0o700)); err != nil {
 		return nil, fmt.Errorf("make the build cache: %w", durable.Explain(err))
