@@ -1,6 +1,9 @@
 # Cordon is pure Go, and cordon-init must be a static program.
 export CGO_ENABLED := 0
 
+# With the flags of a build, these share its compiled libraries. The providers' SDKs alone take minutes.
+test lint dist: export GOFLAGS += -trimpath
+
 PREFIX ?= $(HOME)/.local
 
 .PHONY: build demo install test lint bench clean
@@ -19,7 +22,7 @@ install: build
 	install -m 755 bin/cordon bin/cordon-init* bin/cordon-extra "$(DESTDIR)$(PREFIX)/bin"
 
 test:
-	go run ./internal/testenv/report -count=1 -timeout=20m ./...
+	go run ./internal/testenv/report -count=1 -vet=off -timeout=20m ./...
 
 .PHONY: test-vm
 test-vm:
@@ -31,8 +34,7 @@ test-live:
 
 lint:
 	go vet -tags live ./...
-	GOOS=darwin go vet ./...
-	GOARCH=arm64 go vet ./...
+	go run ./test/portable darwin/arm64 linux/arm64
 	golangci-lint run ./...
 
 bench: build
