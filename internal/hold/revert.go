@@ -94,11 +94,31 @@ func setAside(root *os.Root, name string) (string, error) {
 		if _, err := root.Lstat(as); err == nil {
 			continue
 		}
+		// A tool that searches its directory would follow a link under any name.
+		if target, err := root.Readlink(name); err == nil && dir != "" {
+			if err := linkToText(root, name, as, target); err != nil {
+				return "", err
+			}
+			return as, nil
+		}
 		if err := root.Rename(name, as); err != nil {
 			return "", err
 		}
 		return as, nil
 	}
+}
+
+// linkToText replaces a link by a file that holds its target. The link goes even if that cannot be written.
+func linkToText(root *os.Root, link, as, target string) error {
+	if err := root.Remove(link); err != nil {
+		return err
+	}
+	f, err := root.OpenFile(as, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(target + "\n")
+	return errors.Join(err, f.Close())
 }
 
 func restore(root *os.Root, name string, file sandbox.File) error {
