@@ -107,8 +107,11 @@ type heldNames struct{ sync.Map }
 func (h *heldNames) changes(root *os.Root, areas []sandbox.Area) ([]hold.Change, error) {
 	changes, err := hold.Changes(root, areas)
 	return slices.DeleteFunc(changes, func(c hold.Change) bool {
-		_, known := h.Load(c.Path)
-		return known && c.Before == nil
+		if _, known := h.Load(c.Path); !known || c.Before != nil {
+			return false
+		}
+		info, err := root.Lstat(c.Path)
+		return err == nil && info.Mode().IsRegular() // a link may have taken its place
 	}), err
 }
 
