@@ -64,8 +64,10 @@ func (s *SharedBox) admit(ctx context.Context, b *Box) error {
 		return errors.New("the box is closed")
 	}
 	if t := s.current; t != nil {
+		health := make(chan error, 1)
+		go func() { _, dead := t.unfit(); health <- dead }()
 		now, err := b.arrange(ctx, "")
-		if _, dead := t.unfit(); dead != nil {
+		if dead := <-health; dead != nil {
 			s.retire(dead.Error())
 		} else if err != nil && ctx.Err() != nil {
 			return err

@@ -212,15 +212,19 @@ func (b *box) Terminal(options sandbox.TerminalOptions) (sandbox.Terminal, error
 
 func (b *box) Enforcement() sandbox.Enforcement { return b.enforcement }
 
-func (b *box) Busy() (bool, error) { return b.check(wire.Request{Check: true}) }
-
 func (b *box) Rest() {
 	b.resting.Store(true)
-	_, _ = b.check(wire.Request{Check: true, Rest: true}) // the next command would fail alike
+	// Requests are taken in order, also those of an owner who has died since, so nothing waits for the answer.
+	request := wire.Request{Check: true, Rest: true}
+	b.call(request)
+	if outside, ok := b.container.(guarded); ok {
+		outside.check(request)
+	}
 }
 
-// check asks cordon-init, and whoever upholds the guard for it.
-func (b *box) check(request wire.Request) (busy bool, err error) {
+// Busy asks cordon-init, and whoever upholds the guard for it.
+func (b *box) Busy() (bool, error) {
+	request := wire.Request{Check: true}
 	r, err := b.await(b.call(request))
 	breach := r.Result.Detail
 	if outside, ok := b.container.(guarded); ok {
