@@ -68,6 +68,9 @@ func (op *operation) execute(box *Box) error {
 	if result.Cause == sandbox.NotFound || result.Cause == sandbox.NotExecutable {
 		op.took = 0
 	}
+	if box.lease != nil {
+		box.lease.last = result.Last
+	}
 	interrupted := step.Terminal != nil && step.Terminal.Detach()
 	if streams := output.seal(); op.control.process != nil {
 		op.receipt.Output = streams

@@ -183,7 +183,9 @@ func (op *operation) finish() error {
 func (op *operation) release() {
 	op.pruning.Wait()
 	op.control.stop()
-	if op.scratch != nil {
+	if op.scratch != nil && op.step.Shared != nil { // its caller lives on
+		op.closing.Go(op.scratch.remove)
+	} else if op.scratch != nil {
 		op.scratch.remove()
 	}
 }

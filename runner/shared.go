@@ -35,6 +35,8 @@ type lease struct {
 	shared *SharedBox
 	// quietAt is the tenancy's starts when this step found no process left, or 0.
 	quietAt int
+	soleAt  int    // likewise when it began, if no other step was in the box
+	last    bool   // its command ended with no other process there
 	clean   bool   // the step left the guard's areas as they were
 	spent   string // why no further step should run in the box, or ""
 }
@@ -85,6 +87,9 @@ func (s *SharedBox) admit(ctx context.Context, b *Box) error {
 	t := s.current
 	t.users, t.starts, t.resting = t.users+1, t.starts+1, false
 	b.box, b.lease = t.opener.box, &lease{tenancy: t, shared: s, clean: true}
+	if t.users == 1 {
+		b.lease.soleAt = t.starts
+	}
 	return nil
 }
 
@@ -107,7 +112,9 @@ func (s *SharedBox) open(ctx context.Context, b *Box) error {
 func (l *lease) alone() bool {
 	l.shared.mu.Lock()
 	defer l.shared.mu.Unlock()
-	if busy, err := l.opener.box.Busy(); l.users == 1 && !busy && err == nil {
+	if l.last && l.soleAt == l.starts { // which spares the question
+		l.quietAt = l.starts
+	} else if busy, err := l.opener.box.Busy(); l.users == 1 && !busy && err == nil {
 		l.quietAt = l.starts
 	}
 	return l.quietAt != 0

@@ -160,4 +160,5 @@ type Result struct {
 	Status int            // as a shell reports it: 128+n for signal n
 	Signal syscall.Signal // 0 unless a signal ended it
 	Detail string
+	Last   bool // with KeepOthers: no other process was in the box when it ended
 }

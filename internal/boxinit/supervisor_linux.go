@@ -291,6 +291,7 @@ func (s *supervisor) report(pid int) {
 	if breach := s.guard.check(); breach != "" && result.Cause == sandbox.Exited {
 		result.Cause, result.Detail = sandbox.Breached, breach
 	}
+	result.Last = c.keepOthers && result.Cause == sandbox.Exited && !s.members.any()
 	s.send(wire.Event{ID: c.id, Result: result, Usage: c.usage})
 }
 
