@@ -116,6 +116,7 @@ func (s *Session) State() State {
 // Every call must have returned.
 func (s *Session) Close() (undo string, err error) {
 	err = s.box.Close()
+	s.config.Runner.Wait() // the boxes of Git steps and verifiers hold the stage until they are gone
 	if s.checkpoint == nil {
 		return "", err
 	}

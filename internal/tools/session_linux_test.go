@@ -147,7 +147,9 @@ func TestAFileIsSetAsideOnce(t *testing.T) {
 
 func TestAHeldNameSheltersNothing(t *testing.T) {
 	c := begin(t, tools.Config{})
-	if told := c.shell("mkdir .idea; touch .idea/x").Text + c.shell("ln -sf .. .idea/x.cordon-held").Text; !strings.Contains(told, "x.cordon-held appeared") {
+	c.shell("mkdir .idea; touch .idea/x")
+	fixture.Must(t, os.RemoveAll(c.dir+"/p/.idea"))
+	if told := c.shell("mkdir .idea; ln -s .. .idea/x.cordon-held").Text; !strings.Contains(told, "x.cordon-held appeared") {
 		t.Errorf("a link took a held file's place: %s", told)
 	}
 	told := c.shell("mkdir -p .claude/skills/x.cordon-held; echo x | tee .claude/skills/x.cordon-held/SKILL.md > .claude/hook.cordon-held").Text
