@@ -103,6 +103,9 @@ func (h Home) ConfigFile() string { return filepath.Join(h.Config, "config.toml"
 // Images is the image store.
 func (h Home) Images() string { return filepath.Join(h.Data, "images") }
 
+// Models holds the installed language models.
+func (h Home) Models() string { return filepath.Join(h.Data, "models") }
+
 // Journal is the database of operations.
 func (h Home) Journal() string { return filepath.Join(h.Data, "journal.sqlite") }
 
