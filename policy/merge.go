@@ -47,6 +47,7 @@ func (m *merger) merge() error {
 		return err
 	}
 	m.agent(project)
+	m.workbenches()
 	all := slices.Clone(m.managed)
 	if m.user != nil {
 		all = append(all, m.user)

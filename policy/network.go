@@ -64,8 +64,10 @@ func readProxy(raw any) (any, error) {
 	return readOrigin(s)
 }
 
-func readCABundle(raw any) (any, error) {
-	const want = `the absolute path of a PEM file in quotes, or "" for none`
+func readCABundle(raw any) (any, error) { return readOptionalPath(raw, "a PEM file") }
+
+func readOptionalPath(raw any, of string) (any, error) {
+	want := "the absolute path of " + of + ` in quotes, or "" for none`
 	s, ok := raw.(string)
 	if !ok {
 		return nil, wrongType(raw, want)

@@ -31,6 +31,8 @@ type Policy struct {
 	Agent              Agent
 	Providers          Providers
 	Web                Web
+	HLM                HLM
+	Energy             Energy
 	Journal            Journal
 	Paths              Paths
 	Commands           []Rule // managed rules first, then the user's, then the project's

@@ -36,6 +36,7 @@ type Box struct {
 	supply   *deps.Supply
 	stage    *staging // nil unless it shows a stage
 	verifier bool
+	job      *Job
 	hooks    string // the directory of hooks that add trailers, as the step sees it, or ""
 	lease    *lease // nil unless the sandbox is a SharedBox's
 
@@ -44,7 +45,7 @@ type Box struct {
 
 // newBox checks that policy can be enforced, and takes the image. It opens nothing yet.
 func (r *Runner) newBox(ctx context.Context, s *Setting, step Step) (*Box, error) {
-	b := &Box{Setting: s, runner: r, readOnly: readOnly(step), access: access(step), command: gitstep.ParseCommand(step.Args), verifier: step.Check != nil, trailers: step.Trailers}
+	b := &Box{Setting: s, runner: r, readOnly: readOnly(step), access: access(step), command: gitstep.ParseCommand(step.Args), verifier: step.Check != nil, job: step.Job, trailers: step.Trailers}
 	err := enforceable(s.Policy, step)
 	if err != nil {
 		return nil, refusal{fmt.Errorf("refused: %w", err)}
@@ -75,7 +76,11 @@ type protection struct {
 }
 
 // open arranges the box and opens it. A Git step keeps its private directories in scratch.
-func (b *Box) open(ctx context.Context, engine sandbox.Engine, scratch string) error {
+func (b *Box) open(ctx context.Context, engine sandbox.Engine, scratch string) (err error) {
+	if b.job != nil {
+		b.box, err = b.runner.openSandbox(ctx, b.Setting, venue{b.Offer, engine, b.image}, b.jobMounts(), sandbox.Guard{})
+		return err
+	}
 	a, err := b.arrange(ctx, scratch)
 	if err != nil {
 		return err

@@ -26,7 +26,7 @@ func (s *Setting) onHost() bool { return s.Policy.Execution.Engine == host.Name 
 
 // checkEngine refuses an engine that no host could give this step.
 func checkEngine(p *policy.Policy, step Step) error {
-	if err := step.Check.refusal(p); err != nil {
+	if err := cmp.Or(step.Check.refusal(p), step.Job.refusal(p)); err != nil {
 		return err
 	}
 	switch engine := p.Execution.Engine; engine {

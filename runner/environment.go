@@ -32,10 +32,12 @@ var passed = []string{
 	"GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL", "GIT_COMMITTER_DATE",
 }
 
+var account = []string{"HOME=" + homeDir, "USER=" + accountName, "LOGNAME=" + accountName}
+
 // fixed tells tools where their caches are, and that they are offline. Otherwise they wait
 // for a network, and `uv run` deletes a virtualenv whose interpreter is missing.
 var fixed = []string{
-	"HOME=" + homeDir, "USER=" + accountName, "LOGNAME=" + accountName, "XDG_CACHE_HOME=" + cacheDir,
+	"XDG_CACHE_HOME=" + cacheDir,
 	"GOPROXY=off", "GOSUMDB=off", "GOTOOLCHAIN=local",
 	"npm_config_cache=" + cacheDir + "/npm", "npm_config_offline=true", "npm_config_update_notifier=false", "npm_config_audit=false",
 	"YARN_ENABLE_NETWORK=0", "COREPACK_ENABLE_NETWORK=0",
@@ -52,6 +54,14 @@ func (v variables) set(pairs []string) {
 	}
 }
 
+func (v variables) list() []string {
+	env := make([]string, 0, len(v))
+	for _, name := range slices.Sorted(maps.Keys(v)) {
+		env = append(env, name+"="+v[name])
+	}
+	return env
+}
+
 func imageEnvironment(image *images.Image) variables {
 	v := variables{"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LANG": "C.UTF-8", "CARGO_HOME": cacheDir + "/cargo"}
 	v.set(image.Env)
@@ -63,8 +73,7 @@ func (b *Box) baseEnvironment() variables {
 		return b.hostEnvironment()
 	}
 	v := imageEnvironment(b.image)
-	v.set(fixed)
-	v.set(b.supply.Env)
+	v.set(slices.Concat(account, fixed, b.supply.Env))
 	if b.supply.UV != "" && b.imageHas("uv") {
 		v["PATH"] = b.supply.UV + ":" + v["PATH"]
 	}
@@ -79,6 +88,9 @@ func (b *Box) baseEnvironment() variables {
 }
 
 func (b *Box) environment(step Step) []string {
+	if b.job != nil {
+		return b.jobEnvironment(step)
+	}
 	v := b.baseEnvironment()
 	v["PWD"] = b.startDir(step)
 	if dir, ok := b.inWorkspace(os.Getenv("VIRTUAL_ENV")); ok {
@@ -92,16 +104,13 @@ func (b *Box) environment(step Step) []string {
 	if v.set(step.Env); b.hooks != "" {
 		v.set([]string{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=core.hooksPath", "GIT_CONFIG_VALUE_0=" + b.hooks})
 	}
-
-	env := make([]string, 0, len(v))
-	for _, name := range slices.Sorted(maps.Keys(v)) {
-		env = append(env, name+"="+v[name])
-	}
-	return env
+	return v.list()
 }
 
 func (b *Box) startDir(step Step) string {
-	if step.Dir == "" {
+	if b.job != nil {
+		return homeDir
+	} else if step.Dir == "" {
 		return b.Workspace.Dir
 	}
 	return filepath.Join(b.Workspace.Root, step.Dir)

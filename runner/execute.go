@@ -92,6 +92,7 @@ func (op *operation) execute(box *Box) error {
 func (op *operation) judge(box *Box, cmd sandbox.Command, result sandbox.Result, cancelled bool) error {
 	outcome, status, notice := journal.Failed, result.Status, ""
 	var why cause
+	hinted := !box.onHost() && box.job == nil // hints are about the workspace's mounts
 	switch {
 	case result.Cause == sandbox.Breached:
 		op.receipt.Note(journal.TagProtectedArtifact, "it was ended because a protection no longer held")
@@ -107,6 +108,8 @@ func (op *operation) judge(box *Box, cmd sandbox.Command, result sandbox.Result,
 	case result.Cause == sandbox.OutOfMemory:
 		outcome = journal.OutOfMemory
 		notice = fmt.Sprintf("the step ran out of memory at its limit of %d MB; --memory sets another", box.Policy.Execution.MemoryMB)
+	case result.Cause == sandbox.NotFound && box.job != nil:
+		why = cause{notFound, result.Detail + " is not in the image"}
 	case result.Cause == sandbox.NotFound && box.onHost():
 		why = cause{notFound, result.Detail + " is not on this machine, or not on your PATH"}
 	case result.Cause == sandbox.NotFound:
@@ -119,17 +122,17 @@ func (op *operation) judge(box *Box, cmd sandbox.Command, result sandbox.Result,
 	case cancelled:
 		outcome = journal.Cancelled
 	case status == 0:
-		if outcome = journal.Succeeded; !box.onHost() {
+		if outcome = journal.Succeeded; hinted {
 			why = box.gitHint(op.tail)
 		}
-	case !box.onHost():
+	case hinted:
 		why = box.hint(op.tail)
 	}
 	if why.advice != "" {
 		notice = why.advice
 		op.receipt.Find(why.Finding)
 	}
-	if op.receipt.End(outcome, status); notice != "" {
+	if op.receipt.End(outcome, status); notice != "" && box.job == nil { // a job's owner knows better what to say
 		op.config.Notify(notice)
 	}
 	return nil

@@ -69,6 +69,8 @@ func (r *Runner) newOperation(ctx context.Context, step Step) *operation {
 	}
 	if step.Check != nil {
 		kind, facts.Check = "verify", &step.Check.Check
+	} else if step.Job != nil {
+		kind = step.Job.Kind
 	} else if step.Shell && (r.call == nil || !step.Git) {
 		kind = "shell"
 	} else if access(step) != gitstep.NotGit {
@@ -88,7 +90,9 @@ func access(step Step) gitstep.Access {
 	return level
 }
 
-func readOnly(step Step) bool { return step.ReadOnly || access(step) == gitstep.Reads }
+func readOnly(step Step) bool {
+	return step.ReadOnly || step.Job != nil || access(step) == gitstep.Reads
+}
 
 // start decides, and returns a box once the intent is on disk. With an error the box, if any, must be closed.
 func (op *operation) start() (*Box, error) {

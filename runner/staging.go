@@ -50,6 +50,9 @@ func (r *Runner) scope(s *Setting) (sc stage.Scope, err error) {
 
 // enter gives the box its stage, if it needs one, and binds the content that a stage's or a verifier's step will see.
 func (op *operation) enter(b *Box) (err error) {
+	if b.job != nil {
+		return nil
+	}
 	ctx := op.control.ctx
 	if err := op.stages(b.Setting).Settle(ctx); err != nil {
 		return err

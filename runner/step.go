@@ -28,6 +28,7 @@ type Step struct {
 	Timeout time.Duration // if set, and shorter than the policy's, its time limit
 	Session string        // recorded, to group steps
 	Check   *Check        // for a verifier
+	Job     *Job          // for one of Cordon's own computations
 	// Stage, if set, is the stage that the step works on instead of the workspace: an id, StageCurrent or StageNew.
 	Stage string
 	// Shared, if set, is the box to run in. A step that needs other mounts gets a box of its own all the same:

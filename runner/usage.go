@@ -10,7 +10,7 @@ import (
 
 // bind records where a command starts, and the limits that something enforces.
 func (op *operation) bind(box *Box, cmd sandbox.Command) {
-	if dir, err := filepath.Rel(box.Workspace.Root, cmd.Dir); err == nil {
+	if dir, err := filepath.Rel(box.Workspace.Root, cmd.Dir); err == nil && box.job == nil {
 		op.receipt.DirHash = journal.Hash(dir)
 	}
 	e, by, values := box.Policy.Execution, op.receipt.Limits, &journal.LimitValues{TimeoutMS: *milliseconds(cmd.Timeout)}

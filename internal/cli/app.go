@@ -59,6 +59,9 @@ var extraCommands = map[string]string{
 	"models":  "List the models that the agent can use",
 	"servers": "Find Ollama servers, and choose one",
 
+	"hlm":    "Run a local language model, and edit its facts under review",
+	"energy": "Edit a Hopfield checkpoint under review",
+
 	"mcp":       "Serve the sandbox to an MCP client, such as a coding agent",
 	"verify":    "Run the project's checks in the sandbox, and judge them",
 	"verifiers": "Find, add and edit the project's checks",

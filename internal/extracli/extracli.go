@@ -9,6 +9,7 @@ import (
 	"cordon/internal/cli"
 	"cordon/internal/depscli"
 	"cordon/internal/enginecli"
+	"cordon/internal/hlmcli"
 	"cordon/internal/imagecli"
 	"cordon/internal/journalcli"
 	"cordon/internal/mcpcli"
@@ -42,6 +43,9 @@ func New() *cli.Extra {
 			"auth":    providercli.CompleteAuth,
 			"models":  providercli.CompleteModels,
 			"servers": providercli.CompleteServers,
+
+			"hlm":    hlmcli.CompleteHLM,
+			"energy": hlmcli.CompleteEnergy,
 
 			"mcp":       mcpcli.Complete,
 			"verify":    verifycli.CompleteVerify,

@@ -130,6 +130,9 @@ func (h Home) Checkpoints() string { return filepath.Join(h.Data, "checkpoints")
 // Artifacts holds the plans, reviews and reports that models wrote outside the workspace.
 func (h Home) Artifacts() string { return filepath.Join(h.Data, "artifacts") }
 
+// Workbenches holds the proposals and active revisions of each workspace.
+func (h Home) Workbenches() string { return filepath.Join(h.Data, "workbenches") }
+
 // Workspaces holds the pin and the trust grant of each workspace.
 func (h Home) Workspaces() string { return filepath.Join(h.Data, "workspaces") }
 

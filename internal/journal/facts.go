@@ -7,6 +7,8 @@ type Facts struct {
 	Content *Content `json:"workspace_content,omitempty"`
 	Check   *Check   `json:"check,omitempty"`
 	Call    *Call    `json:"call,omitempty"`
+	// Proposal is the digest of a workbench's proposal, which covers its script, model, runtime, suite, parent and candidate.
+	Proposal string `json:"proposal,omitempty"`
 
 	DirHash string       `json:"dir_hash,omitempty"` // of the start directory's path from the top of the workspace
 	Bounds  *LimitValues `json:"limit_values,omitempty"`

@@ -1,0 +1,1 @@
+"""The Python side of Cordon's workbenches. It only computes: Go keeps the state, and decides."""

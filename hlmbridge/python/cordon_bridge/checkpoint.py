@@ -1,0 +1,65 @@
+"""Reads PyTorch checkpoints without running anything in them."""
+
+import pickle
+import re
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .protocol import Refusal, out_of_memory
+
+# Before this version, a crafted file could run code despite weights_only (CVE-2025-32434).
+OLDEST_TORCH = "2.6"
+_CHUNK = 1 << 22
+
+
+def load(path: Path) -> Any:
+    """Maps a checkpoint into memory. Writes to its tensors never reach the file."""
+    if torch.__version__ < OLDEST_TORCH:  # a TorchVersion, which compares as a version
+        raise Refusal("missing_package", f"PyTorch {OLDEST_TORCH} or later")
+    if not zipfile.is_zipfile(path):
+        with path.open("rb") as file:
+            start = file.read(2)
+        if start in (b"", b"P", b"PK"):
+            raise Refusal("truncated", "the checkpoint is truncated: its end is missing; copy or download it again")
+        if start.startswith(pickle.PROTO):
+            raise Refusal(
+                "unsafe_pickle",
+                "the checkpoint is a bare pickle, or in the format from before PyTorch 1.6, and is not unpickled; "
+                "where you trust it, load it and save only its tensors and plain values with torch.save",
+            )
+        raise Refusal("bad_checkpoint", "the file is not a PyTorch checkpoint; name one that torch.save wrote")
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+    except pickle.UnpicklingError as error:
+        named = re.search(r"GLOBAL ([\w.]+)", str(error))
+        raise Refusal(
+            "unsafe_pickle",
+            f"the checkpoint needs unrestricted unpickling{f' for {named[1]}' if named else ''}, which can run code; "
+            "where you trust it, load it and save only its tensors and plain values with torch.save",
+        ) from error
+    except Exception as error:
+        if out_of_memory(error):
+            raise
+        reason = (str(error) or type(error).__name__).splitlines()[0].split(". ")[0]
+        raise Refusal("bad_checkpoint", f"the checkpoint is damaged ({reason}); copy or download it again") from error
+
+
+def is_finite(tensor: torch.Tensor) -> bool:
+    """Looks at one piece at a time, so that it needs no second tensor of this size."""
+    return not tensor.is_floating_point() or all(
+        bool(torch.isfinite(piece).all()) for piece in tensor.detach().reshape(-1).split(_CHUNK)
+    )
+
+
+def require_finite(tensors: Iterable[tuple[str, torch.Tensor]]) -> None:
+    """Refuses a NaN or an infinity in any of the named tensors."""
+    for name, tensor in tensors:
+        if not is_finite(tensor):
+            raise Refusal(
+                "non_finite",
+                f"the weights are not finite: {name} holds NaN or infinity; use a checkpoint from before they diverged",
+            )

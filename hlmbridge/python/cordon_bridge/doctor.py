@@ -1,0 +1,17 @@
+"""Finds out whether the image's packages really load."""
+
+import importlib
+from typing import Any
+
+
+def examine(request: dict[str, Any]) -> dict[str, Any]:
+    """Imports each module, and gives the reason for each that fails."""
+    problems = {}
+    for name in request["modules"]:
+        try:
+            module = importlib.import_module(name)
+            if name == "torch":  # its numerical libraries load at first use
+                module.linalg.eigh(module.eye(2) @ module.eye(2))
+        except Exception as error:
+            problems[name] = str(error)
+    return {"problems": problems}
