@@ -26,7 +26,7 @@ type planner struct {
 
 func (v *Review) plan(ctx context.Context, how Undoing) (p *planner, err error) {
 	p = &planner{
-		Plan: swap.Plan{Root: v.store.root, Name: newID(), Done: v.path(lastDir)}, Undoing: how, delta: v.delta,
+		Plan: swap.Plan{Root: v.store.root, Name: swap.NewID(), Done: v.path(lastDir)}, Undoing: how, delta: v.delta,
 		time: time.Now().UnixNano(),
 	}
 	for _, glob := range how.Exclude {

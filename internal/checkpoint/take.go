@@ -3,8 +3,6 @@ package checkpoint
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
@@ -16,6 +14,7 @@ import (
 	"cordon/internal/fileview"
 	"cordon/internal/flat"
 	"cordon/internal/flock"
+	"cordon/internal/swap"
 	"cordon/runner"
 )
 
@@ -31,12 +30,6 @@ type Checkpoint struct {
 	calls *os.File
 	spans int64 // in that file
 	last  span
-}
-
-func newID() string {
-	var id [4]byte
-	_, _ = rand.Read(id[:])
-	return hex.EncodeToString(id[:])
 }
 
 // Take records the workspace. The checkpoint is on disk when it returns, and the caller finishes it.
@@ -74,7 +67,7 @@ func (st Store) take(ctx context.Context, session string) (_ *Checkpoint, err er
 		return nil, err
 	}
 	d.Head.Ref, d.Head.Commit = files.Git.Head()
-	c := &Checkpoint{Info: Info{dir: st.path(newID())}, store: st}
+	c := &Checkpoint{Info: Info{dir: st.path(swap.NewID())}, store: st}
 	if c.held, err = flock.Dir(c.dir, flock.Exclusive); err != nil {
 		return nil, err
 	}

@@ -106,7 +106,7 @@ func (v *Review) Redo(ctx context.Context) (receipt string, err error) {
 		return "", fmt.Errorf("checkpoint %s is not undone, so there is nothing to redo", v.ID)
 	}
 	return v.store.runner.Transact(ctx, runner.HostOperation{Kind: "redo", Args: []string{"checkpoint", v.ID}}, func() (*swap.Plan, error) {
-		return swap.Inverse(v.path(lastDir), newID())
+		return swap.Inverse(v.path(lastDir), swap.NewID())
 	}, func(err error) error {
 		return fmt.Errorf("checkpoint %s was not redone, since later work would be lost:\n  %w\nput that back as the undo left it, or redo earlier checkpoints first", v.ID, err)
 	})

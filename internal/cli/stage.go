@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"cordon/internal/stage"
+	"cordon/internal/swap"
 	"cordon/runner"
 )
 
@@ -14,7 +14,7 @@ func (a *App) StageFlag(cmd *cobra.Command, into *string) {
 	_ = cmd.RegisterFlagCompletionFunc("stage", a.CompleteStages)
 }
 
-func namesStage(word string) bool { return word == runner.StageNew || stage.IsID(word) }
+func namesStage(word string) bool { return word == runner.StageNew || swap.IsID(word) }
 
 // SpacedStage lets a stage's name follow --stage after a space, where the parser takes it for the first argument.
 func SpacedStage(cmd *cobra.Command, args []string) ([]string, error) {

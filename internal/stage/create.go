@@ -2,14 +2,11 @@ package stage
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -19,26 +16,14 @@ import (
 	"cordon/internal/flock"
 	"cordon/internal/gitstep"
 	"cordon/internal/nolink"
+	"cordon/internal/swap"
 	"cordon/sandbox"
 )
-
-const idBytes = 4
-
-// IsID reports whether word has the form of a stage's id.
-func IsID(word string) bool {
-	return len(word) == 2*idBytes && strings.Trim(word, "0123456789abcdef") == ""
-}
-
-func newID() string {
-	var id [idBytes]byte
-	_, _ = rand.Read(id[:])
-	return hex.EncodeToString(id[:])
-}
 
 // Create copies the workspace into a new stage, which it holds alone. user is who steps run as.
 func (t *Turn) Create(ctx context.Context, sc Scope, user sandbox.User, origin Origin) (*Stage, error) {
 	t.sweep(ctx)
-	dir := filepath.Join(t.dir, newID())
+	dir := filepath.Join(t.dir, swap.NewID())
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return nil, explain("make a stage", err)
 	}

@@ -39,7 +39,7 @@ func (sel *Selection) Plan(ctx context.Context, rules *protect.Rules, late bool)
 	defer root.Close()
 	p := planner{
 		Selection: sel, ctx: ctx, rules: rules, live: nolink.Cursor{Top: root}, now: time.Now().UnixNano(),
-		plan: swap.Plan{Root: sel.Workspace, Name: newID(), Done: sel.path(lastDir)}, marks: swap.Marking{},
+		plan: swap.Plan{Root: sel.Workspace, Name: swap.NewID(), Done: sel.path(lastDir)}, marks: swap.Marking{},
 	}
 	defer p.live.Close()
 	whole := "" // the last item, which takes all below it along
@@ -200,7 +200,7 @@ func (sel *Selection) Adopt(user sandbox.User) (*gitstep.Step, error) {
 
 // Inverse plans the undoing of an applied stage.
 func (s *Stage) Inverse() (*swap.Plan, error) {
-	plan, err := swap.Inverse(s.path(lastDir), newID())
+	plan, err := swap.Inverse(s.path(lastDir), swap.NewID())
 	if err == nil {
 		plan.Git, err = gitstep.Tolerate(plan.Git)
 	}

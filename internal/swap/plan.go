@@ -6,6 +6,8 @@
 package swap
 
 import (
+	"crypto/rand"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,6 +16,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"cordon/internal/durable"
 	"cordon/internal/filetree"
@@ -33,6 +36,20 @@ const (
 	committedMark = "committed"
 	leftFile      = "left" // what could not be cleared up after the commit
 )
+
+const idBytes = 4
+
+// NewID names a transaction, or the stage or checkpoint that one comes from.
+func NewID() string {
+	var id [idBytes]byte
+	_, _ = rand.Read(id[:])
+	return hex.EncodeToString(id[:])
+}
+
+// IsID reports whether word has the form that NewID gives.
+func IsID(word string) bool {
+	return len(word) == 2*idBytes && strings.Trim(word, "0123456789abcdef") == ""
+}
 
 // Plan is one transaction. It is stored after one byte that gives its version.
 type Plan struct {
