@@ -12,6 +12,7 @@ import (
 	"cordon/images"
 	"cordon/internal/durable"
 	"cordon/internal/journal"
+	"cordon/internal/release"
 	"cordon/internal/wire"
 	"cordon/sandbox"
 )
@@ -32,7 +33,7 @@ func (r *Runner) Probe(ctx context.Context, s *Setting) (_ sandbox.Enforcement, 
 	v.image = &images.Image{RootFS: empty.dir}
 	program, err := os.ReadFile(cmp.Or(r.config.GuestInit, r.config.Init))
 	if err != nil {
-		return none, fmt.Errorf("find cordon-init: %w; install all of Cordon's programs in one directory (go build -o DIR ./cmd/...)", err)
+		return none, release.Incomplete("find cordon-init", err)
 	}
 	probe := filepath.Join(empty.dir, "probe")
 	if err := errors.Join(os.WriteFile(probe, program, 0o700), os.Chmod(probe, 0o755)); err != nil {

@@ -212,7 +212,7 @@ func (a *App) needsExtra(root *cobra.Command) bool {
 func (a *App) handOver() error {
 	path := program(extraProgram)
 	err := syscall.Exec(path, append([]string{mainProgram}, a.Args...), os.Environ())
-	return fmt.Errorf("start %s: %w; install all of Cordon's programs in one directory (go build -o DIR ./cmd/...)", path, err)
+	return release.Incomplete("start "+path, err)
 }
 
 // program is the path of a sibling. PATH is not searched, since it may lead into a workspace.

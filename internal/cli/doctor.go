@@ -86,7 +86,7 @@ func (a *App) doctorCommand() *cobra.Command {
 func (a *App) examine(ctx context.Context, r *runner.Runner, clean bool) (f findings) {
 	_, err := os.Stat(program(extraProgram))
 	if err != nil {
-		err = fmt.Errorf("%w; install all of Cordon's programs in one directory (go build -o DIR ./cmd/...)", err)
+		err = release.Incomplete("find "+extraProgram, err)
 	}
 	f.add("programs", err, "version %s, in %s", release.Version, program(""))
 	h, err := r.Home()

@@ -20,6 +20,7 @@ import (
 	"cordon/internal/flock"
 	"cordon/internal/idmap"
 	"cordon/internal/initclient"
+	"cordon/internal/release"
 	"cordon/internal/wire"
 	"cordon/sandbox"
 )
@@ -116,7 +117,7 @@ func (c *container) start(ctx context.Context, s Site, request Request) (link in
 	// A copy, because a virtual machine is not shown the place where programs are installed.
 	program, err := os.ReadFile(s.Init)
 	if err != nil {
-		return nil, setup, fmt.Errorf("find cordon-init: %w; install all of Cordon's programs in one directory (make install)", err)
+		return nil, setup, release.Incomplete("find cordon-init", err)
 	}
 	own := []sandbox.Mount{{Kind: sandbox.Bind, Source: l.dir + "/init", Target: wire.InitPath, ReadOnly: true}}
 	if err := cmp.Or(os.WriteFile(own[0].Source, program, 0o700), l.give(own[0].Source, 0o755)); err != nil {

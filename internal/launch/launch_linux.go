@@ -3,7 +3,6 @@ package launch
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 
@@ -12,6 +11,7 @@ import (
 	"cordon/internal/cgroup"
 	"cordon/internal/idmap"
 	"cordon/internal/initclient"
+	"cordon/internal/release"
 	"cordon/internal/wire"
 	"cordon/sandbox"
 )
@@ -38,7 +38,7 @@ func Start(o Options) (_ *Process, err error) {
 		return nil, err
 	}
 	if _, err := os.Stat(o.Init); err != nil {
-		return nil, fmt.Errorf("find cordon-init: %w; install all of Cordon's programs in one directory (go build -o DIR ./cmd/...)", err)
+		return nil, release.Incomplete("find cordon-init", err)
 	}
 	p, program := &Process{}, -1
 	defer func() {

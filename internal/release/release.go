@@ -1,7 +1,11 @@
 // Package release names this build of Cordon, and orders versions.
 package release
 
-import "golang.org/x/mod/semver"
+import (
+	"fmt"
+
+	"golang.org/x/mod/semver"
+)
 
 // Version is this build's version. `make dist VERSION=...` sets another.
 var Version = "0.1.0"
@@ -11,3 +15,8 @@ func Valid(version string) bool { return semver.Canonical("v"+version) == "v"+ve
 
 // Older reports whether a comes before b. What is no version comes before every version.
 func Older(a, b string) bool { return semver.Compare("v"+a, "v"+b) < 0 }
+
+// Incomplete is the error of an action that failed for want of one of Cordon's programs.
+func Incomplete(action string, err error) error {
+	return fmt.Errorf("%s: %w; install all of Cordon's programs in one directory (go build -o DIR ./cmd/...)", action, err)
+}
