@@ -15,21 +15,15 @@ import (
 	"time"
 
 	"cordon/internal/apparmor"
+	"cordon/internal/testenv/fixture"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func unzip(t *testing.T, data []byte) []byte {
 	t.Helper()
 	r, err := gzip.NewReader(bytes.NewReader(data))
-	must(t, err)
+	fixture.Must(t, err)
 	data, err = io.ReadAll(r)
-	must(t, err)
+	fixture.Must(t, err)
 	return data
 }
 
@@ -39,7 +33,7 @@ func unpackDeb(t *testing.T, deb []byte, when time.Time) map[string]string {
 	rest := bytes.TrimPrefix(deb, []byte("!<arch>\n"))
 	for _, member := range []string{"debian-binary", "control.tar.gz", "data.tar.gz"} {
 		size, err := strconv.Atoi(strings.TrimSpace(string(rest[48:58])))
-		if must(t, err); !bytes.HasPrefix(rest, []byte(member+" ")) {
+		if fixture.Must(t, err); !bytes.HasPrefix(rest, []byte(member+" ")) {
 			t.Fatalf("found %q in place of %s", rest[:16], member)
 		}
 		body := rest[60:][:size]
@@ -51,11 +45,11 @@ func unpackDeb(t *testing.T, deb []byte, when time.Time) map[string]string {
 			if errors.Is(err, io.EOF) {
 				break
 			}
-			if must(t, err); h.Uid != 0 || !h.ModTime.Equal(when) || h.Linkname == "" && h.Mode&0o7022 != 0 {
+			if fixture.Must(t, err); h.Uid != 0 || !h.ModTime.Equal(when) || h.Linkname == "" && h.Mode&0o7022 != 0 {
 				t.Errorf("%s has uid %d, time %v and mode %o", h.Name, h.Uid, h.ModTime, h.Mode)
 			}
 			data, err := io.ReadAll(r)
-			must(t, err)
+			fixture.Must(t, err)
 			files[h.Name] = string(data) + h.Linkname
 		}
 	}
@@ -67,9 +61,9 @@ func TestDebianPackage(t *testing.T) {
 	e := edition{"1.2.0-rc.1", time.Unix(1e9, 0).UTC()}
 	build := func() []byte {
 		shared, err := e.shared()
-		must(t, err)
+		fixture.Must(t, err)
 		deb, err := e.debian("arm64", tree{"cordon": {data: []byte("odd"), mode: 0o755}}, shared)
-		must(t, err)
+		fixture.Must(t, err)
 		return deb
 	}
 	deb := build()
@@ -129,8 +123,8 @@ func TestScriptsSuitEveryAppArmor(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			root := t.TempDir()
 			write := func(name, text string) {
-				must(t, os.MkdirAll(filepath.Dir(root+name), 0o755))
-				must(t, os.WriteFile(root+name, []byte(text), 0o755))
+				fixture.Must(t, os.MkdirAll(filepath.Dir(root+name), 0o755))
+				fixture.Must(t, os.WriteFile(root+name, []byte(text), 0o755))
 			}
 			read := func(name string) string {
 				data, _ := os.ReadFile(root + name)
@@ -146,10 +140,10 @@ func TestScriptsSuitEveryAppArmor(t *testing.T) {
 			const target = "/etc/apparmor.d/cordon"
 			write("/usr/share/cordon/apparmor/cordon", "the profile\n")
 			write("/etc/apparmor.d/other", "")
-			must(t, os.Mkdir(root+"/bin", 0o755))
+			fixture.Must(t, os.Mkdir(root+"/bin", 0o755))
 			for _, tool := range []string{"cat", "grep", "mv", "rm"} {
 				path, err := exec.LookPath(tool)
-				must(t, errors.Join(err, os.Symlink(path, root+"/bin/"+tool)))
+				fixture.Must(t, errors.Join(err, os.Symlink(path, root+"/bin/"+tool)))
 			}
 			if c.parser != "" {
 				write("/bin/apparmor_parser", "#!/bin/sh\necho \"$1\" >> \"$DPKG_ROOT/calls\"\n"+c.parser+"\n")

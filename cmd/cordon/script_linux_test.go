@@ -18,6 +18,7 @@ import (
 
 	"cordon/internal/provider/providertest"
 	"cordon/internal/testenv"
+	"cordon/internal/testenv/fixture"
 )
 
 func TestMain(m *testing.M) {
@@ -48,12 +49,7 @@ func configure(t testing.TB, dir, config string) {
 	must(t, errors.Join(os.MkdirAll(dir+"/home", 0o700), os.WriteFile(dir+"/home/config.toml", []byte(config), 0o600)))
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = fixture.Must
 
 func TestScripts(t *testing.T) {
 	testenv.NeedNamespaces(t)

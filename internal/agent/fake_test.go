@@ -12,15 +12,9 @@ import (
 	"cordon/internal/home"
 	"cordon/internal/journal"
 	"cordon/internal/provider"
+	"cordon/internal/testenv/fixture"
 	"cordon/internal/tools"
 )
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 type modelFunc func(provider.Request, func(provider.Delta)) (provider.Reply, error)
 
@@ -45,7 +39,7 @@ type rig struct {
 
 func newRig(t testing.TB, replies ...provider.Reply) *rig {
 	h, err := home.At(t.TempDir())
-	must(t, err)
+	fixture.Must(t, err)
 	store := conversation.Store{Home: h}
 	return rigFor(t, store, store.New("/w"), replies)
 }
@@ -65,12 +59,12 @@ func rigFor(t testing.TB, store conversation.Store, c *conversation.Conversation
 // resume is another process that loads what is on disk now.
 func (r *rig) resume(replies ...provider.Reply) *rig {
 	c, err := r.store.Load(r.Conversation.ID)
-	must(r.t, err)
+	fixture.Must(r.t, err)
 	return rigFor(r.t, r.store, c, replies)
 }
 
 func (r *rig) reply(request provider.Request, _ func(provider.Delta)) (provider.Reply, error) {
-	must(r.t, wellFormed(request.Messages))
+	fixture.Must(r.t, wellFormed(request.Messages))
 	if r.requests = append(r.requests, request); len(r.replies) == 0 {
 		return provider.Reply{}, errors.New("the script has ended")
 	}

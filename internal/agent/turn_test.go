@@ -11,6 +11,7 @@ import (
 	"cordon/internal/conversation"
 	"cordon/internal/journal"
 	"cordon/internal/provider"
+	"cordon/internal/testenv/fixture"
 	"cordon/internal/tools"
 )
 
@@ -35,7 +36,7 @@ func TestDeathDuringACallRepeatsNothing(t *testing.T) {
 	r.tool = func(request tools.Request) (tools.Result, error) {
 		if request.Name == "edit" {
 			remains := newRig(t) // a copy has no locks, as after a death
-			must(t, os.CopyFS(remains.store.Home.Data+"/sessions", os.DirFS(r.store.Home.Data+"/sessions")))
+			fixture.Must(t, os.CopyFS(remains.store.Home.Data+"/sessions", os.DirFS(r.store.Home.Data+"/sessions")))
 			remains.Conversation.ID = r.Conversation.ID
 			heir, rival = remains.resume(answers("done")), r.resume(answers("done"))
 		}
@@ -67,7 +68,7 @@ func TestCancelledTurnIsSavedWithEveryResult(t *testing.T) {
 	}
 	r.expect(ctx, "task", conversation.Cancelled, "canceled")
 	heir := r.resume(answers("done"))
-	must(t, wellFormed(heir.view()))
+	fixture.Must(t, wellFormed(heir.view()))
 	heir.expect(t.Context(), "another task", conversation.Answered, "")
 	if len(r.ran)+len(heir.ran) != 1 || !strings.Contains(heir.sent(), "half\n"+interrupted) || !strings.Contains(heir.sent(), neverStarted) {
 		t.Errorf("it ran %q and %q, and sent %s", r.ran, heir.ran, heir.sent())
@@ -79,11 +80,11 @@ func TestCallThatCannotBeSavedDoesNotRun(t *testing.T) {
 	dir := r.store.Home.Data + "/sessions"
 	r.Emit = func(e Event) {
 		if e.Stop == provider.StopToolCalls {
-			must(t, errors.Join(os.Rename(dir, dir+".away"), os.WriteFile(dir, nil, 0o600)))
+			fixture.Must(t, errors.Join(os.Rename(dir, dir+".away"), os.WriteFile(dir, nil, 0o600)))
 		}
 	}
 	r.expect(t.Context(), "task", conversation.Failed, ErrUnsaved.Error())
-	must(t, errors.Join(os.Remove(dir), os.Rename(dir+".away", dir)))
+	fixture.Must(t, errors.Join(os.Remove(dir), os.Rename(dir+".away", dir)))
 	r.expect(t.Context(), "", conversation.Answered, "")
 	if len(r.ran) > 0 || !strings.Contains(r.sent(), neverStarted) {
 		t.Errorf("it ran %q, and sent %s", r.ran, r.sent())
@@ -96,7 +97,7 @@ func TestUnrecordedOutcomeStopsTheTurn(t *testing.T) {
 		return tools.Result{Text: "?", Failed: true}, tools.ErrUncertain
 	}
 	r.expect(t.Context(), "task", conversation.Uncertain, "uncertain")
-	if must(t, wellFormed(r.resume().view())); len(r.ran) != 1 || len(r.requests) != 1 {
+	if fixture.Must(t, wellFormed(r.resume().view())); len(r.ran) != 1 || len(r.requests) != 1 {
 		t.Errorf("it ran %q, in %d requests", r.ran, len(r.requests))
 	}
 }

@@ -17,18 +17,12 @@ import (
 
 	"cordon/internal/home"
 	"cordon/internal/provider"
+	"cordon/internal/testenv/fixture"
 )
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func newStore(t *testing.T) Store {
 	h, err := home.At(t.TempDir())
-	must(t, err)
+	fixture.Must(t, err)
 	return Store{h}
 }
 
@@ -40,14 +34,14 @@ func say(c *Conversation, text string) error {
 func start(t *testing.T, s Store, workspace string) *Conversation {
 	t.Helper()
 	c := s.New(workspace)
-	must(t, say(c, "first"))
+	fixture.Must(t, say(c, "first"))
 	return c
 }
 
 func load(t *testing.T, s Store, id string) *Conversation {
 	t.Helper()
 	c, err := s.Load(id)
-	must(t, err)
+	fixture.Must(t, err)
 	return c
 }
 
@@ -65,8 +59,8 @@ func expect(t *testing.T, s Store, id string, want ...string) {
 func edit(t *testing.T, path, old, replacement string) {
 	t.Helper()
 	text, err := os.ReadFile(path)
-	must(t, err)
-	must(t, os.WriteFile(path, bytes.Replace(text, []byte(old), []byte(replacement), 1), 0o600))
+	fixture.Must(t, err)
+	fixture.Must(t, os.WriteFile(path, bytes.Replace(text, []byte(old), []byte(replacement), 1), 0o600))
 }
 
 func wantError(t *testing.T, err error, text string) {
@@ -80,12 +74,12 @@ func TestSavesArePrivateAndWhole(t *testing.T) {
 	s := newStore(t)
 	c, long := start(t, s, "/w"), strings.Repeat("é\n\x1b", 2<<20)
 	c.State.Stage = "abc"
-	must(t, say(c, long))
+	fixture.Must(t, say(c, long))
 	expect(t, s, c.ID[:14], "first", long)
 	if got := load(t, s, c.ID); got.State.Stage != "abc" || got.Title != "first" || got.Session != c.ID {
 		t.Errorf("got %+v", got.Info)
 	}
-	must(t, filepath.Walk(s.root(), func(path string, info fs.FileInfo, err error) error {
+	fixture.Must(t, filepath.Walk(s.root(), func(path string, info fs.FileInfo, err error) error {
 		if err == nil && info.Mode().Perm()&0o077 != 0 {
 			t.Errorf("%s has mode %v", path, info.Mode())
 		}
@@ -99,8 +93,8 @@ func TestSavingAndListingLeaveOldEntriesAlone(t *testing.T) {
 	c := start(t, s, "/w")
 	path := filepath.Join(c.dir(), transcriptFile)
 	edit(t, path, "first", "FIRST")
-	must(t, os.Chtimes(path, time.Time{}, c.stored.file.ModTime()))
-	must(t, say(c, "second"))
+	fixture.Must(t, os.Chtimes(path, time.Time{}, c.stored.file.ModTime()))
+	fixture.Must(t, say(c, "second"))
 	if infos, err := s.List("/w"); err != nil || len(infos) != 1 || infos[0].Damage != "" {
 		t.Fatalf("got %+v, %v", infos, err)
 	}
@@ -110,13 +104,13 @@ func TestSavingAndListingLeaveOldEntriesAlone(t *testing.T) {
 
 func TestStaleWriterForks(t *testing.T) {
 	for name, disturb := range map[string]func(*testing.T, Store, *Conversation){
-		"another save":      func(t *testing.T, s Store, c *Conversation) { must(t, say(load(t, s, c.ID), "theirs")) },
+		"another save":      func(t *testing.T, s Store, c *Conversation) { fixture.Must(t, say(load(t, s, c.ID), "theirs")) },
 		"edited head":       func(t *testing.T, _ Store, c *Conversation) { edit(t, c.dir()+"/"+headFile, "first", "other") },
 		"edited transcript": func(t *testing.T, _ Store, c *Conversation) { edit(t, c.dir()+"/"+transcriptFile, "first", "x") },
-		"deleted head":      func(t *testing.T, _ Store, c *Conversation) { must(t, os.Remove(c.dir()+"/"+headFile)) },
+		"deleted head":      func(t *testing.T, _ Store, c *Conversation) { fixture.Must(t, os.Remove(c.dir()+"/"+headFile)) },
 		"deleted": func(t *testing.T, s Store, c *Conversation) {
 			_, err := s.Remove(c.ID)
-			must(t, err)
+			fixture.Must(t, err)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -131,9 +125,9 @@ func TestStaleWriterForks(t *testing.T) {
 			}
 			disturb(t, s, c)
 			before := files()
-			must(t, say(c, "mine"))
+			fixture.Must(t, say(c, "mine"))
 			fork := c.ID
-			must(t, say(c, "more"))
+			fixture.Must(t, say(c, "more"))
 			if fork == id || c.ID != fork || c.RecoveredFrom != id || c.Title != "Recovered: first" || c.Session != id {
 				t.Errorf("got %+v", c.Info)
 			} else if files() != before {
@@ -173,14 +167,14 @@ func TestSaveThatWasCutOffDoesNotCount(t *testing.T) {
 	c := start(t, s, "/w")
 	edit(t, c.dir()+"/"+transcriptFile, "\n", "\n"+`{"message":{"text":"`+strings.Repeat("torn", 100))
 	expect(t, s, c.ID, "first")
-	must(t, say(load(t, s, c.ID), "second"))
+	fixture.Must(t, say(load(t, s, c.ID), "second"))
 	expect(t, s, c.ID, "first", "second")
 }
 
 func TestLockEndsWithItsProcess(t *testing.T) {
 	if dir := os.Getenv("HOLD_LOCK"); dir != "" {
 		held, err := lock(dir)
-		must(t, err)
+		fixture.Must(t, err)
 		defer held.Close()
 		fmt.Println("held")
 		_, _ = os.Stdin.Read(make([]byte, 1))
@@ -192,22 +186,22 @@ func TestLockEndsWithItsProcess(t *testing.T) {
 	holder := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
 	holder.Env = append(os.Environ(), "HOLD_LOCK="+c.dir())
 	_, err := holder.StdinPipe()
-	must(t, err)
+	fixture.Must(t, err)
 	out, err := holder.StdoutPipe()
-	must(t, err)
-	must(t, holder.Start())
+	fixture.Must(t, err)
+	fixture.Must(t, holder.Start())
 	_, err = bufio.NewReader(out).ReadString('\n')
-	must(t, err)
+	fixture.Must(t, err)
 
 	usual := patience
 	patience = 20 * time.Millisecond
 	err = say(c, "second")
 	patience = usual
-	must(t, holder.Process.Kill())
+	fixture.Must(t, holder.Process.Kill())
 	_ = holder.Wait()
 	wantError(t, err, "another process has held the lock")
 	expect(t, s, id, "first")
-	must(t, c.Save())
+	fixture.Must(t, c.Save())
 	expect(t, s, id, "first", "second")
 }
 
@@ -222,7 +216,7 @@ func TestDamageHidesNothingElse(t *testing.T) {
 		sound, other, damaged := start(t, s, "/w"), start(t, s, "/other"), start(t, s, "/w")
 		edit(t, damaged.dir()+"/"+damage[0], damage[1], damage[2])
 		later := time.Now().Add(time.Minute) // a file's time is coarser than the clock
-		must(t, os.Chtimes(damaged.dir(), later, later))
+		fixture.Must(t, os.Chtimes(damaged.dir(), later, later))
 		infos, err := s.List("/w")
 		if err != nil || len(infos) != 2 || infos[0].Outcome != Damaged || !strings.Contains(infos[0].Damage, want) || infos[1].ID != sound.ID {
 			t.Fatalf("%s: got %+v, %v", want, infos, err)
@@ -231,7 +225,7 @@ func TestDamageHidesNothingElse(t *testing.T) {
 		_, err = s.Latest("/w")
 		wantError(t, err, want)
 		_, err = s.Remove(damaged.ID)
-		must(t, err)
+		fixture.Must(t, err)
 		if latest, err := s.Latest("/w"); err != nil || latest.ID != sound.ID {
 			t.Fatalf("%s: got %v, %v", want, latest, err)
 		}
@@ -257,7 +251,7 @@ func FuzzDecode(f *testing.F) {
 	encode := func(t *testing.T, entries []Entry) string {
 		var text strings.Builder
 		for _, e := range entries {
-			must(t, json.NewEncoder(&text).Encode(e))
+			fixture.Must(t, json.NewEncoder(&text).Encode(e))
 		}
 		return text.String()
 	}
@@ -267,7 +261,7 @@ func FuzzDecode(f *testing.F) {
 			t.Fatal("a partial transcript")
 		}
 		again, err := decode(strings.NewReader(encode(t, entries)))
-		if must(t, err); encode(t, again) != encode(t, entries) {
+		if fixture.Must(t, err); encode(t, again) != encode(t, entries) {
 			t.Fatal("the transcript changed")
 		}
 	})

@@ -16,15 +16,9 @@ import (
 	"cordon/internal/journal"
 	"cordon/internal/receipt"
 	"cordon/internal/signkey"
+	"cordon/internal/testenv/fixture"
 	"cordon/runner"
 )
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // home is a real journal, whose records are all in one session and one stage.
 type home struct {
@@ -38,7 +32,7 @@ func newHome(t testing.TB) *home {
 	h := &home{TB: t, dir: t.TempDir(), now: time.Now().Add(-100 * time.Hour)}
 	var err error
 	h.journal, err = journal.Open(t.Context(), h.dir+"/journal.sqlite", journal.Hooks{})
-	must(t, err)
+	fixture.Must(t, err)
 	t.Cleanup(func() { _ = h.journal.Close() })
 	h.group = journal.NewID(h.now)
 	return h
@@ -49,7 +43,7 @@ func (h *home) add(command string, outcome journal.Outcome, changes ...func(*jou
 	h.now = h.now.Add(2 * time.Hour)
 	r := journal.Record{ID: journal.NewID(h.now), Kind: "run", Started: h.now, Outcome: journal.Running, ArgsHash: journal.Hash(command)}
 	r.Session, r.Stage, r.Content = h.group, h.group, &journal.Content{}
-	must(h, h.journal.Save(h.Context(), r))
+	fixture.Must(h, h.journal.Save(h.Context(), r))
 	if id, isCheck := strings.CutPrefix(command, "?"); isCheck {
 		r.Check = &journal.Check{ID: id, Verdict: journal.CheckFailed}
 		if outcome == journal.Succeeded {
@@ -61,21 +55,21 @@ func (h *home) add(command string, outcome journal.Outcome, changes ...func(*jou
 		change(&r)
 	}
 	findings.Conclude(&r, findings.Text{Args: []string{command}})
-	must(h, h.journal.Save(h.Context(), r))
+	fixture.Must(h, h.journal.Save(h.Context(), r))
 	return r.ID
 }
 
 func (h *home) tamper(statement string, args ...any) {
 	db, err := sql.Open("sqlite", h.dir+"/journal.sqlite")
-	must(h, err)
+	fixture.Must(h, err)
 	defer db.Close()
 	_, err = db.Exec(statement, args...)
-	must(h, err)
+	fixture.Must(h, err)
 }
 
 func (h *home) key() *signkey.Key {
 	key, err := journal.ReadKey(h.dir + "/journal.sqlite")
-	must(h, err)
+	fixture.Must(h, err)
 	return key
 }
 
@@ -84,9 +78,9 @@ func (h *home) build(kind Kind, id string) *Bundle {
 	r := runner.New(runner.Config{Home: h.dir})
 	defer r.Close()
 	in, err := Gather(h.Context(), r, Source{kind, id}, nil)
-	must(h, err)
+	fixture.Must(h, err)
 	b, err := Build(h.Context(), in, h.key())
-	must(h, err)
+	fixture.Must(h, err)
 	return b
 }
 
@@ -146,7 +140,7 @@ func TestEditedRecordContributesNothing(t *testing.T) {
 		}
 	}
 	var signed struct{ Receipts []json.RawMessage }
-	must(t, json.Unmarshal(session.files[receiptsFile], &signed))
+	fixture.Must(t, json.Unmarshal(session.files[receiptsFile], &signed))
 	if opened, err := receipt.Open(t.Context(), bytes.NewReader(signed.Receipts[0])); len(signed.Receipts) != 1 || err != nil || opened.Record.ID != good {
 		t.Errorf("%d receipts, of which the first is %s, %v", len(signed.Receipts), opened.Record.ID, err)
 	}
@@ -237,7 +231,7 @@ func TestBundleIsNotReplacedByAPart(t *testing.T) {
 	h := newHome(t)
 	store := Store(h.dir + "/evidence")
 	_, lost, _ := h.add("?a", ok), h.add("?b", failed), h.add("?c", ok)
-	must(t, store.Save(h.build(Session, h.group)))
+	fixture.Must(t, store.Save(h.build(Session, h.group)))
 	h.tamper("DELETE FROM operations WHERE id = ?", lost)
 	if err := store.Save(h.build(Session, h.group)); !strings.Contains(fmt.Sprint(err), lost) {
 		t.Errorf("got %v", err)
@@ -249,7 +243,7 @@ func TestRetention(t *testing.T) {
 	store, early := Store(h.dir+"/evidence"), h.group
 	h.add("?a", failed)
 	h.add("?b", ok)
-	must(t, store.Save(h.build(Session, early)))
+	fixture.Must(t, store.Save(h.build(Session, early)))
 	if n, err := h.journal.Prune(t.Context(), h.now, nil); n != 1 {
 		t.Fatalf("pruned %d, %v", n, err)
 	}
@@ -282,7 +276,7 @@ func TestTextStaysText(t *testing.T) {
 func saved(t testing.TB) (Store, *Bundle) {
 	h := newHome(t)
 	store, b := Store(h.dir+"/evidence"), h.build(Run, h.add("?unit", ok))
-	must(t, store.Save(b))
+	fixture.Must(t, store.Save(b))
 	return store, b
 }
 
@@ -296,21 +290,21 @@ func TestStore(t *testing.T) {
 		}
 	}
 	// A replacement that was cut off between its renames is undone.
-	must(t, os.Rename(dir, store.Dir(oldPrefix+b.ID)))
-	must(t, os.Mkdir(store.Dir(newName), 0o700))
+	fixture.Must(t, os.Rename(dir, store.Dir(oldPrefix+b.ID)))
+	fixture.Must(t, os.Mkdir(store.Dir(newName), 0o700))
 	_, _, err := store.Open(b.ID)
 	if entries, _ := os.ReadDir(string(store)); err != nil || len(entries) != 1 {
 		t.Errorf("the store has %v, %v", entries, err)
 	}
 
-	must(t, os.CopyFS(store.Dir("run-copy"), os.DirFS(dir)))
+	fixture.Must(t, os.CopyFS(store.Dir("run-copy"), os.DirFS(dir)))
 	refused("run-copy", "copy of "+b.ID)
 	refused("../evidence/"+b.ID, "not found")
-	must(t, os.WriteFile(dir+"/extra.md", nil, 0o600))
+	fixture.Must(t, os.WriteFile(dir+"/extra.md", nil, 0o600))
 	refused(b.ID, "extra.md was added")
-	must(t, os.Remove(filepath.Join(dir, auditFile)))
+	fixture.Must(t, os.Remove(filepath.Join(dir, auditFile)))
 	refused(b.ID, auditFile)
-	must(t, os.WriteFile(filepath.Join(dir, overviewFile), []byte(`{"version": 2}`), 0o600))
+	fixture.Must(t, os.WriteFile(filepath.Join(dir, overviewFile), []byte(`{"version": 2}`), 0o600))
 	refused(b.ID, "newer")
 	if store.Save(b) == nil {
 		t.Error("a newer bundle was replaced")
@@ -330,8 +324,8 @@ func FuzzOpen(f *testing.F) {
 	f.Fuzz(func(t *testing.T, file uint8, place uint16, inserted []byte) {
 		name := allFiles()[int(file)%len(allFiles())]
 		path, whole := filepath.Join(store.Dir(b.ID), name), b.files[name]
-		must(t, os.WriteFile(path, slices.Insert(slices.Clone(whole), int(place)%(len(whole)+1), inserted...), 0o600))
-		defer func() { must(t, os.WriteFile(path, whole, 0o600)) }()
+		fixture.Must(t, os.WriteFile(path, slices.Insert(slices.Clone(whole), int(place)%(len(whole)+1), inserted...), 0o600))
+		defer func() { fixture.Must(t, os.WriteFile(path, whole, 0o600)) }()
 		if report, _, err := store.Open(b.ID); (err == nil) != (len(inserted) == 0) || (err == nil) != report.FirstPassSuccess {
 			t.Errorf("with %q in %s: %+v, %v", inserted, name, report, err)
 		}

@@ -9,12 +9,14 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"cordon/internal/testenv/fixture"
 )
 
 // copied puts a file of testdata at journal.sqlite in dir.
 func copied(t testing.TB, name, dir string) string {
 	data, err := os.ReadFile("testdata/" + name)
-	must(t, errors.Join(err, os.WriteFile(dir+"/journal.sqlite", data, 0o600)))
+	fixture.Must(t, errors.Join(err, os.WriteFile(dir+"/journal.sqlite", data, 0o600)))
 	return dir + "/journal.sqlite"
 }
 
@@ -24,15 +26,15 @@ func TestMigration(t *testing.T) {
 	j := open(t, copied(t, "format1.sqlite", t.TempDir()))
 	var want []Record
 	listed, err := os.ReadFile("testdata/format1.json")
-	must(t, errors.Join(err, json.Unmarshal(listed, &want)))
+	fixture.Must(t, errors.Join(err, json.Unmarshal(listed, &want)))
 	for i := range want {
 		want[i].Migrated = true
 	}
-	must(t, j.Abandon(t.Context(), want[0].ID))
+	fixture.Must(t, j.Abandon(t.Context(), want[0].ID))
 	if got, err := j.List(t.Context(), 100); err != nil || len(got) != 7 || !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %+v, %v\nwant %+v", got, err, want)
 	}
-	must(t, j.Save(t.Context(), ended(intent("new", 0))))
+	fixture.Must(t, j.Save(t.Context(), ended(intent("new", 0))))
 	if report := intact(t, j); report.Operations != 8 || report.Migrated != 7 {
 		t.Errorf("%+v", report)
 	}
@@ -48,14 +50,14 @@ func TestFormatOneGetsNoSecondSeal(t *testing.T) {
 		"another file": func(path string) { copied(t, "format1.sqlite", filepath.Dir(path)) },
 	} {
 		j := busy(t)
-		must(t, j.Close())
+		fixture.Must(t, j.Close())
 		setBack(j.path)
 		var fault Fault
 		if _, err := Open(t.Context(), j.path, Hooks{}); !errors.As(err, &fault) || fault.Problem != BadFormat {
 			t.Errorf("%s: %v", name, err)
 		}
 		if name == "another file" { // the remedy for a restored backup
-			must(t, os.Remove(KeyFile(j.path)))
+			fixture.Must(t, os.Remove(KeyFile(j.path)))
 			if report := intact(t, open(t, j.path)); report.Migrated != 7 || report.Key == j.key.Public().Fingerprint() {
 				t.Errorf("%+v", report)
 			}
@@ -65,7 +67,7 @@ func TestFormatOneGetsNoSecondSeal(t *testing.T) {
 
 func TestKeyOfAMigrationThatEndedAtItsCommit(t *testing.T) {
 	j := open(t, copied(t, "format1.sqlite", t.TempDir()))
-	must(t, os.Rename(KeyFile(j.path), KeyFile(j.path)+pending))
+	fixture.Must(t, os.Rename(KeyFile(j.path), KeyFile(j.path)+pending))
 	intact(t, open(t, j.path))
 	if _, err := ReadKey(j.path); err != nil {
 		t.Error(err)
@@ -76,7 +78,7 @@ func TestKeyOfAMigrationThatEndedAtItsCommit(t *testing.T) {
 func TestFormatTwoStillVerifies(t *testing.T) {
 	j := open(t, copied(t, "format2.sqlite", t.TempDir()))
 	var first string
-	must(t, j.conn.QueryRowContext(t.Context(), "SELECT signed FROM head").Scan(&first))
+	fixture.Must(t, j.conn.QueryRowContext(t.Context(), "SELECT signed FROM head").Scan(&first))
 	head, _ := ParseHead(first)
 	if report := audit(t, j, Audit{Key: &head.Key}); report.FaultCount > 0 || report.Operations != 8 || report.Migrated != 7 {
 		t.Errorf("%+v", report)
@@ -93,11 +95,11 @@ func TestWitnessHearsEveryChange(t *testing.T) {
 		}
 		return refuse
 	}})
-	must(t, err)
+	fixture.Must(t, err)
 	defer j.Close()
-	must(t, j.Save(t.Context(), intent("dead", 9*day), ended(intent("young", time.Minute))))
+	fixture.Must(t, j.Save(t.Context(), intent("dead", 9*day), ended(intent("young", time.Minute))))
 	prune(t, j)
-	must(t, j.Abandon(t.Context(), "young"))
+	fixture.Must(t, j.Abandon(t.Context(), "young"))
 	if want := []string{EventIntent, EventOutcome, EventOutcome, EventPrune}; !slices.Equal(heard, want) {
 		t.Errorf("heard %v, want %v", heard, want)
 	}

@@ -7,6 +7,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"cordon/internal/testenv/fixture"
 )
 
 func TestForgedIndexHidesNothing(t *testing.T) {
@@ -50,7 +52,7 @@ func TestStrayLinkHasARemedy(t *testing.T) {
 			t.Errorf("with link %d: %v", seq, err)
 		}
 		byHand(t, j.path, remedy)
-		must(t, j.Save(t.Context(), intent("f", 0)))
+		fixture.Must(t, j.Save(t.Context(), intent("f", 0)))
 		intact(t, j)
 	}
 }
@@ -73,8 +75,8 @@ func TestNoTwoRowsShareSealedBytes(t *testing.T) {
 
 func TestEmptiedJournalIsNotMadeAgain(t *testing.T) {
 	j := busy(t)
-	must(t, j.Close())
-	must(t, os.Truncate(j.path, 0))
+	fixture.Must(t, j.Close())
+	fixture.Must(t, os.Truncate(j.path, 0))
 	_, err := Open(t.Context(), j.path, Hooks{})
 	if fault, _ := AsFault(err); fault.Problem != Removed {
 		t.Errorf("got %v", err)

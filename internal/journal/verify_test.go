@@ -16,20 +16,14 @@ import (
 	"time"
 
 	"cordon/internal/signkey"
+	"cordon/internal/testenv/fixture"
 	"cordon/sandbox"
 )
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func open(t testing.TB, path string) *Journal {
 	t.Helper()
 	j, err := Open(t.Context(), path, Hooks{})
-	must(t, err)
+	fixture.Must(t, err)
 	t.Cleanup(func() { _ = j.Close() })
 	return j
 }
@@ -38,9 +32,9 @@ func open(t testing.TB, path string) *Journal {
 func byHand(t testing.TB, path, statements string, args ...any) {
 	t.Helper()
 	db, err := sql.Open("sqlite", path)
-	must(t, err)
+	fixture.Must(t, err)
 	_, err = db.Exec(statements, args...)
-	must(t, errors.Join(err, db.Close()))
+	fixture.Must(t, errors.Join(err, db.Close()))
 }
 
 func intent(id string, age time.Duration) Record {
@@ -59,14 +53,14 @@ func ended(r Record) Record {
 func busy(t testing.TB) *Journal {
 	j := open(t, filepath.Join(t.TempDir(), "journal.sqlite"))
 	a, b, c, d := intent("a", 9*day), intent("b", 9*day), intent("c", 9*day), intent("d", 9*day)
-	must(t, j.Save(t.Context(), a, b, ended(a), c, ended(b), ended(c), d, ended(d), intent("e", 0)))
+	fixture.Must(t, j.Save(t.Context(), a, b, ended(a), c, ended(b), ended(c), d, ended(d), intent("e", 0)))
 	return j
 }
 
 func audit(t testing.TB, j *Journal, a Audit) Audited {
 	t.Helper()
 	report, err := j.Verify(t.Context(), a)
-	must(t, err)
+	fixture.Must(t, err)
 	return report
 }
 
@@ -109,7 +103,7 @@ func TestOutcomeCannotBeTradedForUnknown(t *testing.T) {
 	for _, hide := range []string{"", "DELETE FROM chain WHERE seq = 5", "UPDATE chain SET operation = 1 WHERE seq = 5"} {
 		j := busy(t)
 		byHand(t, j.path, undoB+hide)
-		must(t, j.Abandon(t.Context(), "b"))
+		fixture.Must(t, j.Abandon(t.Context(), "b"))
 		if s, err := j.Find(t.Context(), "b"); err != nil || s.Outcome != Running || s.Integrity == nil {
 			t.Errorf("%q: it is %s, with %v, %v", hide, s.Outcome, s.Integrity, err)
 		}
@@ -179,18 +173,18 @@ func TestRecomputedChainIsFoundWithThePublicKeyAlone(t *testing.T) {
 	public := j.key.Public()
 	byHand(t, j.path, "UPDATE operations SET pid = 8 WHERE id = 'e'")
 	forged, err := j.Find(t.Context(), "e")
-	must(t, err)
+	fixture.Must(t, err)
 	r, err := newRow(forged.Record)
-	must(t, err)
+	fixture.Must(t, err)
 	l := link{seq: 9, operation: 9, id: "e", digest: r.digest()}
 	var previous []byte
-	must(t, j.conn.QueryRowContext(t.Context(), "SELECT hash FROM chain WHERE seq = 8").Scan(&previous))
+	fixture.Must(t, j.conn.QueryRowContext(t.Context(), "SELECT hash FROM chain WHERE seq = 8").Scan(&previous))
 	byHand(t, j.path, "UPDATE chain SET digest = ?, hash = ? WHERE seq = 9", l.digest, l.hashAfter(previous))
 
 	if forged, _ = j.Find(t.Context(), "e"); forged.Integrity == nil {
 		t.Error("the record passes by itself")
 	}
-	must(t, os.Remove(KeyFile(j.path)))
+	fixture.Must(t, os.Remove(KeyFile(j.path)))
 	finds(t, audit(t, open(t, j.path), Audit{Key: &public}), "edited does not end in the signed head")
 }
 
@@ -198,7 +192,7 @@ func TestEachRecordHasItsOwnIntegrity(t *testing.T) {
 	j := busy(t)
 	byHand(t, j.path, "UPDATE operations SET outcome = 'succeeded' WHERE id = 'b'; UPDATE operations SET limits = '[' WHERE id = 'd'")
 	session, err := j.Members(t.Context(), SessionGroup, "s")
-	must(t, err)
+	fixture.Must(t, err)
 	var got string
 	for _, s := range session {
 		if got += s.ID; s.Integrity != nil {
@@ -214,11 +208,11 @@ func TestSealedBytesAreTheRecord(t *testing.T) {
 	j := open(t, filepath.Join(t.TempDir(), "journal.sqlite"))
 	want := ended(intent("abc", 0))
 	want.Started, want.Check = time.UnixMicro(1e15+1).UTC(), &Check{ID: "é😀\n\x1b\x7f\u009b\"<", Verdict: CheckPassed}
-	must(t, j.Save(t.Context(), want, intent("abd", 0), intent("ab", 0)))
+	fixture.Must(t, j.Save(t.Context(), want, intent("abd", 0), intent("ab", 0)))
 	s, err := j.Find(t.Context(), "abc")
-	must(t, errors.Join(err, s.Integrity))
+	fixture.Must(t, errors.Join(err, s.Integrity))
 	var got Record
-	must(t, json.Unmarshal(s.Bytes, &got))
+	fixture.Must(t, json.Unmarshal(s.Bytes, &got))
 	if !reflect.DeepEqual(got, want) || !reflect.DeepEqual(s.Record, want) || bytes.ContainsFunc(s.Bytes, func(r rune) bool { return r < ' ' || r > '~' }) {
 		t.Errorf("sealed %s\nfor %+v", s.Bytes, want)
 	}
@@ -231,8 +225,8 @@ func TestSealedBytesAreTheRecord(t *testing.T) {
 
 func TestFactsOfALaterVersionStaySealed(t *testing.T) {
 	j := open(t, filepath.Join(t.TempDir(), "journal.sqlite"))
-	must(t, j.write(t.Context(), func(w *writer) error { return w.record(row{id: "a", outcome: "running", facts: `{"later":[1]}`}) }))
-	must(t, j.Abandon(t.Context(), "a"))
+	fixture.Must(t, j.write(t.Context(), func(w *writer) error { return w.record(row{id: "a", outcome: "running", facts: `{"later":[1]}`}) }))
+	fixture.Must(t, j.Abandon(t.Context(), "a"))
 	if s, err := j.Find(t.Context(), "a"); err != nil || s.Integrity != nil || s.Outcome != Unknown || !bytes.HasSuffix(s.Bytes, []byte(`,"later":[1]}`)) {
 		t.Errorf("%s: %v, %v", s.Bytes, s.Integrity, err)
 	}
@@ -243,9 +237,9 @@ func TestLostOrReplacedKey(t *testing.T) {
 	for want, text := range map[string][]byte{"is missing": nil, "is another one": signkey.Generate(), "cannot be read": []byte("x")} {
 		first := busy(t)
 		kept, err := os.ReadFile(KeyFile(first.path))
-		must(t, errors.Join(err, os.Remove(KeyFile(first.path))))
+		fixture.Must(t, errors.Join(err, os.Remove(KeyFile(first.path))))
 		if text != nil {
-			must(t, os.WriteFile(KeyFile(first.path), text, 0o600))
+			fixture.Must(t, os.WriteFile(KeyFile(first.path), text, 0o600))
 		}
 		j := open(t, first.path)
 		finds(t, audit(t, j, Audit{}), "key "+want)
@@ -256,7 +250,7 @@ func TestLostOrReplacedKey(t *testing.T) {
 			t.Errorf("with the public key: %v", report.Faults)
 		}
 		finds(t, audit(t, j, Audit{Key: new(busy(t).key.Public())}), "key not the given")
-		must(t, os.WriteFile(KeyFile(j.path), kept, 0o600))
+		fixture.Must(t, os.WriteFile(KeyFile(j.path), kept, 0o600))
 		intact(t, open(t, j.path))
 	}
 }
@@ -266,7 +260,7 @@ func TestSavedHeads(t *testing.T) {
 	earlier := filepath.Join(filepath.Dir(j.path), "earlier.sqlite")
 	byHand(t, j.path, "VACUUM INTO ?", earlier)
 	old := intact(t, j).Head
-	must(t, j.Save(t.Context(), ended(intent("f", 9*day))))
+	fixture.Must(t, j.Save(t.Context(), ended(intent("f", 9*day))))
 	saved := intact(t, j).Head
 	against := func(j *Journal, text string) Audited { return audit(t, j, Audit{Saved: strings.NewReader(text)}) }
 	if report := against(j, "noise\nhead="+old+" record="+saved[:99]+"\r\n"+saved); report.FaultCount > 0 || report.HeadsMatched != 2 {
@@ -282,10 +276,10 @@ func TestSavedHeads(t *testing.T) {
 	restored := open(t, earlier)
 	intact(t, restored)
 	finds(t, against(restored, saved), "rolled_back link 10")
-	must(t, restored.Save(t.Context(), intent("g", 0), intent("h", 0)))
+	fixture.Must(t, restored.Save(t.Context(), intent("g", 0), intent("h", 0)))
 	finds(t, against(restored, saved+"\n"+intact(t, restored).Head), "rewritten link 10")
 
-	must(t, j.Save(t.Context(), ended(intent("e", 9*day)), intent("i", 0)))
+	fixture.Must(t, j.Save(t.Context(), ended(intent("e", 9*day)), intent("i", 0)))
 	prune(t, j)
 	if report := against(j, old); report.FaultCount > 0 || report.HeadsPruned != 1 || report.HeadsMatched != 0 {
 		t.Errorf("after pruning: %+v", report)

@@ -10,6 +10,7 @@ import (
 
 	"cordon/internal/provider"
 	"cordon/internal/provider/models"
+	"cordon/internal/testenv/fixture"
 )
 
 // chunks makes a Chat Completions stream of deltas.
@@ -57,10 +58,10 @@ func TestAServersOwnFieldsGoBackToItAlone(t *testing.T) {
 		reply{Expect: `mused.*sealed|sealed.*mused`}, reply{Reject: "mused|sealed"}, reply{Reject: "mused|sealed"}, reply{Reject: `mused|sealed|f\.a:0`})
 	m := s.open("openai/scripted")
 	next := withResults(question("Go"), complete(t.Context(), m, question("Go")).Message)
-	must(t, complete(t.Context(), m, next).err)
+	fixture.Must(t, complete(t.Context(), m, next).err)
 	s.config = "providers.openai.base_url = 'https://llm.example.test/v1'"
 	for _, other := range []string{"openai/scripted", "ollama/scripted", "anthropic/scripted"} {
-		must(t, complete(t.Context(), s.open(other), next).err)
+		fixture.Must(t, complete(t.Context(), s.open(other), next).err)
 	}
 }
 
@@ -95,7 +96,7 @@ func TestAnthropicGetsItsThoughtsBackInPlace(t *testing.T) {
 
 	next := withResults(question("Go"), got.Message)
 	next.Messages = append(next.Messages, provider.Message{Role: provider.Assistant, Text: " "}, provider.Message{Role: provider.User, Text: "Go on"})
-	must(t, complete(t.Context(), m, next).err)
+	fixture.Must(t, complete(t.Context(), m, next).err)
 	sent := s.Requests()[1]
 	for path, want := range map[string]string{
 		"messages.#.role":                        `["user","assistant","user"]`,

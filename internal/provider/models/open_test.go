@@ -10,6 +10,7 @@ import (
 
 	"cordon/internal/provider/models"
 	"cordon/internal/provider/providertest"
+	"cordon/internal/testenv/fixture"
 	"cordon/policy"
 )
 
@@ -42,11 +43,11 @@ func TestCloudModels(t *testing.T) {
 			got := s.ask(model)
 			equal(t, model, []any{errors.Is(got.err, policy.ErrNetworkRefused), len(s.Requests())}, "[true 0]")
 			mentions(t, got.err, "cloud model")
-			must(t, s.ask("ollama/word-cloud").err)
+			fixture.Must(t, s.ask("ollama/word-cloud").err)
 		}
 	}
 	s := newSite(t, reply{Text: "Hi"})
-	must(t, s.ask("ollama/relayed").err)
+	fixture.Must(t, s.ask("ollama/relayed").err)
 	mentions(t, s.notices, "passes the conversation on")
 }
 
@@ -59,7 +60,7 @@ func TestTheListStandsInForADescription(t *testing.T) {
 	s.handler = mux
 	mentions(t, s.ask("ollama/relayed").err, "cloud model")
 	mentions(t, s.ask("ollama/unlisted").err, "404")
-	must(t, s.ask("ollama/scripted").err)
+	fixture.Must(t, s.ask("ollama/scripted").err)
 }
 
 func TestNoSilentFallback(t *testing.T) {
@@ -139,7 +140,7 @@ func TestTheSDKsOwnVariablesAreIgnored(t *testing.T) {
 	eachProvider(t, func(t *testing.T, model string) {
 		s := newSite(t, reply{Text: "Hi"})
 		s.Key = testKey
-		must(t, s.ask(model).err)
+		fixture.Must(t, s.ask(model).err)
 		lacks(t, []any{s.All(), s.dialled}, "ambient", ":9]")
 		if model == "ollama/scripted" {
 			lacks(t, s.All(), testKey)
@@ -155,7 +156,7 @@ func TestOnlyHostedProvidersNeedAKey(t *testing.T) {
 	mentions(t, s.ask("openai/scripted").err, "cordon auth login openai", "OPENAI_API_KEY")
 	equal(t, "dialled", s.dialled, "[]")
 	t.Setenv("OPENAI_BASE_URL", "http://localhost:8080/v1")
-	must(t, s.ask("openai/scripted").err)
+	fixture.Must(t, s.ask("openai/scripted").err)
 	equal(t, "header", s.Requests()[0].Header["Authorization"], "[]")
 }
 
@@ -191,7 +192,7 @@ func TestContextSize(t *testing.T) {
 		equal(t, c.model+" with "+c.config, s.open(c.model).ContextTokens, c.want)
 	}
 	s := newSite(t, reply{Text: "Hi"})
-	must(t, s.ask("ollama/scripted").err)
+	fixture.Must(t, s.ask("ollama/scripted").err)
 	mentions(t, s.Requests()[0].Body, `"num_ctx":32768`, `"truncate":false`, `"shift":false`)
 }
 
@@ -203,30 +204,30 @@ func TestKeysStayOutOfErrorsAndTheDump(t *testing.T) {
 		t.Setenv("CORDON_PROVIDER_DUMP", "1")
 		m := s.open(model)
 		got := complete(t.Context(), m, question("A prompt with "+testKey))
-		must(t, got.err)
+		fixture.Must(t, got.err)
 		mentions(t, got.retries, "Bad header [key]")
 		lacks(t, []any{complete(t.Context(), m, question("Go")).err, complete(t.Context(), m, question("Go")).err}, "sk-test")
 		equal(t, "secrets", s.providers().Secrets(), []string{testKey})
 
 		path := filepath.Join(s.dir, "home", "provider-dump.jsonl")
 		dump, err := os.ReadFile(path)
-		must(t, err)
+		fixture.Must(t, err)
 		info, err := os.Stat(path)
 		equal(t, "dump", []any{strings.Count(string(dump), "\n"), info.Mode(), err}, "[4 -rw------- <nil>]")
 		mentions(t, string(dump), `"version":1`, "A prompt with [key]", "An answer with [key]", "Bad header [key]")
 		lacks(t, strings.ToLower(string(dump)), "sk-test", "authorization", "x-api-key")
 		mentions(t, s.notices, path)
 
-		must(t, os.Chmod(path, 0o640))
+		fixture.Must(t, os.Chmod(path, 0o640))
 		mentions(t, s.ask(model).err, "only you can read")
-		must(t, errors.Join(os.Remove(path), os.Symlink(s.write("elsewhere", ""), path)))
+		fixture.Must(t, errors.Join(os.Remove(path), os.Symlink(s.write("elsewhere", ""), path)))
 		mentions(t, s.ask(model).err, "open the dump")
 	})
 }
 
 func TestNoDumpUnasked(t *testing.T) {
 	s := newSite(t, reply{Text: "Hi"})
-	must(t, s.ask("ollama/scripted").err)
+	fixture.Must(t, s.ask("ollama/scripted").err)
 	_, err := os.Stat(filepath.Join(s.dir, "home"))
 	equal(t, "absence of the home", errors.Is(err, os.ErrNotExist), true)
 }

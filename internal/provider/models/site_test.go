@@ -21,6 +21,7 @@ import (
 	"cordon/internal/provider"
 	"cordon/internal/provider/models"
 	"cordon/internal/provider/providertest"
+	"cordon/internal/testenv/fixture"
 	"cordon/policy"
 )
 
@@ -57,13 +58,13 @@ func newSite(t testing.TB, replies ...reply) *site {
 
 func (s *site) write(name, text string) string {
 	path := filepath.Join(s.dir, name)
-	must(s.t, os.WriteFile(path, []byte(text), 0o600))
+	fixture.Must(s.t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
 func (s *site) listen() (plain, secure, authority string) {
 	config, bundle, err := providertest.Hosted()
-	must(s.t, err)
+	fixture.Must(s.t, err)
 	first, second := httptest.NewServer(s.handler), httptest.NewUnstartedServer(s.handler)
 	second.TLS = config
 	second.Config.ErrorLog = log.New(io.Discard, "", 0)
@@ -82,9 +83,9 @@ func (s *site) providers() *models.Providers {
 	}
 	sources := policy.Sources{UserFile: s.write("config.toml", config), ManagedFile: s.write("managed.toml", s.managed)}
 	loaded, err := policy.Load(sources)
-	must(s.t, err)
+	fixture.Must(s.t, err)
 	h, err := home.At(filepath.Join(s.dir, "home"))
-	must(s.t, err)
+	fixture.Must(s.t, err)
 	p, err := models.New(models.Config{Home: h, Notify: func(notice string) { s.notices = append(s.notices, notice) }, Egress: egress.Options{
 		Policy: loaded, Reload: func() (*policy.Policy, error) { return policy.Load(sources) }, Silence: s.silence,
 		Resolve: func(context.Context, string) ([]netip.Addr, error) {
@@ -97,7 +98,7 @@ func (s *site) providers() *models.Providers {
 			return net.Dial("tcp", plain)
 		},
 	}})
-	must(s.t, err)
+	fixture.Must(s.t, err)
 	s.t.Cleanup(p.Close)
 	return p
 }
@@ -105,7 +106,7 @@ func (s *site) providers() *models.Providers {
 func (s *site) open(name string) *models.Model {
 	s.t.Helper()
 	m, err := s.providers().Open(s.t.Context(), name)
-	must(s.t, err)
+	fixture.Must(s.t, err)
 	return m
 }
 
@@ -147,13 +148,6 @@ func (s *site) ask(name string) turn {
 func eachProvider(t *testing.T, test func(t *testing.T, model string)) {
 	for _, name := range models.Names {
 		t.Run(name, func(t *testing.T) { test(t, name+"/scripted") })
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 

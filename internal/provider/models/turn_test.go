@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"cordon/internal/provider"
+	"cordon/internal/testenv/fixture"
 	"cordon/policy"
 )
 
@@ -32,7 +33,7 @@ func TestTurnWithTools(t *testing.T) {
 		m, req := s.open(model), question("What is here?")
 		req.MaxOutputTokens = 777
 		got := complete(t.Context(), m, req)
-		must(t, got.err)
+		fixture.Must(t, got.err)
 		equal(t, "deltas", strings.Join(got.streamed, "|"), "Let m|e läu|k.")
 		equal(t, "reply", []any{got.Message.Role, got.Message.Text, got.Stop, got.Usage}, "[assistant Let me läuk. tool_calls {120 7 0 false}]")
 		equal(t, "calls", got.Message.ToolCalls, `[{a shell {"command":"ls"}} {b shell {}}]`)
@@ -40,9 +41,9 @@ func TestTurnWithTools(t *testing.T) {
 
 		var stored provider.Message
 		data, err := json.MarshalIndent(got.Message, "", " ")
-		must(t, errors.Join(err, json.Unmarshal(data, &stored)))
+		fixture.Must(t, errors.Join(err, json.Unmarshal(data, &stored)))
 		got = complete(t.Context(), m, withResults(req, stored))
-		must(t, got.err)
+		fixture.Must(t, got.err)
 		equal(t, "second reply", []any{got.Message.Text, got.Stop}, "[Done. end]")
 		mentions(t, s.Requests()[1].Body, "I should look.", "no such file", map[string]string{
 			"anthropic/scripted": `"is_error":true`, "openai/scripted": `"Error: no such file"`, "ollama/scripted": `"tool_name":"shell"`,
@@ -56,7 +57,7 @@ func TestIdsAreMadeUnique(t *testing.T) {
 		m, req := newSite(t, calls, calls, reply{Text: "Done."}).open(model), question("Go")
 		for _, want := range []int{3, 3, 0} {
 			got := complete(t.Context(), m, req) // the server refuses a history with an id that is missing or repeated
-			must(t, got.err)
+			fixture.Must(t, got.err)
 			equal(t, "calls", len(got.Message.ToolCalls), want)
 			req = withResults(req, got.Message)
 		}
@@ -68,9 +69,9 @@ func TestMalformedArgumentsReachTheCallerAndNotTheServer(t *testing.T) {
 		s := newSite(t, reply{Calls: []call{{Name: "shell", Arguments: `{command: ls`}}}, reply{Text: "Sorry."})
 		m := s.open(model)
 		got := complete(t.Context(), m, question("Go"))
-		must(t, got.err)
+		fixture.Must(t, got.err)
 		mentions(t, got.Message.ToolCalls[0].Arguments, `{command: ls`)
-		must(t, complete(t.Context(), m, withResults(question("Go"), got.Message)).err)
+		fixture.Must(t, complete(t.Context(), m, withResults(question("Go"), got.Message)).err)
 		mentions(t, s.Requests()[1].Body, "malformed_arguments")
 	})
 }
@@ -215,7 +216,7 @@ func TestLimitOnAReply(t *testing.T) {
 	eachProvider(t, func(t *testing.T, model string) {
 		arguments := `{"command":"` + strings.Repeat("x", 17<<20) + `"}`
 		got := newSite(t, reply{Calls: []call{{Name: "shell", Arguments: arguments}}}).ask(model)
-		must(t, got.err)
+		fixture.Must(t, got.err)
 		equal(t, "arguments are whole", got.Message.ToolCalls[0].Arguments == arguments, true)
 		for _, large := range []reply{{Text: strings.Repeat("x", provider.MaxReply+1)}, {Raw: strings.Repeat("x", provider.MaxReply+1)}} {
 			got = newSite(t, large).ask(model)
