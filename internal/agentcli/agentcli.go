@@ -41,7 +41,7 @@ The exit status is 0 for an answer, 3 for one whose changes are not verified, 1 
 	f.StringVarP(&o.task, "prompt", "p", "", "do this `TASK`, or with - the one on stdin, of up to 16 MiB")
 	f.StringVar(&o.flags.Model, "model", "", "use the model `PROVIDER/NAME`")
 	f.StringVar(&o.flags.FastModel, "fast-model", "", "have `PROVIDER/NAME` summarise a long conversation")
-	f.StringVar(&o.flags.Mode, "mode", "", "work in `MODE`: plan, suggest, auto-edit or full-auto")
+	cli.ChoiceFlag(cmd, &o.flags.Mode, "mode", "work in `MODE`", tools.Modes)
 	f.Int64Var(&o.flags.MaxTurns, "max-turns", 0, "stop after `N` replies of the model")
 	f.Int64Var(&o.flags.MaxTokens, "max-tokens", 0, "stop after `N` tokens of input and output")
 	f.StringVar(&o.resume, "resume", "", "go on with the conversation `ID`; without -p, carry on its interrupted turn")
@@ -50,11 +50,6 @@ The exit status is 0 for an answer, 3 for one whose changes are not verified, 1 
 	app.StageFlag(cmd, &o.stage)
 	app.AddBoxFlags(cmd, &o.flags)
 	f.Lookup("timeout").Usage = "end each step after `DURATION`, such as 30s or 2h"
-	var modes []cobra.Completion
-	for _, mode := range tools.Modes {
-		modes = append(modes, string(mode))
-	}
-	_ = cmd.RegisterFlagCompletionFunc("mode", cobra.FixedCompletions(modes, cobra.ShellCompDirectiveNoFileComp))
 	_ = cmd.RegisterFlagCompletionFunc("resume", sessions{app}.complete)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -184,6 +185,16 @@ func Interruptible(parent context.Context, do func(context.Context) error) error
 		return errors.New("cancelled")
 	}
 	return err
+}
+
+// ChoiceFlag adds a flag whose help and completion list the choices.
+func ChoiceFlag[T ~string](cmd *cobra.Command, value *string, name, usage string, choices []T) {
+	var words []string
+	for _, choice := range choices {
+		words = append(words, string(choice))
+	}
+	cmd.Flags().StringVar(value, name, "", usage+": "+strings.Join(words, ", "))
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
 }
 
 // Arguments accepts from least to most arguments, or any number from least if most is negative.

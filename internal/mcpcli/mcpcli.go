@@ -30,8 +30,8 @@ The client asks its user about each call, so the mode is by default the loosest 
 	cmd.Example = "  cordon setup claude\n  cordon mcp --mode plan --workspace ~/project"
 	var flags policy.Flags
 	app.AddBoxFlags(cmd, &flags)
-	mode := cmd.Flags().String("mode", "", "use `MODE`: plan, suggest, auto-edit or full-auto")
-	_ = cmd.RegisterFlagCompletionFunc("mode", cobra.FixedCompletions([]string{"plan", "suggest", "auto-edit", "full-auto"}, cobra.ShellCompDirectiveNoFileComp))
+	mode := new(string)
+	cli.ChoiceFlag(cmd, mode, "mode", "use `MODE`", tools.Modes)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := cli.CheckBoxFlags(cmd, flags); err != nil {
 			return err
