@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/signal"
 	"slices"
 	"syscall"
@@ -32,13 +31,7 @@ func (signalled) Error() string { return "cancelled" }
 
 // cancelOnSignal cancels at the first signal, and leaves a second to end the process.
 func cancelOnSignal(cancel context.CancelCauseFunc) {
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
-	if !signal.Ignored(syscall.SIGHUP) { // nohup keeps its meaning
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) // a closing terminal sends it twice
-		signal.Notify(signals, syscall.SIGHUP)
-	}
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed stream becomes an error
+	signals := cli.StopSignals()
 	go func() {
 		cancel(signalled((<-signals).(syscall.Signal)))
 		signal.Stop(signals)

@@ -5,11 +5,9 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -173,18 +171,6 @@ func Group(name, short string) *cobra.Command {
 			return Usage(cmd, "there is no command %q", args[0])
 		},
 	}
-}
-
-// Interruptible calls do with a context that Ctrl-C ends. A second one ends the process, in case do is stuck.
-func Interruptible(parent context.Context, do func(context.Context) error) error {
-	ctx, stop := signal.NotifyContext(parent, os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop)
-	err := do(ctx)
-	if err != nil && ctx.Err() != nil {
-		return errors.New("cancelled")
-	}
-	return err
 }
 
 // ChoiceFlag adds a flag whose help and completion list the choices.

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"os"
-	"os/signal"
 	"slices"
 	"strings"
 	"syscall"
@@ -206,17 +205,4 @@ func (a *App) runStep(cmd *cobra.Command, o *stepOptions, args []string) error {
 		a.last = terminal.PassInterrupt
 	}
 	return Exit{*receipt.ExitCode, err}
-}
-
-// ForwardedSignals stays in force until the process ends, so that no late signal cuts off the record.
-func ForwardedSignals() <-chan os.Signal {
-	signals := make(chan os.Signal, 8)
-	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2} {
-		if sig != syscall.SIGHUP || !signal.Ignored(sig) { // nohup keeps its meaning
-			signal.Notify(signals, sig)
-		}
-	}
-	// A closed stdout becomes an error, which the command then gets as its own SIGPIPE.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	return signals
 }

@@ -5,11 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"slices"
 	"strconv"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -41,11 +38,12 @@ The exit status is 1 if something failed, and 3 if a lockfile names something th
 		if o.Python != "" && !fetch.IsPythonVersion(o.Python) {
 			return cli.Usage(cmd, "%q is no value for --python, which takes a version such as 3.12", o.Python)
 		}
-		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-		defer stop()
-		context.AfterFunc(ctx, stop) // a second signal ends a wait for the lock
-		results, err := run(ctx, app, o)
-		if err != nil && ctx.Err() != nil {
+		var results []fetch.Result
+		err := cli.Interruptible(cmd.Context(), func(ctx context.Context) (err error) {
+			results, err = run(ctx, app, o)
+			return err
+		})
+		if errors.Is(err, cli.ErrCancelled) {
 			return errors.New("cancelled; what was fetched is kept for the next `cordon deps`")
 		}
 		if results != nil {

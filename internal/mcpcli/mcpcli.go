@@ -5,10 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"slices"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -38,10 +35,10 @@ The client asks its user about each call, so the mode is by default the loosest 
 		} else if cmd.Flags().Changed("mode") && !slices.Contains(tools.Modes, tools.Mode(*mode)) {
 			return cli.Usage(cmd, "there is no mode %q", *mode)
 		}
-		// A client that has gone must not cut off the records.
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-		defer stop()
+		ctx, cancel := context.WithCancel(cmd.Context())
+		defer cancel()
+		signals := cli.StopSignals()
+		go func() { <-signals; cancel() }()
 		r := app.Runner(runner.Config{Flags: flags})
 		defer r.Close()
 		return serve(ctx, app, r, tools.Mode(*mode))

@@ -148,6 +148,12 @@ func TestEveryRefusalIsRecorded(t *testing.T) {
 	}
 }
 
+func TestNohupKeepsItsMeaning(t *testing.T) {
+	w := connect(t, project(t)("nohup", cordon(), "mcp"))
+	fixture.Must(t, w.server.Process.Signal(syscall.SIGHUP))
+	w.expect(shell(1, "echo still here"), "still here")
+}
+
 func TestTheEndCancelsCalls(t *testing.T) {
 	for name, end := range map[string]func(*wire) error{
 		"input closes": func(w *wire) error { return w.in.Close() },
