@@ -32,6 +32,19 @@ test-vm:
 test-live:
 	test/live/run.sh
 
+# QRITON_HLM picks the version of qriton-hlm, or is "none". docs/models.md has the licences.
+HLM_ENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/cordon-hlm-env
+
+.PHONY: hlm-image
+hlm-image: build
+	containers/hlm-env.sh "$(HLM_ENV)"
+	containers/hlm-image.sh bin/cordon "$(HLM_ENV)" --name hlm
+
+# After this, `make test` runs the workbenches too.
+.PHONY: hlm-test-env
+hlm-test-env: build
+	test/hlm/prepare.sh bin/cordon
+
 lint:
 	go vet -tags live ./...
 	go run ./test/portable darwin/arm64 linux/arm64

@@ -69,6 +69,9 @@ func runScripts(t *testing.T, scripts testscript.Params, config string) {
 			}
 			env.Vars = append(env.Vars, environment(t, env.WorkDir)...)
 			env.Cd = filepath.Join(env.WorkDir, "p")
+			if scripts.Setup != nil {
+				return scripts.Setup(env)
+			}
 			return nil
 		},
 		Condition: func(condition string) (bool, error) {

@@ -17,6 +17,8 @@ import (
 
 const (
 	binVariable = "CORDON_TEST_BIN"
+	// HLMVariable names the directory that `make hlm-test-env` prepared.
+	HLMVariable = "CORDON_TEST_HLM"
 	// OrdinaryID is in no passwd file, which Cordon must not mind.
 	OrdinaryID = 54321
 )
@@ -91,7 +93,7 @@ func RepeatAsOrdinaryUser(t *testing.T, env ...string) {
 	}
 	cmd := exec.Command(filepath.Join(dir, "test"), "-test.v", "-test.skip", "^"+t.Name()+"$")
 	cmd.Dir = dir
-	cmd.Env = append(env, "HOME="+dir, "PATH="+strings.Join(search, ":"), binVariable+"="+dir+"/bin")
+	cmd.Env = append(env, "HOME="+dir, "PATH="+strings.Join(search, ":"), binVariable+"="+dir+"/bin", HLMVariable+"="+os.Getenv(HLMVariable))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: OrdinaryID, Gid: OrdinaryID}}
 	out, err := cmd.CombinedOutput()
 	if err != nil || !strings.Contains(string(out), "--- PASS") {

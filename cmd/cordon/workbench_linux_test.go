@@ -1,0 +1,27 @@
+package main
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"cordon/internal/testenv"
+	"cordon/internal/testenv/hlmtest"
+)
+
+// TestWorkbenches runs the scripts that have the image named hlm, and distilgpt2 in $DISTILGPT2.
+// PyTorch starts slowly, so only those named *_user.txtar run again as an ordinary user.
+func TestWorkbenches(t *testing.T) {
+	hlmtest.Dir(t)
+	pattern := "*.txtar"
+	if testenv.Repeating() {
+		pattern = "*_user.txtar"
+	}
+	files, err := filepath.Glob("testdata/workbenches/" + pattern)
+	must(t, err)
+	runScripts(t, testscript.Params{Files: files, Setup: func(env *testscript.Env) error {
+		env.Vars = append(env.Vars, hlmtest.Vars(t, env.WorkDir+"/home")...)
+		return nil
+	}}, "")
+}
