@@ -41,6 +41,8 @@ type Computation struct {
 	Weights   int64             // the bytes that it maps, which must fit the memory limit
 	// Verify runs while Python starts. Its failure ends the operation, and goes before any other.
 	Verify []Verifier
+	// Prepare, if set, is likewise, but Python gets the request only after it. It may fill a directory of Inputs.
+	Prepare func(ctx context.Context) error
 }
 
 // Runtime identifies the code that computes.
@@ -96,7 +98,15 @@ func (b *Bench) Compute(ctx context.Context, c Computation, result any) (run Run
 	for _, v := range c.Verify {
 		checks.Go(func() error { return v.Verify(working) })
 	}
-	answer, receipt, err := b.exchange(working, r, c)
+	prepared, done := io.Pipe() // empty, and at its end when Prepare is
+	checks.Go(func() (err error) {
+		if c.Prepare != nil {
+			err = c.Prepare(working)
+		}
+		_ = done.CloseWithError(err)
+		return err
+	})
+	answer, receipt, err := b.exchange(working, r, c, prepared)
 	if checkErr := checks.Wait(); checkErr != nil && !runner.IsUnrecorded(err) {
 		return run, checkErr
 	} else if err != nil {
@@ -111,7 +121,7 @@ func (b *Bench) Compute(ctx context.Context, c Computation, result any) (run Run
 	return Run{runtime, receipt.ID}, nil
 }
 
-func (b *Bench) exchange(ctx context.Context, r *runner.Runner, c Computation) (reply, runner.Receipt, error) {
+func (b *Bench) exchange(ctx context.Context, r *runner.Runner, c Computation, prepared io.Reader) (reply, runner.Receipt, error) {
 	request, err := json.Marshal(envelope{protocolVersion, c.Request})
 	if err != nil {
 		return reply{}, runner.Receipt{}, fmt.Errorf("encode the request: %w", err)
@@ -131,7 +141,7 @@ func (b *Bench) exchange(ctx context.Context, r *runner.Runner, c Computation) (
 		// Python ignores the last two, by which the receipt binds the code and the request.
 		Args: []string{"python3", "-I", runner.JobInputs + "/" + archiveName, c.Operation, bridge, digest.FromBytes(request).String()},
 		Job:  &runner.Job{Kind: b.Name, Inputs: c.Inputs, Output: c.Output, Files: map[string][]byte{archiveName: archive}},
-		Env:  b.environment(), Session: b.Session, Stdin: bytes.NewReader(request), Stdout: toStdout, Stderr: stderr,
+		Env:  b.environment(), Session: b.Session, Stdin: io.MultiReader(prepared, bytes.NewReader(request)), Stdout: toStdout, Stderr: stderr,
 	})
 	_ = toStdout.Close()
 	readErr := reading.Wait()

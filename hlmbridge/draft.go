@@ -41,6 +41,9 @@ func (t *Turn) Draft() (*Draft, error) {
 	return d, nil
 }
 
+// Dir holds the files that Add has made.
+func (d *Draft) Dir() string { return d.dir }
+
 // Add makes a copy one of the proposal's files, which Python cannot write. It returns the copy's path and digest.
 // size is only for showing progress.
 func (d *Draft) Add(ctx context.Context, name string, from io.Reader, size int64) (path, sum string, err error) {

@@ -45,11 +45,12 @@ def _send(**message: Any) -> None:
 def _run(operation: str) -> Any:
     if sys.version_info < OLDEST_PYTHON:
         raise Refusal("missing_package", "Python {}.{} or later".format(*OLDEST_PYTHON))
+    module, function = operation.split(".")
+    run = getattr(importlib.import_module(f"{__package__}.{module}"), function)  # Go may still be preparing the inputs
     envelope = json.load(sys.stdin.buffer)
     if envelope["version"] != VERSION:
         raise Refusal("protocol", f"the request is of protocol {envelope['version']}, not {VERSION}")
-    module, function = operation.split(".")
-    return getattr(importlib.import_module(f"{__package__}.{module}"), function)(envelope["request"])
+    return run(envelope["request"])
 
 
 def out_of_memory(error: BaseException) -> bool:
