@@ -118,7 +118,7 @@ func (c *Call) prepare(ctx context.Context, a Action) error {
 			return Denied("policy changed while the user was asked; make the call again")
 		}
 	}
-	if a.Effect == Reads {
+	if a.Effect == Reads || a.Effect == Activates {
 		return nil
 	}
 	return c.session.beforeWrite(ctx, c)

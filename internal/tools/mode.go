@@ -17,7 +17,7 @@ type Mode string
 const (
 	Plan     Mode = "plan"      // nothing changes
 	Suggest  Mode = "suggest"   // each change is asked for
-	AutoEdit Mode = "auto-edit" // edits and steps go ahead, and Git's writes are asked for
+	AutoEdit Mode = "auto-edit" // edits and steps go ahead, and Git's writes and activations are asked for
 	FullAuto Mode = "full-auto"
 )
 
@@ -43,6 +43,7 @@ const (
 	Reads     Effect = iota // the workspace stays as it is
 	Edits                   // its files may change
 	WritesGit               // and so may its repository
+	Activates               // a workbench's active revision changes, and no file of the workspace
 )
 
 // Action is what a tool is about to do.
@@ -90,6 +91,8 @@ func (c *Call) Permit(ctx context.Context, a Action) error {
 		reason = "suggest mode asks for each change"
 	case mode == AutoEdit && a.Effect == WritesGit:
 		reason = "auto-edit mode asks before Git writes"
+	case mode == AutoEdit && a.Effect == Activates:
+		reason = "auto-edit mode asks before a model's revision changes"
 	}
 	if reason == "" {
 		return nil
