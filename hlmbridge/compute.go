@@ -80,6 +80,14 @@ func (b *Bench) jobs() (*runner.Runner, Runtime, error) {
 	return r, Runtime{Image: s.Policy.Execution.Image, Bridge: bridge}, nil
 }
 
+// CheckFit refuses weights that fill the memory limit. The kernel would read them again and again, rather than end the step.
+func (b *Bench) CheckFit(weights int64) error {
+	if weights>>20 >= b.Setting.Policy.Execution.MemoryMB {
+		return b.outOfMemory(fmt.Sprintf("the model's weights alone take %d MB", weights>>20))
+	}
+	return nil
+}
+
 // Compute runs c in the sandbox, and decodes its result, which may have no field that result lacks.
 // What Python refuses, or cannot do, is a *Failure.
 func (b *Bench) Compute(ctx context.Context, c Computation, result any) (run Run, err error) {
@@ -87,9 +95,8 @@ func (b *Bench) Compute(ctx context.Context, c Computation, result any) (run Run
 	if err != nil {
 		return run, err
 	}
-	// The kernel would read mapped weights again and again, rather than end the step.
-	if limit := b.Setting.Policy.Execution.MemoryMB; c.Weights>>20 >= limit {
-		return run, b.outOfMemory(fmt.Sprintf("the model's weights alone take %d MB", c.Weights>>20))
+	if err := b.CheckFit(c.Weights); err != nil {
+		return run, err
 	}
 	if !strings.Contains(c.Operation, ".") {
 		c.Operation = b.Name + "." + c.Operation

@@ -37,10 +37,14 @@ func (c commands) command(use, short string, least, most int, do action) *cobra.
 func (c commands) boxed(use, short string, least, most int, do action) *cobra.Command {
 	var flags policy.Flags
 	cmd := c.withFlags(use, short, least, most, &flags, do)
-	c.AddBoxFlags(cmd, &flags)
-	cmd.Flag("engine").Usage = "use `ENGINE`: native, oci, docker or containerd"
-	cmd.PreRunE = func(*cobra.Command, []string) error { return cli.CheckBoxFlags(cmd, flags) }
+	c.addBoxFlags(cmd, &flags)
 	return cmd
+}
+
+func (c commands) addBoxFlags(cmd *cobra.Command, flags *policy.Flags) {
+	c.AddBoxFlags(cmd, flags)
+	cmd.Flag("engine").Usage = "use `ENGINE`: native, oci, docker or containerd"
+	cmd.PreRunE = func(*cobra.Command, []string) error { return cli.CheckBoxFlags(cmd, *flags) }
 }
 
 func (c commands) withFlags(use, short string, least, most int, flags *policy.Flags, do action) *cobra.Command {
