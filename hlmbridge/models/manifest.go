@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 const (
@@ -23,7 +24,7 @@ type Format string
 // The formats.
 const (
 	HLM5         Format = "hlm5"         // one PyTorch checkpoint, baseline or hybrid
-	HLM5Sharded  Format = "hlm5-sharded" // an index of safetensors files, with config.json
+	HLM5Sharded  Format = "hlm5-sharded" // HLM5 in safetensors, with config.json
 	Transformers Format = "transformers" // a Hugging Face causal model in safetensors, with config.json
 )
 
@@ -54,12 +55,21 @@ type Source struct {
 	Licence    string `json:"licence,omitempty"`
 }
 
-// Digest identifies the model by its files and their roles, whatever its name and origin.
+func (s Source) String() string {
+	if s.Repository == "" {
+		return s.Directory
+	}
+	return s.Repository + " at " + s.Revision
+}
+
+// Digest identifies the model by the files that are loaded, whatever its name, origin and documents.
 func (m *Manifest) Digest() string {
 	sum := sha256.New()
-	fmt.Fprintf(sum, "%q %q %q\n", m.Format, m.Weights, m.Tokenizer)
+	fmt.Fprintf(sum, "%q %q\n", m.Weights, m.Tokenizer)
 	for _, f := range m.Files {
-		fmt.Fprintf(sum, "%q %d %s\n", f.Name, f.Size, f.SHA256)
+		if !isDocument(f.Name) || f.Name == m.Weights || f.Name == m.Tokenizer {
+			fmt.Fprintf(sum, "%q %d %s\n", f.Name, f.Size, f.SHA256)
+		}
 	}
 	return "sha256:" + hex.EncodeToString(sum.Sum(nil))
 }
@@ -75,11 +85,15 @@ func (m *Manifest) Size() (bytes int64) {
 // WeightBytes is the bytes in the files that hold tensors.
 func (m *Manifest) WeightBytes() (bytes int64) {
 	for _, f := range m.Files {
-		if strings.HasSuffix(f.Name, ".safetensors") || m.Format == HLM5 && f.Name == m.Weights {
+		if m.holdsWeights(f.Name) {
 			bytes += f.Size
 		}
 	}
 	return bytes
+}
+
+func (m *Manifest) holdsWeights(name string) bool {
+	return strings.HasSuffix(name, ".safetensors") || m.Format == HLM5 && name == m.Weights
 }
 
 func (m *Manifest) has(name string) bool {
@@ -111,7 +125,7 @@ func parseManifest(data []byte) (*Manifest, error) {
 }
 
 func plainFile(name string) bool {
-	return name != "" && name[0] != '.' && len(name) <= 255 && !strings.ContainsAny(name, "/\\\x00")
+	return name != "" && name[0] != '.' && len(name) <= 255 && utf8.ValidString(name) && !strings.ContainsAny(name, "/\\\x00")
 }
 
 func isHex(s string, length int) bool {

@@ -15,9 +15,12 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/dustin/go-humanize"
+
 	"cordon/internal/flock"
 	"cordon/internal/home"
 	"cordon/internal/rootfile"
+	"cordon/internal/termtext"
 )
 
 const (
@@ -69,6 +72,9 @@ func (s Store) manifest(name string) (m *Manifest, err error) {
 	if err == nil {
 		m, err = parseManifest(data)
 	}
+	if err == nil {
+		err = releaseOf(name).admits(m)
+	}
 	if errors.Is(err, errNewer) {
 		return nil, fmt.Errorf("open the model %s: %w", name, err)
 	} else if err != nil {
@@ -90,6 +96,13 @@ type Summary struct {
 	Size    int64  `json:"size"`
 	Source  Source `json:"source"`
 	Problem string `json:"problem,omitempty"` // why the manifest cannot be read
+}
+
+func (s Summary) line() string {
+	if s.Problem != "" {
+		return termtext.Line(s.Problem)
+	}
+	return termtext.Line(fmt.Sprintf("%s: %s, %s, %.19s, from %s", s.Name, s.Format, humanize.Bytes(uint64(s.Size)), s.Digest, s.Source))
 }
 
 // Summary describes the model.

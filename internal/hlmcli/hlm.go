@@ -11,5 +11,6 @@ import (
 func CompleteHLM(app *cli.App, parent *cobra.Command) {
 	c := commands{app, hlm.Kind}
 	parent.AddCommand(c.shared()...)
+	parent.AddCommand(c.modelCommands()...)
 	parent.AddCommand(c.hlmOperations()...)
 }
