@@ -90,7 +90,7 @@ func (r *Runner) ApplyStage(ctx context.Context, info stage.Info, how Applying) 
 	}
 	a.stage.KeepOriginals()
 	op := HostOperation{Kind: "apply", Args: slices.Concat([]string{info.ID}, how.Exclude), Facts: journal.Facts{Stage: info.ID, Content: a.stage.Select(how.Exclude, how.NoIgnored).Content()}}
-	err = r.record(ctx, a.s, op, func(record *journal.Record) error {
+	_, err = r.Perform(ctx, a.s, op, func(record *journal.Record) error {
 		a.record, a.Receipt = record, record.ID
 		defer func() {
 			if a.venue.image != nil {

@@ -22,7 +22,7 @@ func (r *Runner) Transact(ctx context.Context, op HostOperation, plan func() (*s
 	if err != nil {
 		return "", err
 	}
-	err = r.record(ctx, s, op, func(record *journal.Record) error {
+	_, err = r.Perform(ctx, s, op, func(record *journal.Record) error {
 		receipt = record.ID
 		turn, err := r.stages(s).Lock(ctx)
 		if err != nil {

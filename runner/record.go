@@ -34,18 +34,8 @@ func (r *Runner) Record(ctx context.Context, s *Setting, op HostOperation, do fu
 
 // Perform is Record for work that adds to its record, which it returns as it ended.
 func (r *Runner) Perform(ctx context.Context, s *Setting, op HostOperation, do func(*journal.Record) error) (journal.Record, error) {
-	var ended journal.Record
-	err := r.perform(ctx, s, op, &ended, do)
-	return ended, err
-}
-
-func (r *Runner) record(ctx context.Context, s *Setting, op HostOperation, do func(*journal.Record) error) error {
-	return r.perform(ctx, s, op, new(journal.Record), do)
-}
-
-func (r *Runner) perform(ctx context.Context, s *Setting, op HostOperation, record *journal.Record, do func(*journal.Record) error) error {
 	now := time.Now()
-	*record = journal.Record{
+	record := journal.Record{
 		ID: journal.NewID(now), Kind: op.Kind, Outcome: journal.Running, Started: now, PID: os.Getpid(),
 		ArgsHash: journal.Hash(op.Args...), PolicyDigest: s.Policy.Digest(), Facts: op.Facts,
 	}
@@ -54,22 +44,22 @@ func (r *Runner) perform(ctx context.Context, s *Setting, op HostOperation, reco
 	}
 	if op.Refusal != nil {
 		record.End(journal.Denied, statusFailed)
-		if err := r.save(ctx, *record); err != nil {
-			return errors.Join(op.Refusal, unrecorded{fmt.Errorf("this could not be recorded: %w", err)})
+		if err := r.save(ctx, record); err != nil {
+			return record, errors.Join(op.Refusal, unrecorded{fmt.Errorf("this could not be recorded: %w", err)})
 		}
-		return op.Refusal
+		return record, op.Refusal
 	}
 
 	owner, err := newScratch(s.Home, record.ID)
 	if err == nil {
 		defer owner.remove()
-		err = r.save(ctx, *record)
+		err = r.save(ctx, record)
 	}
 	if err != nil {
-		return unrecorded{fmt.Errorf("nothing was done, because it could not be recorded: %w", err)}
+		return record, unrecorded{fmt.Errorf("nothing was done, because it could not be recorded: %w", err)}
 	}
 	if err = ctx.Err(); err == nil {
-		err = do(record)
+		err = do(&record)
 	}
 	switch {
 	case err == nil:
@@ -81,12 +71,12 @@ func (r *Runner) perform(ctx context.Context, s *Setting, op HostOperation, reco
 	default:
 		record.End(journal.Failed, statusFailed)
 	}
-	if saveErr := r.save(ctx, *record); saveErr != nil {
+	if saveErr := r.save(ctx, record); saveErr != nil {
 		saveErr = fmt.Errorf("the operation ended as %q, but the journal will show it as unknown: %w", record.Outcome, saveErr)
 		record.Outcome = journal.Unknown
-		return errors.Join(err, unrecorded{saveErr})
+		return record, errors.Join(err, unrecorded{saveErr})
 	}
-	return err
+	return record, err
 }
 
 // save commits a record, also of an operation that was cancelled.
