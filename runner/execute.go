@@ -59,17 +59,11 @@ func (op *operation) execute(box *Box) error {
 	began := time.Now()
 	result, err := op.control.run(box.box, cmd)
 	op.took, op.ran = time.Since(began), !errors.Is(err, errCancelled)
-	// Full scratch space or leftover processes would fail every later command too, even one that clears them.
-	if box.lease != nil && result.Cause == sandbox.OutOfMemory {
-		box.lease.spent = "it ran out of memory"
-	} else if box.lease != nil && err != nil && op.ran {
-		box.lease.spent = "it could not run a command"
+	if box.lease != nil {
+		box.lease.ended(result, err != nil && op.ran)
 	}
 	if result.Cause == sandbox.NotFound || result.Cause == sandbox.NotExecutable {
 		op.took = 0
-	}
-	if box.lease != nil {
-		box.lease.last = result.Last
 	}
 	interrupted := step.Terminal != nil && step.Terminal.Detach()
 	if streams := output.seal(); op.control.process != nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"cordon/internal/gitstep"
+	"cordon/sandbox"
 )
 
 // patrolEvery is how often the workspace is looked at while a process runs on between steps.
@@ -39,6 +40,16 @@ type lease struct {
 	last    bool   // its command ended with no other process there
 	clean   bool   // the step left the guard's areas as they were
 	spent   string // why no further step should run in the box, or ""
+}
+
+// ended notes how the step's command ended, and whether the box failed to run it.
+func (l *lease) ended(result sandbox.Result, failed bool) {
+	// Full scratch space or leftover processes would fail every later command too, even one that clears them.
+	if l.last = result.Last; result.Cause == sandbox.OutOfMemory {
+		l.spent = "it ran out of memory"
+	} else if failed {
+		l.spent = "it could not run a command"
+	}
 }
 
 // Share returns a box for Step.Shared, which the first such step opens. The caller closes it once they have all ended.
