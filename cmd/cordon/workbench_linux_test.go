@@ -20,8 +20,11 @@ func TestWorkbenches(t *testing.T) {
 	}
 	files, err := filepath.Glob("testdata/workbenches/" + pattern)
 	must(t, err)
+	examples, err := filepath.Abs("../../examples")
+	must(t, err)
 	runScripts(t, testscript.Params{Files: files, Setup: func(env *testscript.Env) error {
 		env.Vars = append(env.Vars, hlmtest.Vars(t, env.WorkDir+"/home")...)
+		env.Setenv("EXAMPLES", examples) // an ordinary user's run may not reach them
 		return nil
 	}}, "")
 }

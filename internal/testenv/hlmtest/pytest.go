@@ -14,7 +14,7 @@ import (
 )
 
 // Pytest runs files of hlmbridge/python/tests in one process in the sandbox. They can import cordon_bridge
-// and each other, and find Model in the variable DISTILGPT2. A skip is a failure.
+// and each other, and find Model in the variable DISTILGPT2 and the examples in ../examples. A skip is a failure.
 func Pytest(t *testing.T, files ...string) { t.Helper(); PytestIn(t, Image, files...) }
 
 // PytestIn is Pytest in a chosen image.
@@ -23,6 +23,7 @@ func PytestIn(t *testing.T, image string, files ...string) {
 	config, pytest := Config(t), filepath.Join(Dir(t), "pytest")
 	config.Flags.Image = image
 	fixture.Must(t, os.CopyFS(config.Dir, os.DirFS(filepath.Join(module(t), "hlmbridge/python"))))
+	fixture.Must(t, os.CopyFS(config.Dir+"/examples", os.DirFS(filepath.Join(module(t), "examples"))))
 	mounts := fmt.Sprintf("[execution]\nread_only_mounts = [%q, %q]\n", pytest, Model(t))
 	fixture.Must(t, os.WriteFile(config.Home+"/config.toml", []byte(mounts), 0o600))
 
