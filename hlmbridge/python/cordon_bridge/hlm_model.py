@@ -27,8 +27,15 @@ class Model:
 
     def __init__(self, folder: Path, *, pickled: bool, weights: str, tokenizer: str) -> None:
         progress("loading the model")
+        self.tokenizer = _load_tokenizer(folder, tokenizer)
         self.trunk = hlm_native.from_checkpoint(folder / weights) if pickled else _from_safetensors(folder / weights)
-        self.tokenizer = _load_tokenizer(folder, tokenizer, self.trunk.vocabulary)
+        # Models pad their vocabulary by a few percent, to a round number.
+        size, vocabulary = self.tokenizer.get_vocab_size(), self.trunk.vocabulary
+        if not max(2, 0.9 * vocabulary) <= size <= vocabulary:
+            raise Refusal(
+                "tokenizer",
+                f"the tokenizer has {size} tokens and the model has {vocabulary}; use the one that was released with it",
+            )
         self._states: dict[tuple[int, ...], Tensor] = {}
         self.context = min(self.trunk.context or MAX_TOKENS, MAX_TOKENS)
 
@@ -104,7 +111,7 @@ def _from_safetensors(path: Path) -> Trunk:
     return hlm_transformers.load(path.parent, settings, state)
 
 
-def _load_tokenizer(folder: Path, name: str, vocabulary: int) -> Tokenizer:
+def _load_tokenizer(folder: Path, name: str) -> Tokenizer:
     try:
         if name:
             tokenizer = Tokenizer.from_file(str(folder / name))
@@ -116,13 +123,6 @@ def _load_tokenizer(folder: Path, name: str, vocabulary: int) -> Tokenizer:
         if out_of_memory(error):
             raise
         raise Refusal("tokenizer", f"the tokenizer cannot be read ({error}); copy the model's tokenizer.json") from error
-    # Models pad their vocabulary by a few percent, to a round number.
-    size = tokenizer.get_vocab_size()
-    if not max(2, 0.9 * vocabulary) <= size <= vocabulary:
-        raise Refusal(
-            "tokenizer",
-            f"the tokenizer has {size} tokens and the model has {vocabulary}; use the one that was released with it",
-        )
     # Either would give different prompts one address.
     tokenizer.no_truncation()
     tokenizer.no_padding()
