@@ -13,7 +13,7 @@ from .protocol import Refusal, out_of_memory
 
 # Before this version, a crafted file could run code despite weights_only (CVE-2025-32434).
 OLDEST_TORCH = "2.6"
-_CHUNK = 1 << 22
+_CHUNK = 1 << 18
 
 
 def load(path: Path) -> Any:
