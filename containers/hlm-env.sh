@@ -3,7 +3,12 @@
 # QRITON_HLM is the version of qriton-hlm: a number, "newest" or "none".
 set -eu
 
-prefix=$1
+prefix=$(realpath -m "$1")
+case $prefix in /tmp/*)
+	echo "$prefix would be hidden by a step's own /tmp; choose another directory" >&2
+	exit 2
+	;;
+esac
 case ${QRITON_HLM:=newest} in
 none) energy= ;;
 newest) energy=qriton-hlm ;;
@@ -32,7 +37,7 @@ micromamba create --yes --quiet --no-pyc --override-channels --channel conda-for
 	python=3.12 'pytorch-cpu=2.13=cpu_generic*' transformers=5.17 tokenizers=0.23 safetensors=0.8 numpy pip >&2
 python=$prefix/bin/python3
 # It asks only for PyTorch and NumPy, and pip must not replace those.
-[ -z "$energy" ] || "$python" -I -m pip install --quiet --no-deps --root-user-action ignore "$energy" >&2
+[ -z "$energy" ] || PIP_REQUIRE_VIRTUALENV=0 "$python" -I -m pip install --quiet --no-user --no-deps --root-user-action ignore "$energy" >&2
 
 site=$prefix/lib/python3.12/site-packages
 rm -rf "${prefix:?}/include" "$site/torch/include"

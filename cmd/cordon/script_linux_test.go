@@ -121,6 +121,7 @@ func runScripts(t *testing.T, scripts testscript.Params, config string) {
 			"serve":   serveRegistries,
 			"push":    pushImage,
 			"wheel":   publishWheel,
+			"hub":     serveHub,
 			// provider FILE [KEY]: serves a model's scripted replies.
 			"provider": providertest.Command,
 			"keyring":  serveKeyring,
