@@ -24,7 +24,7 @@ type Edit struct {
 
 type amount struct {
 	name, interval, example string
-	allows         func(float64) bool
+	allows                  func(float64) bool
 }
 
 var (
