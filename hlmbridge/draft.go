@@ -28,6 +28,7 @@ type Draft struct {
 	turn  *Turn
 	dir   string
 	files map[string]string
+	ahead ahead
 }
 
 // Draft starts a proposal. It also serves as a place for copies that are never sealed.
@@ -63,13 +64,17 @@ func (d *Draft) Add(ctx context.Context, name string, from io.Reader, size int64
 // take moves a file of Python's into the proposal.
 func (d *Draft) take(ctx context.Context, name string) (err error) {
 	from, to := filepath.Join(d.Output, name), filepath.Join(d.dir, name)
-	if info, err := os.Lstat(from); err != nil || !info.Mode().IsRegular() {
+	info, err := os.Lstat(from)
+	if err != nil || !info.Mode().IsRegular() {
 		return fault("it did not write " + name + " as a plain file")
 	}
+	sum := d.ahead.digest(info)
 	if err := errors.Join(os.Chmod(from, 0o600), os.Rename(from, to)); err != nil {
 		return err
 	}
-	d.files[name], err = FingerprintFile(ctx, to)
+	if d.files[name] = sum; sum == "" {
+		d.files[name], err = FingerprintFile(ctx, to)
+	}
 	return err
 }
 
@@ -79,6 +84,10 @@ func (d *Draft) Seal(ctx context.Context, record Record, outputs ...string) (p *
 	t := d.turn
 	if err := t.Room(); err != nil {
 		return nil, err
+	}
+	// The system reports a failed write to one sync only.
+	if err := d.ahead.syncs.Wait(); err != nil {
+		return nil, fmt.Errorf("store the proposal: %w", durable.Explain(err))
 	}
 	for _, name := range outputs {
 		if err := d.take(ctx, name); err != nil {
