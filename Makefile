@@ -57,6 +57,10 @@ bench: build
 bench-shield:
 	go run ./bench/shield "$$(go env GOROOT)/src"
 
+.PHONY: bench-energy
+bench-energy: build
+	go run ./bench/energy -env "$$(test/hlm/prepare.sh bin/cordon)" $(BENCHFLAGS)
+
 .PHONY: dist
 dist:
 	rm -rf dist

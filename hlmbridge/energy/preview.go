@@ -4,15 +4,16 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 
 	"cordon/hlmbridge"
-	"cordon/internal/durable"
 	"cordon/runner"
 )
 
 // draftInput is the name under which Python sees a draft's files.
 const draftInput = "draft"
+
+// candidateWritten is the progress that energy.py reports once it has closed the candidate.
+const candidateWritten = "measuring the baseline"
 
 func inDraft(name string) string { return runner.JobInputs + "/" + draftInput + "/" + name }
 
@@ -60,15 +61,24 @@ func (w Workbench) Preview(ctx context.Context, checkpoint, script string, suite
 		return nil, err
 	}
 
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	bench := *w.Bench
+	bench.Progress = func(what string, done, total int64) {
+		if w.Progress(what, done, total); what == candidateWritten {
+			draft.HashAhead(ctx, candidateFile)
+		}
+	}
 	var measured measurement
-	run, err := w.Compute(ctx, hlmbridge.Computation{
+	run, err := bench.Compute(ctx, hlmbridge.Computation{
 		Operation: "preview", Request: ask, Weights: src.Size,
 		Inputs: map[string]string{draftInput: draft.Dir()}, Output: draft.Output,
 		Verify: []hlmbridge.Verifier{src},
 		Prepare: func(ctx context.Context) error {
 			_, err := src.snapshot(ctx, draft)
-			// Sealing must wait for the disk, and says if that fails. Starting now hides the wait behind Python.
-			go durable.Sync(filepath.Join(draft.Dir(), baselineFile)) //nolint:errcheck // see above
+			if err == nil {
+				draft.SyncAhead(baselineFile)
+			}
 			return err
 		},
 	}, &measured)

@@ -67,7 +67,7 @@ def compare(request: dict[str, Any], write: bool) -> dict[str, Any]:
     model = suite.model(weights) if suite else None
     if write:
         write_candidate(weights, edit, request["candidate"])
-    progress("measuring the baseline")
+    progress("measuring the baseline")  # at these words, Go starts to hash the candidate
     before = measure(weights, edit["layer"], suite, model)
 
     # Mapped pages count as memory, so the baseline goes before the candidate comes.
