@@ -88,6 +88,7 @@ func suiteOf(more int) string {
 var goodSuites = map[string]float64{
 	suiteOf(0):  0.1,
 	suiteOf(18): 0.1,
+	strings.Replace(suiteOf(0), "control", " Control", 1):           0.1,
 	`{"max_control_loss_increase": 0, "cases": [` + twoCases + `]}`: 0,
 	`{"maxControlLossIncrease": 1, "cases": [` + twoCases + `]}`:    1,
 }

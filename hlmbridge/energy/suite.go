@@ -51,6 +51,9 @@ func ParseSuite(text string) (*Suite, error) {
 	if err := json.Unmarshal([]byte(text), &s, json.RejectUnknownMembers(true)); err != nil {
 		return nil, explain(text, err)
 	}
+	for i, c := range s.Cases {
+		s.Cases[i].Kind = strings.ToLower(strings.TrimSpace(c.Kind))
+	}
 	if err := s.check(); err != nil {
 		return nil, err
 	}
@@ -98,8 +101,10 @@ func (s *Suite) check() error {
 			return fmt.Errorf("the suite has two cases named %s; give each its own name", name)
 		case c.Kind != target && c.Kind != control:
 			return fmt.Errorf("the kind of case %s is %s; write %q or %q", name, tomltext.Quote(c.Kind), target, control)
-		case strings.TrimSpace(c.Text) == "" || len(c.Text) > maxText:
-			return fmt.Errorf("case %s needs a text of at most 256 tokens and %d KiB", name, maxText>>10)
+		case strings.TrimSpace(c.Text) == "":
+			return fmt.Errorf("case %s needs a text", name)
+		case len(c.Text) > maxText:
+			return fmt.Errorf("the text of case %s is over the limit of %d KiB; shorten it to 256 tokens or fewer", name, maxText>>10)
 		}
 		names[c.Name], kinds[c.Kind] = true, true
 	}

@@ -16,7 +16,7 @@ class Block(nn.Module):
 
     def forward(self, x: torch.Tensor, mixing: torch.Tensor) -> torch.Tensor:
         x = x + self.hopfield(0.3 * self.norm(mixing @ x))
-        return x.add(self.feed(self.norm(x)))
+        return torch.add(x, self.feed(self.norm(x)))
 
 
 class HLM3(nn.Module):

@@ -5,7 +5,7 @@ import importlib
 import sys
 import textwrap
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -44,14 +44,14 @@ class Suite:
     """The encoded cases, and the code that reads them."""
 
     def __init__(self, request: dict[str, Any], config: dict[Any, Any]) -> None:
-        self.vocabulary = config.get("vocabSize")
-        context = config.get("maxSeqLen", DEFAULT_CONTEXT)
-        if not isinstance(self.vocabulary, int) or not isinstance(context, int):
+        vocabulary, context = config.get("vocabSize"), config.get("maxSeqLen", DEFAULT_CONTEXT)
+        if not isinstance(vocabulary, int) or not isinstance(context, int):
             raise Refusal(
                 "not_a_language_model",
                 "a suite needs a whole language model, whose config gives vocabSize and maxSeqLen as whole numbers;"
                 " preview this checkpoint without one",
             )
+        self.vocabulary = vocabulary
         sys.path.insert(0, request["model_code"])
         with users_code("importing the model code"):
             self.model_class = importlib.import_module("hlm3_model").HLM3
@@ -109,24 +109,22 @@ def vocabulary_size(tokenizer: Any) -> int:
     return int(size() if callable(size) else size)
 
 
-def build(model_class: Any, config: dict[Any, Any]) -> torch.nn.Module:
+def build(model_class: Callable[[dict[Any, Any]], torch.nn.Module], config: dict[Any, Any]) -> torch.nn.Module:
     """Make parameters without memory, and buffers such as masks as the code makes them."""
 
-    def hollow(_module: torch.nn.Module, _name: str, value: torch.nn.Parameter) -> torch.nn.Parameter | None:
-        # One that is hollow already is being tied to a second name.
-        return None if value.is_meta else torch.nn.Parameter(value.to("meta"), value.requires_grad)
+    def hollow(_module: torch.nn.Module, _name: str, value: torch.nn.Parameter) -> None:
+        if not value.is_meta:  # or it is being tied to a second name
+            torch.utils.swap_tensors(value, torch.nn.Parameter(value.detach().to("meta"), value.requires_grad))
 
-    model: torch.nn.Module
     torch.manual_seed(SEED)
-    with suppress(RuntimeError), torch.nn.modules.module.register_module_parameter_registration_hook(hollow):
+    with suppress(Exception), torch.nn.modules.module.register_module_parameter_registration_hook(hollow):
         model = model_class(copy.deepcopy(config))
         others = [*model.buffers(), *(value for module in model.modules() for value in vars(module).values())]
         if not any(isinstance(value, torch.Tensor) and value.is_meta for value in others):
             return model
     # This code uses its parameters' values while it starts, so it gets real ones.
     torch.manual_seed(SEED)
-    model = model_class(copy.deepcopy(config))
-    return model
+    return model_class(copy.deepcopy(config))
 
 
 def load_strictly(model: torch.nn.Module, weights: Weights) -> None:
@@ -143,12 +141,14 @@ def load_strictly(model: torch.nn.Module, weights: Weights) -> None:
         if key in wanted and {tuple(value.shape), tuple(wanted[key].shape)} == {(), (1,)}:
             value = value.reshape(wanted[key].shape)
         state[key] = value.detach()
-    # Assigning would part what the code ties, and so measure a model that no ordinary loader makes.
+    # Of two tied names, the later would silently win.
     first: dict[int, str] = {}
     for key, value in wanted.items():
         twin = first.setdefault(id(value), key)
         if twin != key and is_dense(state.get(key)) and is_dense(state.get(twin)) and not state[key].equal(state[twin]):
             raise Refusal("model_mismatch", f"the model code ties {key} to {twin}, but the checkpoint's two differ")
+    # Each parameter stays the same object, for code that keeps its own reference to one.
+    torch.__future__.set_swap_module_params_on_conversion(True)
     try:
         model.load_state_dict(state, strict=True, assign=True)
     except RuntimeError as error:
@@ -156,6 +156,8 @@ def load_strictly(model: torch.nn.Module, weights: Weights) -> None:
             "model_mismatch",
             f"the checkpoint does not fit the model code; use the code that it was trained with: {brief(error)}",
         ) from None
+    finally:
+        torch.__future__.set_swap_module_params_on_conversion(False)
 
 
 class Widened(torch.nn.Module):

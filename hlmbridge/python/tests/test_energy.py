@@ -12,6 +12,7 @@ import qriton_hlm
 import torch
 
 from cordon_bridge import energy, energy_dynamics
+from cordon_bridge.energy_text import Suite, build
 from cordon_bridge.energy_weights import Weights
 from cordon_bridge.protocol import Refusal
 
@@ -280,6 +281,12 @@ def test_the_packages_own_refusal_is_not_overridden(lab: Lab) -> None:
         assert min(lab.preview(top, "inject 1 42 0.1")["cosines"]) < 0.85
 
 
+KEEPS_ITS_OWN_REFERENCE = """
+        kept = type("Kept", (), {"W": self.W, "log_beta": self.log_beta})
+        self.forward = lambda x: Hopfield.forward(kept, x)
+"""
+
+
 def plainly(top: Checkpoint, text: str) -> tuple[float, torch.Tensor]:
     """The loss and last logits of a model that is built and loaded in the ordinary way."""
     model = make_toy.HLM3(top["config"]).eval()
@@ -297,6 +304,7 @@ def plainly(top: Checkpoint, text: str) -> tuple[float, torch.Tensor]:
         ("bfloat16", ("", "")),
         ("float32", ("nn.init.normal_(self.W, std=0.02)", "self.scale = self.W.sum().item()")),
         ("float32", ("torch.ones(context, context)", "self.norm.weight.new_ones(context, context)")),
+        ("float32", ("nn.init.normal_(self.W, std=0.02)", KEEPS_ITS_OWN_REFERENCE)),
         ("float32", ("self.vocab_size = len(tokens)", "self.vocab = tokens")),
     ],
 )
@@ -319,6 +327,14 @@ def test_a_suite_measures_what_an_ordinary_loader_would(lab: Lab, dtype: str, pa
         assert got["max_logit_change"] > 1e-4
     assert vars(lab.written()["model_state"]) == vars(top["model_state"])
     assert energy.evaluate(lab.request("remove 1 42 0.05", suite))["cases"] == result["cases"]
+
+
+def test_the_model_uses_the_mapped_weights_in_place(lab: Lab) -> None:
+    torch.save(make_toy.checkpoint(), lab.baseline)
+    weights = Weights(lab.baseline)
+    assert all(value.is_meta for value in build(make_toy.HLM3, weights.config).parameters())
+    model = Suite(lab.suite(), weights.config).model(weights)
+    assert all(value.data_ptr() == weights.state[key].data_ptr() for key, value in model.state_dict().items())
 
 
 def test_a_scalar_fits_one_element_and_stays_a_scalar(lab: Lab) -> None:
