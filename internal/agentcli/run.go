@@ -21,6 +21,7 @@ import (
 	"cordon/internal/tools"
 	"cordon/internal/tools/files"
 	"cordon/internal/tools/web"
+	"cordon/internal/tools/workbench"
 	"cordon/runner"
 )
 
@@ -117,7 +118,7 @@ func (j *job) work(ctx context.Context) error {
 
 	o := agent.Options{
 		Runner: r, Conversation: c, Mode: tools.Mode(s.Policy.Agent.Mode), Stage: j.stage, User: user(j.App), Emit: j.event, Notify: j.Notify,
-		Tools: slices.Concat(tools.Steps(), files.All(), web.Tools(transport), []tools.Tool{tools.AskUser(), files.Artifact()}),
+		Tools: slices.Concat(tools.Steps(), files.All(), web.Tools(transport), workbench.Tools(s.Policy), []tools.Tool{tools.AskUser(), files.Artifact()}),
 	}
 	if o.Mode == "" {
 		return fmt.Errorf("the usual mode is not allowed; choose one of %v with --mode", s.Policy.AllowedModes)

@@ -58,8 +58,9 @@ var extraCommands = map[string]string{
 	"models":  "List the models that the agent can use",
 	"servers": "Find Ollama servers, and choose one",
 
-	"hlm":    "Run a local language model, and edit its facts under review",
-	"energy": "Edit a Hopfield checkpoint under review",
+	"hlm":          "Run a local language model, and edit its facts under review",
+	"energy":       "Edit a Hopfield checkpoint under review",
+	"capabilities": "Show what is set up here, without starting or contacting anything",
 
 	"mcp":       "Serve the sandbox to an MCP client, such as a coding agent",
 	"verify":    "Run the project's checks in the sandbox, and judge them",

@@ -44,8 +44,9 @@ func New() *cli.Extra {
 			"models":  providercli.CompleteModels,
 			"servers": providercli.CompleteServers,
 
-			"hlm":    hlmcli.CompleteHLM,
-			"energy": hlmcli.CompleteEnergy,
+			"hlm":          hlmcli.CompleteHLM,
+			"energy":       hlmcli.CompleteEnergy,
+			"capabilities": hlmcli.CompleteCapabilities,
 
 			"mcp":       mcpcli.Complete,
 			"verify":    verifycli.CompleteVerify,

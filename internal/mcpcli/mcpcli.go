@@ -15,6 +15,7 @@ import (
 	"cordon/internal/termtext"
 	"cordon/internal/tools"
 	"cordon/internal/tools/files"
+	"cordon/internal/tools/workbench"
 	"cordon/policy"
 	"cordon/runner"
 )
@@ -55,7 +56,7 @@ func open(ctx context.Context, r *runner.Runner, mode tools.Mode) (_ *tools.Sess
 			mode = loosest
 		}
 	}
-	session, err := tools.Open(ctx, tools.Config{Runner: r, Mode: mode, Tools: slices.Concat(tools.Steps(), files.All()), NoContract: true})
+	session, err := tools.Open(ctx, tools.Config{Runner: r, Mode: mode, Tools: slices.Concat(tools.Steps(), files.All(), workbench.Tools(s.Policy)), NoContract: true})
 	return session, instructions(s, mode), err
 }
 

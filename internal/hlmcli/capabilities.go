@@ -1,0 +1,105 @@
+package hlmcli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"cordon/hlmbridge"
+	"cordon/hlmbridge/energy"
+	"cordon/hlmbridge/hlm"
+	"cordon/hlmbridge/models"
+	"cordon/internal/cli"
+	"cordon/internal/termtext"
+	"cordon/runner"
+)
+
+// capabilities is what configuration and manifests say. None of it has been tried.
+type capabilities struct {
+	Basis   string           `json:"basis"`
+	Engine  string           `json:"engine"`
+	Image   string           `json:"image"`
+	Network string           `json:"network"`
+	Model   string           `json:"agent_model"`
+	Models  []models.Summary `json:"models"`
+	HLM     benchSetUp       `json:"hlm"`
+	Energy  benchSetUp       `json:"energy"`
+}
+
+type benchSetUp struct {
+	Tools     bool                 `json:"tools"`
+	Image     string               `json:"image"`
+	Active    []hlmbridge.Revision `json:"active"`
+	Proposals int                  `json:"proposals"`
+	Problem   string               `json:"problem,omitempty"`
+}
+
+// CompleteCapabilities makes cmd the overview.
+func CompleteCapabilities(app *cli.App, cmd *cobra.Command) {
+	cmd.Use, cmd.Args = "capabilities [flags]", cli.Arguments(0, 0)
+	cmd.Long = cmd.Short + ".\nIt reads configuration and manifests, and writes nothing. `cordon doctor` and each workbench's `doctor` try things for real."
+	asJSON := cli.JSONFlag(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		r := app.Runner(runner.Config{})
+		defer r.Close()
+		s, err := r.SettingAnywhere()
+		if err != nil {
+			return err
+		}
+		p := s.Policy
+		c := capabilities{
+			Basis: "metadata", Engine: p.Execution.Engine, Image: p.Execution.Image, Network: p.Network.Mode, Model: p.Agent.Model,
+			HLM: setUp(r, hlm.Kind, p.HLM.Tools), Energy: setUp(r, energy.Kind, p.Energy.Tools),
+		}
+		installed, err := models.In(s.Home).List()
+		if c.Models = append([]models.Summary{}, installed...); err != nil {
+			return err
+		}
+		return show(app, c, *asJSON)
+	}
+}
+
+func setUp(r *runner.Runner, kind hlmbridge.Kind, tools bool) benchSetUp {
+	out := benchSetUp{Tools: tools, Active: []hlmbridge.Revision{}}
+	b, err := hlmbridge.Open(r, kind, hlmbridge.Options{})
+	if err == nil {
+		runtime, imageErr := b.Runtime()
+		status, statusErr := b.Status()
+		out.Image, out.Active, out.Proposals, err = runtime.Image, status.Active, len(status.Proposals), errors.Join(statusErr, imageErr)
+	}
+	if err != nil {
+		out.Problem = err.Error()
+	}
+	return out
+}
+
+func (c capabilities) Text() string {
+	var text strings.Builder
+	row := func(name, format string, args ...any) {
+		fmt.Fprintf(&text, "%-8s %s\n", name, termtext.Line(fmt.Sprintf(format, args...)))
+	}
+	row("steps", "engine %s, image %.19s", c.Engine, cmp.Or(c.Image, "not made yet"))
+	row("network", "%s for Cordon itself, and none in a container", c.Network)
+	row("agent", "%s", cmp.Or(c.Model, "no model is configured; see `cordon models`"))
+	for _, m := range c.Models {
+		row("model", "%s: %s", m.Name, cmp.Or(m.Problem, fmt.Sprintf("%s, %d MB", m.Format, m.Size>>20)))
+	}
+	if len(c.Models) == 0 {
+		row("model", "none is installed; see `cordon hlm catalog`")
+	}
+	bench := func(name string, b benchSetUp) {
+		row(name, "tools %s, image %.19s, proposals: %d", map[bool]string{true: "on", false: "off"}[b.Tools], cmp.Or(b.Image, "none"), b.Proposals)
+		for _, r := range b.Active {
+			row("", "%s is at revision %d, %s", r.Subject, len(r.Applied), r.ID)
+		}
+		if b.Problem != "" {
+			row("", "%s", b.Problem)
+		}
+	}
+	bench("hlm", c.HLM)
+	bench("energy", c.Energy)
+	return text.String() + "This is metadata, and no proof that a runtime or a model works. `cordon hlm doctor` and `cordon energy doctor` try the runtime.\n"
+}
