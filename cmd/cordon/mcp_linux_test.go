@@ -34,10 +34,15 @@ func clientOf(ts *testscript.TestScript) *mcpClient {
 	return c.(*mcpClient)
 }
 
-// mcpCommand is `mcp start|start-asking FLAG...`, `mcp answer yes|no...`, `mcp stop` and `mcp kill`.
+// mcpCommand is `mcp start|start-asking FLAG...`, `mcp answer yes|no...`, `mcp tools`, `mcp stop` and `mcp kill`.
 // The server's stderr goes to $WORK/mcp.log. A question with no answer ready fails the call.
 func mcpCommand(ts *testscript.TestScript, _ bool, args []string) {
 	switch args[0] {
+	case "tools":
+		for tool, err := range clientOf(ts).Tools(context.Background(), nil) {
+			ts.Check(err)
+			fmt.Fprintln(ts.Stdout(), tool.Name)
+		}
 	case "answer":
 		for _, word := range args[1:] {
 			clientOf(ts).answers <- word == "yes"

@@ -32,6 +32,9 @@ var Kind = hlmbridge.Kind{
 // Workbench adds its own operations to a Bench of that Kind.
 type Workbench struct{ *hlmbridge.Bench }
 
+// On returns the workbench of b.
+func On(b *hlmbridge.Bench) Workbench { return Workbench{b} }
+
 func base(ctx context.Context, b *hlmbridge.Bench, subject string) (string, error) {
 	file, err := Workbench{b}.open(ctx, subject)
 	if err != nil {
