@@ -32,12 +32,28 @@ func (r Report) judgeEdit(p Probe) hlmbridge.Check {
 	return hlmbridge.Check{Name: "target", Detail: fmt.Sprintf("%q wins by %.4g, and not %q", p.Candidate.Token, p.Candidate.Margin, fact.Target)}
 }
 
+// At this score, a second slot has a twentieth of the share of one that matches exactly.
+const mixing = 0.7
+
+// notes are what a reviewer should know beside the checks.
+func (r Report) notes() []string {
+	if r.Certificate == nil {
+		return nil
+	}
+	notes := []string{r.Certificate.String(), "a prompt that resembles this one may change too, unless it is a control"}
+	if before := r.Measured.Edit.Parent; r.Edit.Verb == Memorize && before.Score >= mixing {
+		notes = append(notes, fmt.Sprintf("the prompt scores %.4f at the fact %.80q, so their targets compete; other wording would keep them apart",
+			before.Score, before.nearest(r.Facts)))
+	}
+	return notes
+}
+
 // because names the fact that opened the gate.
 func because(r Reading, facts []Fact) string {
-	if r.Slot == nil || *r.Slot < 0 || *r.Slot >= len(facts) {
+	if !r.Open {
 		return ""
 	}
-	return fmt.Sprintf(", since the prompt opens the gate of %.80q", facts[*r.Slot].Prompt)
+	return fmt.Sprintf(", since the prompt opens the gate of %.80q", r.nearest(facts))
 }
 
 func judgeFacts(facts []Fact, readings []Reading) hlmbridge.Check {

@@ -57,9 +57,7 @@ func (w Workbench) Preview(ctx context.Context, model, script string, controls [
 	if err != nil {
 		return nil, err
 	}
-	if record.Checks = report.judge(report.Measured); report.Certificate != nil {
-		record.Notes = []string{report.Certificate.String(), "a prompt that resembles this one may change too, unless it is a control"}
-	}
+	record.Checks, record.Notes = report.judge(report.Measured), report.notes()
 	if record.Report, err = json.Marshal(report); err != nil {
 		return nil, err
 	}

@@ -26,7 +26,16 @@ type Reading struct {
 	Margin  float64 `json:"margin"` // of its logit over the second best
 	Logits  string  `json:"logits_sha256"`
 	Score   float64 `json:"score"` // of the slot that matches best, from 0 to 1
-	Slot    *int    `json:"slot"`  // that slot, if it opened the gate
+	Slot    *int    `json:"slot"`  // that slot; null if there are none
+	Open    bool    `json:"gate_open"`
+}
+
+// nearest returns the prompt of the fact that matches best.
+func (r Reading) nearest(facts []Fact) string {
+	if r.Slot == nil || *r.Slot < 0 || *r.Slot >= len(facts) {
+		return ""
+	}
+	return facts[*r.Slot].Prompt
 }
 
 func (r Reading) holds(f Fact) bool { return r.TokenID == f.TargetID && r.Margin > 0 }

@@ -74,17 +74,17 @@ class Overlay:
         centred = hidden - self.mean
         return self.rest * centred + (self.axes @ centred * (self.gains - self.rest)) @ self.axes
 
-    def gate(self, hidden: Tensor) -> tuple[float, int | None]:
-        """Return the best score, and its slot if that opens the gate."""
+    def nearest(self, hidden: Tensor) -> tuple[float, int | None]:
+        """Return the best score, and its slot."""
         if not len(self.keys):
             return 0.0, None
-        best, slot = scores(self.whiten(hidden), self.keys).max(dim=0)
-        return float(best), int(slot) if float(best) >= THRESHOLD else None
+        score, slot = scores(self.whiten(hidden), self.keys).max(dim=0)
+        return float(score), int(slot)
 
     def recall(self, hidden: Tensor) -> Tensor:
         """Return the state that the head gets."""
-        score, slot = self.gate(hidden)
-        if slot is None:
+        score, _ = self.nearest(hidden)
+        if score < THRESHOLD:
             return hidden
         return hidden + score * blend(scores(self.whiten(hidden), self.keys), self.values)
 

@@ -9,7 +9,7 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from . import hlm_files, hlm_native
-from .hlm_memory import Overlay
+from .hlm_memory import THRESHOLD, Overlay
 from .hlm_trunk import Trunk
 from .protocol import Refusal, out_of_memory, progress
 
@@ -90,7 +90,7 @@ class Model:
         logits = self.logits(tokens, overlay)
         token = int(logits.argmax())
         first, second = logits.topk(2).values.tolist()
-        score, slot = overlay.gate(self.state(tokens)) if overlay else (0.0, None)
+        score, slot = overlay.nearest(self.state(tokens)) if overlay else (0.0, None)
         return {
             "token": self.continuation(tokens, [token]),
             "token_id": token,
@@ -98,6 +98,7 @@ class Model:
             "logits_sha256": hashlib.sha256(logits.numpy().tobytes()).hexdigest(),
             "score": score,
             "slot": slot,
+            "gate_open": score >= THRESHOLD,
         }
 
 
