@@ -61,6 +61,10 @@ bench-shield:
 bench-energy: build
 	go run ./bench/energy -env "$$(test/hlm/prepare.sh bin/cordon)" $(BENCHFLAGS)
 
+.PHONY: bench-hlm
+bench-hlm: build
+	go run ./bench/hlm -env "$$(test/hlm/prepare.sh bin/cordon)" $(BENCHFLAGS)
+
 .PHONY: dist
 dist:
 	rm -rf dist
