@@ -115,7 +115,9 @@ def _slot(verb: str, prompt: list[int], addresses: list[list[int]], request: Jso
         slot = addresses.index(prompt)
         if verb == "memorize":
             known = quote(request["facts"][slot])
-            raise Refusal("duplicate", f"the prompt has the same tokens as the fact at {known}; use correct to change it")
+            raise Refusal(
+                "duplicate", f"the prompt has the same tokens as the fact at {known}; use correct to change it"
+            )
         return slot
     if verb != "memorize":
         raise Refusal("missing", f"no fact is at {quote(request['prompt'])}; `cordon hlm inspect` lists the facts")

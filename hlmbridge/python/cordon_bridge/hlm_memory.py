@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import torch
@@ -116,6 +116,6 @@ class Overlay:
                 if (file.metadata() or {}).get("version") != _VERSION:
                     raise Refusal("overlay", "the overlay has a format that this Cordon cannot read; upgrade Cordon")
                 # A copy is aligned as any other tensor is, wherever the file put it.
-                return cls(**{name: file.get_tensor(name).clone() for name in file.keys()})
-        except (SafetensorError, TypeError) as error:
+                return cls(**{field.name: file.get_tensor(field.name).clone() for field in fields(cls)})
+        except SafetensorError as error:
             raise Refusal("overlay", f"the overlay is damaged ({error}); restore the revision before it") from error

@@ -1,6 +1,8 @@
 """A model with its tokenizer: from text to a reading of the next token."""
 
+import functools
 import hashlib
+import json
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ MAX_TOKENS = 1024
 
 def quote(text: str) -> str:
     """Shorten a user's text for a message."""
-    return f'"{text}"' if len(text) <= 80 else f'"{text[:77]}..."'
+    return json.dumps(text if len(text) <= 80 else text[:77] + "...", ensure_ascii=False)
 
 
 class Model:
@@ -34,9 +36,10 @@ class Model:
         if not max(2, 0.9 * vocabulary) <= size <= vocabulary:
             raise Refusal(
                 "tokenizer",
-                f"the tokenizer has {size} tokens and the model has {vocabulary}; use the one that was released with it",
+                f"the tokenizer has {size} tokens and the model has {vocabulary}; use the one released with it",
             )
-        self._states: dict[tuple[int, ...], Tensor] = {}
+        trunk = self.trunk
+        self._run = functools.lru_cache(maxsize=64)(lambda tokens: trunk.run(torch.tensor([tokens])).float())
         self.context = min(self.trunk.context or MAX_TOKENS, MAX_TOKENS)
 
     def encode(self, prompt: str, room: int = 0) -> list[int]:
@@ -48,7 +51,8 @@ class Model:
             more = f" and its completion needs {room} more" if room else ""
             raise Refusal(
                 "prompt",
-                f"the prompt {quote(prompt)} has {len(tokens)} tokens{more}, but the limit is {self.context}; shorten it",
+                f"the prompt {quote(prompt)} has {len(tokens)} tokens{more}, "
+                f"but the limit is {self.context}; shorten it",
             )
         return tokens
 
@@ -68,14 +72,14 @@ class Model:
                 "choose a target of one token, and mind its leading space",
             )
         if (spelled := self.continuation(tokens, pieces)).strip() != text.strip():
-            raise Refusal("target", f"the tokenizer turns the target {quote(text)} into {quote(spelled)}; choose another")
+            raise Refusal(
+                "target", f"the tokenizer turns the target {quote(text)} into {quote(spelled)}; choose another"
+            )
         return pieces[0]
 
     def state(self, tokens: list[int]) -> Tensor:
         """Run the frozen trunk. No overlay touches it, so once is enough for each prompt."""
-        if (address := tuple(tokens)) not in self._states:
-            self._states[address] = self.trunk.run(torch.tensor([tokens])).float()
-        return self._states[address]
+        return self._run(tuple(tokens))
 
     def logits(self, tokens: list[int], overlay: Overlay | None) -> Tensor:
         """Return those of the next token."""
@@ -123,7 +127,9 @@ def _load_tokenizer(folder: Path, name: str) -> Tokenizer:
     except Exception as error:  # the library raises nothing narrower
         if out_of_memory(error):
             raise
-        raise Refusal("tokenizer", f"the tokenizer cannot be read ({error}); copy the model's tokenizer.json") from error
+        raise Refusal(
+            "tokenizer", f"the tokenizer cannot be read ({error}); copy the model's tokenizer.json"
+        ) from error
     # Either would give different prompts one address.
     tokenizer.no_truncation()
     tokenizer.no_padding()

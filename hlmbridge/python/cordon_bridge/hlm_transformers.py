@@ -1,5 +1,6 @@
 """Causal language models that the transformers package implements."""
 
+import inspect
 from pathlib import Path
 from typing import Any
 
@@ -70,8 +71,11 @@ def load(folder: Path, settings: dict[str, Any], state: dict[str, Tensor]) -> Tr
     )
     model.eval().requires_grad_(False)
 
+    # Logits for every position of a long prompt would take a gigabyte.
+    only_last = {"logits_to_keep": 1} if "logits_to_keep" in inspect.signature(model.forward).parameters else {}
+
     def logits(tokens: Tensor) -> Tensor:
-        last: Tensor = model(input_ids=tokens, use_cache=False).logits[0, -1]
+        last: Tensor = model(input_ids=tokens, use_cache=False, **only_last).logits[0, -1]
         return last.clone()
 
     layer = model.get_output_embeddings()

@@ -32,7 +32,8 @@ def write_tokenizer(path: Path, size: int = VOCAB) -> None:
 def weights(*, hybrid: bool = False) -> dict[str, Tensor]:
     """Return a seeded state, under the names of the releases."""
     shapes: dict[str, tuple[int, ...]] = {"token_emb.weight": (VOCAB, DIM), "pos_emb": (1, CONTEXT, DIM)}
-    linears, norms = {}, ["norm"]
+    linears: dict[str, tuple[int, ...]] = {}
+    norms = ["norm"]
     for block in (f"blocks.layers.{layer}." for layer in range(LAYERS)):
         linears |= {block + "self_attn.in_proj_": (3 * DIM, DIM), block + "self_attn.out_proj.": (DIM, DIM)}
         linears |= {block + "linear1.": (4 * DIM, DIM), block + "linear2.": (DIM, 4 * DIM)}
@@ -89,7 +90,9 @@ def expected_logits(state: dict[str, Tensor], tokens: list[int]) -> Tensor:
 
     x = w["token_emb.weight"][tokens] + w["pos_emb"][0, : len(tokens)]
     for block in (f"blocks.layers.{layer}." for layer in range(LAYERS)):
-        q, k, v = linear(norm(x, block + "norm1."), block + "self_attn.in_proj_").view(-1, 3, HEADS, DIM // HEADS).unbind(1)
+        q, k, v = (
+            linear(norm(x, block + "norm1."), block + "self_attn.in_proj_").view(-1, 3, HEADS, DIM // HEADS).unbind(1)
+        )
         attention = (torch.einsum("ihd,jhd->hij", q, k) / math.sqrt(DIM // HEADS)).exp().tril()
         mixed = torch.einsum("hij,jhd->ihd", attention / attention.sum(-1, keepdim=True), v)
         x = x + linear(mixed.reshape(-1, DIM), block + "self_attn.out_proj.")

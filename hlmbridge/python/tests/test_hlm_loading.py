@@ -39,7 +39,9 @@ def refusal(operation: Callable[[Json], Json], request: Json) -> str:
 
 
 def is_mapped(tensor: torch.Tensor, folder: Path) -> bool:
-    spans = [line.split()[0].split("-") for line in Path("/proc/self/maps").read_text().splitlines() if str(folder) in line]
+    spans = [
+        line.split()[0].split("-") for line in Path("/proc/self/maps").read_text().splitlines() if str(folder) in line
+    ]
     return any(int(start, 16) <= tensor.data_ptr() < int(end, 16) for start, end in spans)
 
 
@@ -162,7 +164,9 @@ def check_logits(folder: Path, layout: Json, reference: Any, tolerance: float) -
     assert all(is_mapped(weight, folder) for weight in model.trunk.module.parameters())
 
 
-@pytest.mark.parametrize(("kind", "dtype"), [("phi", torch.float32), ("llama", torch.bfloat16), ("llama", torch.float16)])
+@pytest.mark.parametrize(
+    ("kind", "dtype"), [("phi", torch.float32), ("llama", torch.bfloat16), ("llama", torch.float16)]
+)
 def test_a_head_with_a_bias_or_of_16_bits_is_certified_truly(folder: Path, kind: str, dtype: torch.dtype) -> None:
     reference, layout = write_causal(folder, kind, dtype)
     assert (reference.lm_head.bias is not None) == (kind == "phi")
