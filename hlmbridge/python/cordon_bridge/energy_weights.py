@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from . import checkpoint
-from .protocol import Refusal
+from .protocol import Refusal, out_of_memory
 
 WEIGHT = re.compile(r"((?:blocks|layers)\.(0|[1-9][0-9]{0,5}))\.hopfield\.W")
 DTYPES = (torch.float16, torch.bfloat16, torch.float32)
@@ -117,7 +117,16 @@ class Weights:
         if self.place:
             top = copy.copy(self.top)
             top[self.place] = state
-        torch.save(top, path)
+        try:
+            torch.save(top, path)
+        except (OSError, RuntimeError) as error:
+            if out_of_memory(error):
+                raise
+            raise Refusal(  # PyTorch hides the system's reason
+                "not_written",
+                f"the candidate could not be written ({str(error).splitlines()[0]});"
+                " check that the disk of Cordon's home has room for two copies of the checkpoint",
+            ) from None
 
     def fingerprints(self, but: str) -> dict[str, str]:
         """A digest for each entry, so that two checkpoints can be compared without both being in memory."""

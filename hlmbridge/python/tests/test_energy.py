@@ -237,6 +237,12 @@ def test_a_training_runs_entries_survive(lab: Lab) -> None:
     assert state["head.weight"].data_ptr() == state["embedding.weight"].data_ptr()
 
 
+def test_a_full_disk_is_named(lab: Lab) -> None:
+    lab.candidate = "/dev/full"
+    with pytest.raises(Refusal, match="has room for two copies"):
+        lab.preview(make_toy.checkpoint())
+
+
 def looped() -> Checkpoint:
     loop: list[Any] = []
     loop.append(loop)
