@@ -23,7 +23,8 @@ func TestWorkbenches(t *testing.T) {
 	examples, err := filepath.Abs("../../examples")
 	must(t, err)
 	runScripts(t, testscript.Params{Files: files, Setup: func(env *testscript.Env) error {
-		env.Vars = append(env.Vars, hlmtest.Vars(t, env.WorkDir+"/home")...)
+		env.Vars = append(env.Vars, hlmtest.Vars(t)...)
+		configure(t, env.WorkDir, "")
 		env.Setenv("EXAMPLES", examples) // an ordinary user's run may not reach them
 		return nil
 	}}, "")

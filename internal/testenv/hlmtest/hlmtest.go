@@ -8,6 +8,7 @@
 package hlmtest
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"testing"
@@ -26,19 +27,12 @@ const (
 // Dir is the prepared directory. Tests only read it.
 func Dir(t testing.TB) string {
 	t.Helper()
-	places := []string{os.Getenv(testenv.HLMVariable)}
-	if places[0] == "" {
-		cache, _ := os.UserCacheDir()
-		places = []string{"/var/cache/cordon-test-hlm", filepath.Join(cache, "cordon-test-hlm")}
+	dir := cmp.Or(os.Getenv(testenv.HLMVariable), "/var/cache/cordon-test-hlm")
+	if info, err := os.Stat(filepath.Join(dir, "ready")); err != nil || info.Size() == 0 {
+		t.Skipf("the workbenches' image is not in %s; `make hlm-test-env` prepares it", dir)
 	}
-	for _, dir := range places {
-		if info, err := os.Stat(filepath.Join(dir, "ready")); err == nil && info.Size() > 0 {
-			testenv.NeedNamespaces(t)
-			return dir
-		}
-	}
-	t.Skipf("the workbenches' image is not in %q; `make hlm-test-env` prepares it", places)
-	return ""
+	testenv.NeedNamespaces(t)
+	return dir
 }
 
 // Model is a directory with distilbert/distilgpt2 in safetensors.
@@ -47,30 +41,21 @@ func Model(t testing.TB) string { return filepath.Join(Dir(t), "distilgpt2") }
 // Python is the interpreter of Image, on the host.
 func Python(t testing.TB) string { return filepath.Join(Dir(t), "env/bin/python3") }
 
-// Vars lets the Cordon home at home use the images in place, and returns the variables for a testscript:
-// CORDON_POLICY, and DISTILGPT2, which is Model.
-func Vars(t testing.TB, home string) []string {
-	return []string{"CORDON_POLICY=" + share(t, home), "DISTILGPT2=" + Model(t)}
+// Vars are the variables for a testscript: CORDON_POLICY, by which it finds the images, and DISTILGPT2, which is Model.
+func Vars(t testing.TB) []string {
+	return []string{"CORDON_POLICY=" + managed(t), "DISTILGPT2=" + Model(t)}
 }
 
-// share returns the managed policy that names the system store, or "" if there is no such store.
-func share(t testing.TB, home string) string {
-	dir := Dir(t)
-	fixture.Must(t, os.MkdirAll(home, 0o700))
-	policy := filepath.Join(dir, "policy.toml")
-	if _, err := os.Stat(policy); err == nil {
-		return policy
-	}
-	fixture.Must(t, os.Symlink(filepath.Join(dir, "home/images"), filepath.Join(home, "images")))
-	return ""
-}
+// managed is the policy that names the system store with the images.
+func managed(t testing.TB) string { return filepath.Join(Dir(t), "policy.toml") }
 
 // Config has a new Home and an empty workspace, Dir. It sets CORDON_POLICY for the whole process,
 // always to the same value, so that tests can still be parallel.
 func Config(t testing.TB) runner.Config {
 	dir := testenv.TempDir(t)
 	config := runner.Config{Init: filepath.Join(testenv.Bin(), "cordon-init"), Home: dir + "/home", Dir: dir + "/p", Builder: fixture.Builder{}}
-	fixture.Must(t, os.Setenv("CORDON_POLICY", share(t, config.Home)))
+	fixture.Must(t, os.Setenv("CORDON_POLICY", managed(t)))
+	fixture.Must(t, os.Mkdir(config.Home, 0o700))
 	fixture.Must(t, os.Mkdir(config.Dir, 0o755))
 	config.Workspace = config.Dir
 	return config
