@@ -13,7 +13,6 @@ from .protocol import Refusal, out_of_memory
 
 # Before this version, a crafted file could run code despite weights_only (CVE-2025-32434).
 OLDEST_TORCH = "2.6"
-_CHUNK = 1 << 18
 
 
 def load(path: Path) -> Any:
@@ -49,10 +48,10 @@ def load(path: Path) -> Any:
 
 
 def is_finite(tensor: torch.Tensor) -> bool:
-    """Looks at one piece at a time, so that it needs no second tensor of this size."""
-    return not tensor.is_floating_point() or all(
-        bool(torch.isfinite(piece).all()) for piece in tensor.detach().reshape(-1).split(_CHUNK)
-    )
+    """Looks only at the extremes, which a NaN also reaches, and so needs no second tensor of this size."""
+    if not tensor.is_floating_point() or tensor.numel() == 0:
+        return True
+    return all(bool(extreme.isfinite()) for extreme in tensor.detach().aminmax())
 
 
 def require_finite(tensors: Iterable[tuple[str, torch.Tensor]]) -> None:
