@@ -12,7 +12,7 @@ func TestMain(m *testing.M) { os.Exit(testenv.Main(m, "cordon/cmd/cordon-init"))
 
 func TestPython(t *testing.T) {
 	t.Parallel()
-	hlmtest.Pytest(t, "test_energy.py")
+	hlmtest.Pytest(t, "test_energy.py", "test_checkpoint.py")
 }
 
 func TestEditsOnTheOlderPackage(t *testing.T) {

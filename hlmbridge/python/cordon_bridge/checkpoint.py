@@ -32,6 +32,14 @@ def load(path: Path) -> Any:
             )
         raise Refusal("bad_checkpoint", "the file is not a PyTorch checkpoint; name one that torch.save wrote")
     try:
+        with zipfile.ZipFile(path) as archive:
+            mappable = all(
+                entry.compress_type == zipfile.ZIP_STORED for entry in archive.infolist() if "/data/" in entry.filename
+            )
+        if not mappable:  # its compressed bytes would pass for weights
+            raise Refusal(
+                "bad_checkpoint", "the checkpoint was compressed after it was saved; save it again with torch.save"
+            )
         return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     except pickle.UnpicklingError as error:
         named = re.search(r"GLOBAL ([\w.]+)", str(error))
@@ -41,7 +49,7 @@ def load(path: Path) -> Any:
             "where you trust it, load it and save only its tensors and plain values with torch.save",
         ) from error
     except Exception as error:
-        if out_of_memory(error):
+        if isinstance(error, Refusal) or out_of_memory(error):
             raise
         reason = (str(error) or type(error).__name__).splitlines()[0].split(". ")[0]
         raise Refusal("bad_checkpoint", f"the checkpoint is damaged ({reason}); copy or download it again") from error

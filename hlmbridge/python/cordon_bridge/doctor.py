@@ -12,6 +12,6 @@ def examine(request: dict[str, Any]) -> dict[str, Any]:
             module = importlib.import_module(name)
             if name == "torch":  # its numerical libraries load at first use
                 module.linalg.eigh(module.eye(2) @ module.eye(2))
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 - Go is told of every one
             problems[name] = str(error)
     return {"problems": problems}

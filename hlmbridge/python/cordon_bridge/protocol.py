@@ -86,7 +86,7 @@ def serve(operation: str) -> NoReturn:
     status = 0
     try:
         _send(result=_run(operation), python=platform.python_version(), packages=_packages())
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 - Go is told of every one
         _send(error=_describe(error))
         status = 1
     sys.stdout.flush()

@@ -127,9 +127,7 @@ async def elicit(_context, params):
 
 
 async def main():
-    server = StdioServerParameters(
-        command=CORDON, args=["mcp", "--mode", "auto-edit"], env=dict(os.environ)
-    )
+    server = StdioServerParameters(command=CORDON, args=["mcp", "--mode", "auto-edit"], env=dict(os.environ))
     async with Client(server, mode=PROTOCOL, elicitation_callback=elicit) as client:
         for name, test in list(globals().items()):
             if name.startswith("test_"):
