@@ -38,7 +38,9 @@ type trusting struct{}
 
 func (trusting) Ready(context.Context, *models.Manifest) error { return nil }
 
-func (trusting) Examine(context.Context, *models.Manifest, string) (string, error) { return "hlm5", nil }
+func (trusting) Examine(context.Context, *models.Manifest, string) (string, error) {
+	return "hlm5", nil
+}
 
 // install gives the tiny models of hlm_fixtures.py their folders' names, and the sharded one that of the 3B.
 func install(t *testing.T, w Workbench) {
