@@ -187,6 +187,5 @@ func (b *Bench) environment() []string {
 	return []string{
 		"HF_HUB_OFFLINE=1", "HF_HUB_DISABLE_PROGRESS_BARS=1", "TOKENIZERS_PARALLELISM=false",
 		"OMP_NUM_THREADS=" + threads, "MKL_NUM_THREADS=" + threads, "OPENBLAS_NUM_THREADS=" + threads,
-		"KMP_AFFINITY=disabled", // without a cgroup the CPU affinity is locked, and OpenMP aborts if it cannot set it
 	}
 }

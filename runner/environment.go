@@ -124,7 +124,11 @@ func (b *Box) inWorkspace(dir string) (string, bool) {
 // withoutPrompts keeps a pager or an editor from waiting for a terminal that is not there.
 // An editor that changes nothing accepts a prepared message, and makes Git refuse an empty one.
 func withoutPrompts(env []string) []string {
-	for _, pair := range []string{"PAGER=cat", "GIT_PAGER=cat", "GIT_EDITOR=true", "GIT_TERMINAL_PROMPT=0"} {
+	return withDefaults(env, "PAGER=cat", "GIT_PAGER=cat", "GIT_EDITOR=true", "GIT_TERMINAL_PROMPT=0")
+}
+
+func withDefaults(env []string, pairs ...string) []string {
+	for _, pair := range pairs {
 		name, _, _ := strings.Cut(pair, "=")
 		if !slices.ContainsFunc(env, func(set string) bool { return strings.HasPrefix(set, name+"=") }) {
 			env = append(env, pair)

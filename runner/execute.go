@@ -52,6 +52,9 @@ func (op *operation) execute(box *Box) error {
 	if cmd.Terminal == nil || cmd.Stdin != io.Reader(cmd.Terminal) {
 		cmd.Env = withoutPrompts(cmd.Env)
 	}
+	if limits.CPU == sandbox.Affinity { // it is locked, and LLVM's OpenMP aborts if it cannot pin its threads
+		cmd.Env = withDefaults(cmd.Env, "KMP_AFFINITY=disabled")
+	}
 	var ended func()
 	if step.Shared != nil && box.access != gitstep.NotGit && box.plan != nil && !box.readOnly {
 		ended = step.Shared.beside(box)
