@@ -21,8 +21,9 @@ install: build
 	install -d "$(DESTDIR)$(PREFIX)/bin"
 	install -m 755 bin/cordon bin/cordon-init* bin/cordon-extra "$(DESTDIR)$(PREFIX)/bin"
 
+# Packages start in this order, and the slowest should not start last.
 test:
-	go run ./internal/testenv/report -count=1 -vet=off -timeout=20m ./...
+	go run ./internal/testenv/report -count=1 -vet=off -timeout=20m ./cmd/... ./sandbox/docker ./sandbox/oci ./...
 
 .PHONY: test-vm
 test-vm:

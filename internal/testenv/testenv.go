@@ -26,26 +26,31 @@ const (
 // Bin is the directory of the programs that Main built.
 func Bin() string { return os.Getenv(binVariable) }
 
-// Main builds the packages, runs the tests, and returns the exit status.
+// Main builds the packages unless there is a Bin, runs the tests, and returns the exit status.
 func Main(m *testing.M, packages ...string) int {
 	if Bin() != "" {
 		return m.Run()
 	}
-	dir, err := os.MkdirTemp("", "cordon-test-bin-")
-	if err == nil {
-		defer os.RemoveAll(dir)
-		build := exec.Command("go", append([]string{"build", "-buildvcs=false", "-o", dir + "/"}, packages...)...)
-		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-		err = build.Run()
-	}
-	if err == nil {
-		err = os.Setenv(binVariable, dir)
-	}
+	dir, err := Build(packages...)
+	defer os.RemoveAll(dir)
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "build the programs under test:", err)
+		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
 	return m.Run()
+}
+
+// Build makes Bin, also for the processes that this one starts. The caller removes it, even after an error.
+func Build(packages ...string) (dir string, err error) {
+	if dir, err = os.MkdirTemp("", "cordon-test-bin-"); err != nil {
+		return "", err
+	}
+	// Debugging information would double the time to link. The ordinary user runs the same files.
+	script := `CGO_ENABLED=0 go build -buildvcs=false -ldflags=-w -o "$0/" "$@" && chmod -R a+rX "$0"`
+	if out, err := exec.Command("sh", append([]string{"-c", script, dir}, packages...)...).CombinedOutput(); err != nil {
+		return dir, fmt.Errorf("build the programs under test: %w\n%s", err, out)
+	}
+	return dir, os.Setenv(binVariable, dir)
 }
 
 // TempDir is a canonical temporary directory with a short name, removed even if a step closed parts of it.
@@ -78,9 +83,9 @@ func RepeatAsOrdinaryUser(t *testing.T, env ...string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	script := `cp -R "$1" bin && cp "$2" test && { [ ! -d "$3" ] || cp -RL "$3" .; } && chown -R "$4:$4" .`
+	script := `cp "$1" test && { [ ! -d "$2" ] || cp -RL "$2" .; } && chown -R "$3:$3" .`
 	data, _ := filepath.Abs("testdata")
-	prepare := exec.Command("sh", "-c", script, "sh", Bin(), self, data, strconv.Itoa(OrdinaryID))
+	prepare := exec.Command("sh", "-c", script, "sh", self, data, strconv.Itoa(OrdinaryID))
 	prepare.Dir = dir
 	if out, err := prepare.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
@@ -93,7 +98,7 @@ func RepeatAsOrdinaryUser(t *testing.T, env ...string) {
 	}
 	cmd := exec.Command(filepath.Join(dir, "test"), "-test.v", "-test.skip", "^"+t.Name()+"$")
 	cmd.Dir = dir
-	cmd.Env = append(env, "HOME="+dir, "PATH="+strings.Join(search, ":"), binVariable+"="+dir+"/bin", HLMVariable+"="+os.Getenv(HLMVariable))
+	cmd.Env = append(env, "HOME="+dir, "PATH="+strings.Join(search, ":"), binVariable+"="+Bin(), HLMVariable+"="+os.Getenv(HLMVariable))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: OrdinaryID, Gid: OrdinaryID}}
 	out, err := cmd.CombinedOutput()
 	if err != nil || !strings.Contains(string(out), "--- PASS") {

@@ -1,5 +1,5 @@
-// Command report runs `go test` with its arguments, prints failures and each package's result,
-// and ends with what was skipped and why. In CI a skip is a failure.
+// Command report builds the programs under test once, runs `go test` with its arguments, prints failures and
+// each package's result, and ends with what was skipped and why. In CI a skip is a failure.
 package main
 
 import (
@@ -9,7 +9,11 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime"
+	"strconv"
 	"strings"
+
+	"cordon/internal/testenv"
 )
 
 type event struct{ Action, Package, Test, Output string }
@@ -22,7 +26,14 @@ func main() {
 }
 
 func run(args []string) error {
-	cmd := exec.Command("go", append([]string{"test", "-json"}, args...)...)
+	bin, err := testenv.Build("cordon/cmd/...", "cordon/sandbox/sandboxtest/...")
+	defer os.RemoveAll(bin)
+	if err != nil {
+		return err
+	}
+	// Tests wait for daemons, deadlines and the disk, so it takes more of them than processors to keep those busy.
+	jobs := strconv.Itoa(runtime.GOMAXPROCS(0) + 2)
+	cmd := exec.Command("go", append([]string{"test", "-json", "-p", jobs, "-parallel", jobs}, args...)...)
 	cmd.Stderr = os.Stderr
 	events, err := cmd.StdoutPipe()
 	if err == nil {
