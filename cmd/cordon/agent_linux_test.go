@@ -44,7 +44,7 @@ func TestAgentStopsWhenAnOutcomeCannotBeRecorded(t *testing.T) {
 		{Name: "shell", Arguments: `{"command": "touch ready; until [ -e go ]; do sleep 0.02; done"}`},
 		{Name: "shell", Arguments: `{"command": "touch second"}`},
 	}})
-	u := newUser(t)
+	u := newUser(t).prepared()
 	u.env = append(u.env, "OLLAMA_HOST="+server.URL)
 	r := u.start("agent", "--model", "ollama/scripted", "--mode", "auto-edit", "-p", "task")
 	db, err := sql.Open("sqlite", u.dir+"/home/journal.sqlite?_pragma=busy_timeout(10000)")

@@ -25,6 +25,8 @@ import (
 
 	"cordon/internal/testenv"
 	"cordon/internal/testenv/daemons"
+	"cordon/internal/testenv/fixture"
+	"cordon/sandbox/packed"
 )
 
 // engineConfigs return the [execution] table that chooses each engine, after starting its daemon.
@@ -50,6 +52,7 @@ func daemonConfig(engine string, d *daemons.Daemon) string {
 // TestEngines runs a user's day on each engine. The conformance suite has the details.
 func TestEngines(t *testing.T) {
 	testenv.NeedNamespaces(t)
+	t.Parallel()
 	for name, config := range engineConfigs {
 		if testenv.Repeating() && (name == "docker" || name == "containerd") {
 			continue // only root can start their daemons
@@ -59,10 +62,10 @@ func TestEngines(t *testing.T) {
 			t.Run("scripts", func(t *testing.T) {
 				runScripts(t, testscript.Params{Files: []string{"testdata/engines/step.txtar", "testdata/engines/stage.txtar", "testdata/engines/shared.txtar"}}, config)
 			})
-			t.Run("killed", func(t *testing.T) { testKilledOwner(newUserOf(t, config)) })
-			t.Run("links", func(t *testing.T) { testOverlappingSteps(newUserOf(t, config)) })
+			t.Run("killed", func(t *testing.T) { testKilledOwner(newUserOf(t, config).prepared()) })
+			t.Run("links", func(t *testing.T) { testOverlappingSteps(newUserOf(t, config).prepared()) })
 			t.Run("modes", func(t *testing.T) { testClosedImage(newUserOf(t, config)) })
-			t.Run("stopped", func(t *testing.T) { testStoppedOwner(newUserOf(t, config)) })
+			t.Run("stopped", func(t *testing.T) { testStoppedOwner(newUserOf(t, config).prepared()) })
 		})
 	}
 }
@@ -88,7 +91,8 @@ func testKilledOwner(u *user) {
 
 // testClosedImage runs an image with files that, by their owners and modes, no step could use, and with volumes.
 func testClosedImage(u *user) {
-	u.sh("cordon image snapshot --name base; cordon image export base -o base.tar")
+	programs := packed.Dir(fixture.Programs(u, "/bin/sh", "/bin/ls", "/bin/touch"))
+	must(u, os.WriteFile(u.project+"/base.tar", fixture.Archive(u, programs, "localhost/base:1").Bytes(), 0o644))
 	base, err := tarball.ImageFromPath(u.project+"/base.tar", nil)
 	must(u, err)
 	var archive bytes.Buffer
@@ -146,9 +150,10 @@ func TestDaemons(t *testing.T) {
 	if testenv.Repeating() {
 		return // only root can start them
 	}
+	t.Parallel()
 	for engine, start := range map[string]func(testing.TB) *daemons.Daemon{"docker": daemons.Docker, "containerd": daemons.Containerd} {
 		t.Run(engine, func(t *testing.T) {
-			u, d := newUser(t), start(t)
+			u, d := newUser(t).prepared(), start(t)
 			configure(t, u.dir, daemonConfig(engine, d))
 			testAbandoned(u, daemonConfig(engine, d))
 			testKilledWhileStarting(u)
@@ -159,7 +164,7 @@ func TestDaemons(t *testing.T) {
 
 func testAbandoned(u *user, config string) {
 	other := &user{u.T, u.dir + "/other", u.dir + "/other/p", environment(u, u.dir+"/other")}
-	configure(u, other.dir, config)
+	configure(u, other.prepared().dir, config)
 	for _, owner := range []*user{u, other} {
 		r := owner.start("run", "sh", "-c", "touch ready; sleep 600")
 		must(u, r.Process.Kill())

@@ -104,7 +104,7 @@ func (u *user) gone(marker string) {
 }
 
 func TestInterruptIsForwardedThenEscalated(t *testing.T) {
-	u := newUser(t)
+	u := newUser(t).prepared()
 	r := u.start("run", "sh", "-c", `trap 'touch cleaned; exit 9' INT; touch ready; sleep 600 & wait`)
 	must(t, r.Process.Signal(syscall.SIGINT))
 	if u.ends(r, 9, "cancelled"); !u.exists("cleaned") {
@@ -131,7 +131,7 @@ func TestInterruptDuringTheFirstRun(t *testing.T) {
 }
 
 func TestStalledReaderDoesNotHoldACancelledStep(t *testing.T) {
-	u := newUser(t)
+	u := newUser(t).prepared()
 	r := &running{Cmd: u.command("cordon", "run", "sh", "-c", "head -c 100000 /dev/zero; touch ready; exec yes")}
 	_, err := r.StdoutPipe()
 	must(t, errors.Join(err, r.Start()))
@@ -141,7 +141,7 @@ func TestStalledReaderDoesNotHoldACancelledStep(t *testing.T) {
 }
 
 func TestDeadlineHoldsWhileCordonIsStopped(t *testing.T) {
-	u, marker := newUser(t), rand.Text()
+	u, marker := newUser(t).prepared(), rand.Text()
 	r := u.start("run", "--timeout", "3s", "sh", "-c", `touch ready; exec sh -c 'sleep 600; :' "$0"-inner`, marker)
 	must(t, r.Process.Signal(syscall.SIGSTOP))
 	u.gone(marker + "-inner")
@@ -151,7 +151,7 @@ func TestDeadlineHoldsWhileCordonIsStopped(t *testing.T) {
 }
 
 func TestKillEndsTheBoxAndSparesLiveOwners(t *testing.T) {
-	u, marker := newUser(t), rand.Text()
+	u, marker := newUser(t).prepared(), rand.Text()
 	live := u.start("run", "sh", "-c", "touch ready; until [ -e finish ]; do sleep 0.02; done")
 	r := u.start("run", "sh", "-c", `echo planted > .envrc; setsid sh -c 'sleep 600; :' "$0" & touch ready; wait`, marker)
 	must(t, r.Process.Kill())
@@ -196,7 +196,7 @@ func TestKillAtAnyPoint(t *testing.T) {
 }
 
 func TestKilledGitStepLosesNoCommit(t *testing.T) {
-	u := newUser(t)
+	u := newUser(t).prepared()
 	u.sh("git init -q; echo one > file; echo mine > .envrc; git add .; git commit -qm first; echo precious > file")
 	r := u.start("run", "--git", "sh", "-c", "git stash -q; git commit -q --allow-empty -m second; echo evil > .envrc; touch ready; sleep 600")
 	must(t, r.Process.Kill())
@@ -213,7 +213,7 @@ func TestKilledGitStepLosesNoCommit(t *testing.T) {
 }
 
 func TestHostMovesTheBranchDuringAGitStep(t *testing.T) {
-	u := newUser(t)
+	u := newUser(t).prepared()
 	u.sh("git init -q; echo one > file; git add .; git commit -qm first")
 	const script = "echo $0 > file; git commit -qam $0; touch ready; until rm finish 2>/dev/null; do sleep 0.02; done"
 
@@ -234,7 +234,7 @@ func TestHostMovesTheBranchDuringAGitStep(t *testing.T) {
 }
 
 func TestEditorSavesByRenaming(t *testing.T) {
-	u := newUser(t)
+	u := newUser(t).prepared()
 	u.sh("git init -q; echo old > .env; echo old > source")
 	r := u.start("run", "sh", "-c", "touch ready; until [ -e finish ]; do sleep 0.02; done")
 	u.sh("echo new > draft; mv draft source; git config a.b c; git add source; git commit -qm first; touch finish")

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +17,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/mod/module"
 
+	"cordon/internal/durable"
 	"cordon/internal/provider/providertest"
 	"cordon/internal/testenv"
 	"cordon/internal/testenv/fixture"
@@ -25,24 +27,39 @@ func TestMain(m *testing.M) {
 	if dir := os.Getenv("MOUNT_TMPFS"); dir != "" {
 		os.Exit(mountTmpfs(dir))
 	}
-	os.Exit(testenv.Main(m, "cordon/cmd/..."))
+	var err error
+	if firstRuns, err = os.MkdirTemp("", "cordon-test-"); err != nil {
+		log.Fatal(err)
+	}
+	status := testenv.Main(m, "cordon/cmd/...")
+	if err := durable.RemoveAll(firstRuns); err != nil {
+		log.Fatal(err)
+	}
+	os.Exit(status)
 }
 
-func TestAsOrdinaryUser(t *testing.T) { testenv.RepeatAsOrdinaryUser(t) }
+func TestAsOrdinaryUser(t *testing.T) {
+	t.Parallel()
+	testenv.RepeatAsOrdinaryUser(t, lendGoCache(t))
+}
 
 // environment is that of a user whose home, Cordon home and project all lie in dir.
 func environment(t testing.TB, dir string) []string {
-	for _, name := range []string{"user", "p"} {
-		must(t, os.MkdirAll(filepath.Join(dir, name), 0o755))
-	}
-	must(t, os.WriteFile(dir+"/user/.gitconfig", []byte("[user]\nname = Test User\nemail = user@example.test\n[init]\ndefaultBranch = main\n"), 0o644))
+	env, err := newEnvironment(dir)
+	must(t, err)
+	return env
+}
+
+func newEnvironment(dir string) ([]string, error) {
+	err := errors.Join(os.MkdirAll(dir+"/user", 0o755), os.MkdirAll(dir+"/p", 0o755),
+		os.WriteFile(dir+"/user/.gitconfig", []byte("[user]\nname = Test User\nemail = user@example.test\n[init]\ndefaultBranch = main\n"), 0o644))
 	path := []string{testenv.Bin()}
 	for _, entry := range filepath.SplitList(os.Getenv("PATH")) {
 		if filepath.Base(entry) != "shims" { // they need the real user's home
 			path = append(path, entry)
 		}
 	}
-	return []string{"PATH=" + strings.Join(path, ":"), "HOME=" + dir + "/user", "CORDON_HOME=" + dir + "/home", "GIT_CONFIG_NOSYSTEM=1", "LANG=C.UTF-8"}
+	return []string{"PATH=" + strings.Join(path, ":"), "HOME=" + dir + "/user", "CORDON_HOME=" + dir + "/home", "GIT_CONFIG_NOSYSTEM=1", "LANG=C.UTF-8"}, err
 }
 
 func configure(t testing.TB, dir, config string) {
@@ -53,6 +70,7 @@ var must = fixture.Must
 
 func TestScripts(t *testing.T) {
 	testenv.NeedNamespaces(t)
+	t.Parallel()
 	runScripts(t, testscript.Params{Dir: "testdata"}, "")
 	t.Run("native", func(t *testing.T) {
 		runScripts(t, testscript.Params{Files: []string{"testdata/engines/stage.txtar", "testdata/engines/shared.txtar"}}, "")
@@ -125,6 +143,7 @@ func runScripts(t *testing.T, scripts testscript.Params, config string) {
 			// provider FILE [KEY]: serves a model's scripted replies.
 			"provider": providertest.Command,
 			"keyring":  serveKeyring,
+			"prepared": preparedCommand,
 		},
 	})
 }

@@ -36,7 +36,7 @@ func TestKilledApplyIsAllOrNothing(t *testing.T) {
 		want string
 	}{"cordon": {false, after}, "both": {true, before}} {
 		t.Run(name, func(t *testing.T) {
-			u := newUser(t)
+			u := newUser(t).prepared()
 			u.sh(`git init -q; for i in $(seq 1000); do echo old > $i; done; git add .; git commit -qm first
 				cordon run --stage -- sh -c 'for i in $(seq 1000); do echo new > $i; done; git commit -qam second'`)
 			u.sh("touch .git/index.lock") // the transaction waits there for a while, with every file swapped
@@ -73,7 +73,7 @@ func TestKilledApplyIsAllOrNothing(t *testing.T) {
 }
 
 func TestAStageInUseIsReadButNotApplied(t *testing.T) {
-	u := newUser(t)
+	u := newUser(t).prepared()
 	step := u.startStaged("run", "--stage")
 	u.expect("cordon stage diff --stat", "added     new\n")
 	for _, verb := range []string{"apply", "discard"} {
@@ -87,7 +87,7 @@ func TestAStageInUseIsReadButNotApplied(t *testing.T) {
 }
 
 func TestACutOffStepUnderAPathRuleIsKept(t *testing.T) {
-	u := newUserOf(t, "paths.no_delete = ['src']")
+	u := newUserOf(t, "paths.no_delete = ['src']").prepared()
 	step := u.startStaged("run")
 	must(t, step.Process.Kill())
 	_ = step.Wait()

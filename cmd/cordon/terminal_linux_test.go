@@ -21,7 +21,7 @@ type terminal struct {
 }
 
 func newTerminal(t *testing.T) *terminal {
-	term := &terminal{user: newUser(t), screen: capture.New(1<<20, 0)}
+	term := &terminal{user: newUser(t).prepared(), screen: capture.New(1<<20, 0)}
 	term.sh("cordon run true")
 	shell := term.command("sh", "-i")
 	shell.Env = append(shell.Env, "PS1=host> ", "TERM=dumb")

@@ -8,7 +8,7 @@ import (
 )
 
 func TestInterruptLeavesChecksUnmeasured(t *testing.T) {
-	u := newUser(t)
+	u := newUser(t).prepared()
 	u.sh(`printf '#!/bin/sh\ntrap "exit 0" TERM INT; touch ready; sleep 600 & wait' > wait.sh; chmod +x wait.sh
 		cordon verifiers add -y first -- true; cordon verifiers add -y slow -- ./wait.sh; cordon verifiers add -y last -- touch ran`)
 	r := u.start("verify", "--json")
