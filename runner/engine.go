@@ -7,6 +7,8 @@ import (
 	"fmt"
 
 	"cordon/images"
+	"cordon/internal/home"
+	"cordon/internal/linkpath"
 	"cordon/policy"
 	"cordon/sandbox"
 	"cordon/sandbox/host"
@@ -93,12 +95,24 @@ func (r *Runner) openSandbox(ctx context.Context, s *Setting, v venue, mounts []
 	}
 	box, err := v.engine.Open(ctx, spec)
 	if err != nil {
-		return nil, fmt.Errorf("open the sandbox: %w", err)
+		return nil, fmt.Errorf("open the sandbox: %w", cmp.Or(linkInHome(s.Home, spec), err))
 	}
 	if err := checkLimits(s.Policy, box.Enforcement()); err != nil {
 		return nil, errors.Join(refusal{fmt.Errorf("refused: %w", err)}, box.Close())
 	}
 	return box, nil
+}
+
+// linkInHome names a folder that was moved to another disk and left as a link, which no mount follows.
+func linkInHome(h home.Home, spec sandbox.Spec) error {
+	for _, m := range append([]sandbox.Mount{{Source: spec.RootFS}}, spec.Mounts...) {
+		if !linkpath.Within(h.Data, m.Source) {
+			continue
+		} else if _, links, _ := linkpath.Resolve(m.Source); len(links) > 0 {
+			return fmt.Errorf("%s is a symbolic link, and no mount follows one; put the folder back, and move the whole home with CORDON_HOME", links[0])
+		}
+	}
+	return nil
 }
 
 func checkLimits(p *policy.Policy, by sandbox.Enforcement) error {
