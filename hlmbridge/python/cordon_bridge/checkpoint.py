@@ -14,10 +14,17 @@ from .protocol import Refusal, out_of_memory
 # Before this version, a crafted file could run code despite weights_only (CVE-2025-32434).
 OLDEST_TORCH = "2.6"
 
+_RESAVE = "where you trust it, load it and save only its tensors and plain values with torch.save"
+
+
+def too_old() -> bool:
+    """Says whether this PyTorch's restricted loader is unsafe."""
+    return torch.__version__ < OLDEST_TORCH  # a TorchVersion, which compares as a version
+
 
 def load(path: Path) -> Any:
     """Maps a checkpoint into memory. Writes to its tensors never reach the file."""
-    if torch.__version__ < OLDEST_TORCH:  # a TorchVersion, which compares as a version
+    if too_old():
         raise Refusal("missing_package", f"PyTorch {OLDEST_TORCH} or later")
     if not zipfile.is_zipfile(path):
         with path.open("rb") as file:
@@ -28,15 +35,16 @@ def load(path: Path) -> Any:
             raise Refusal(
                 "unsafe_pickle",
                 "the checkpoint is a bare pickle, or in the format from before PyTorch 1.6, and is not unpickled; "
-                "where you trust it, load it and save only its tensors and plain values with torch.save",
+                + _RESAVE,
             )
         raise Refusal("bad_checkpoint", "the file is not a PyTorch checkpoint; name one that torch.save wrote")
     try:
         with zipfile.ZipFile(path) as archive:
-            mappable = all(
-                entry.compress_type == zipfile.ZIP_STORED for entry in archive.infolist() if "/data/" in entry.filename
-            )
-        if not mappable:  # its compressed bytes would pass for weights
+            entries = archive.infolist()
+        if any(entry.filename.endswith("/constants.pkl") for entry in entries):
+            raise Refusal("unsafe_pickle", f"the checkpoint is a TorchScript program, which can run code; {_RESAVE}")
+        # Compressed bytes would be mapped as weights.
+        if any(entry.compress_type != zipfile.ZIP_STORED and "/data/" in entry.filename for entry in entries):
             raise Refusal(
                 "bad_checkpoint", "the checkpoint was compressed after it was saved; save it again with torch.save"
             )
@@ -46,7 +54,7 @@ def load(path: Path) -> Any:
         raise Refusal(
             "unsafe_pickle",
             f"the checkpoint needs unrestricted unpickling{f' for {named[1]}' if named else ''}, which can run code; "
-            "where you trust it, load it and save only its tensors and plain values with torch.save",
+            + _RESAVE,
         ) from error
     except Exception as error:
         if isinstance(error, Refusal) or out_of_memory(error):
@@ -57,8 +65,12 @@ def load(path: Path) -> Any:
 
 def is_finite(tensor: torch.Tensor) -> bool:
     """Looks only at the extremes, which a NaN also reaches, and so needs no second tensor of this size."""
+    if tensor.is_complex():
+        return bool(tensor.isfinite().all())
     if not tensor.is_floating_point() or tensor.numel() == 0:
         return True
+    if tensor.element_size() == 1:  # PyTorch cannot compare 8-bit floats
+        tensor = tensor.bfloat16()
     return all(bool(extreme.isfinite()) for extreme in tensor.detach().aminmax())
 
 
