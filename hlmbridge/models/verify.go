@@ -2,17 +2,17 @@ package models
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
+	"cordon/hlmbridge"
 	"cordon/internal/rootfile"
 )
 
@@ -62,19 +62,8 @@ func (f File) verify(ctx context.Context, dir string) error {
 
 // measure copies a file's content, and describes it.
 func measure(ctx context.Context, name string, from io.Reader, to io.Writer) (File, error) {
-	sum := sha256.New()
-	size, err := io.CopyBuffer(io.MultiWriter(sum, to), cancellable{ctx, from}, make([]byte, 256<<10))
-	return File{Name: name, Size: size, SHA256: hex.EncodeToString(sum.Sum(nil))}, err
-}
-
-type cancellable struct {
-	ctx  context.Context
-	from io.Reader
-}
-
-func (c cancellable) Read(p []byte) (int, error) {
-	if c.ctx.Err() != nil {
-		return 0, context.Cause(c.ctx)
-	}
-	return c.from.Read(p)
+	f := File{Name: name}
+	sum, err := hlmbridge.Fingerprint(ctx, to, from, func(done int64) { f.Size = done })
+	f.SHA256 = strings.TrimPrefix(sum, "sha256:")
+	return f, err
 }
