@@ -42,7 +42,7 @@ type Kind struct {
 type Options struct {
 	Session  string // groups the records
 	Notify   func(notice string)
-	Progress func(what string, done, total int64)
+	Progress func(what string, done, total int64) // called from several goroutines at once
 }
 
 // Bench is one workbench in one workspace.

@@ -5,6 +5,7 @@ package workbench
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
@@ -41,10 +42,9 @@ func (w bench) open(c *tools.Call) (*hlmbridge.Bench, error) {
 	if !w.enabled(c.Setting.Policy) {
 		return nil, tools.Denied("%s.tools has been switched off", w.Name)
 	}
-	last := ""
+	var last atomic.Value
 	return hlmbridge.Open(c.Runner, w.Kind, hlmbridge.Options{Session: c.Session(), Notify: c.Notify, Progress: func(what string, _, _ int64) {
-		if what != last {
-			last = what
+		if last.Swap(what) != what {
 			c.Progress(what)
 		}
 	}})
