@@ -91,10 +91,10 @@ func (b *Bench) planApply(ctx context.Context, plan *Plan) error {
 	case p.Parent != line.active():
 		return stale(fmt.Sprintf("it was measured on %s, and %s is active now", revisionName(p.Parent), revisionName(line.active())))
 	}
-	if now, err := b.Runtime(); err != nil {
+	if now, err := b.Runtime(); err != nil && Code(err) != CodeNoRuntime {
 		return err
 	} else if now.Image != p.Runtime.Image {
-		return stale(fmt.Sprintf("it was measured in the image %.19s, which is not the one in use now", p.Runtime.Image))
+		return refuse("proposal %s is stale: it was measured in an image that is not in use now; give --image %s, or preview the edit again", p.ID, p.Runtime.Image)
 	} else if !now.Same(p.Runtime) {
 		return stale("it was measured by another version of Cordon")
 	}

@@ -70,7 +70,7 @@ func TestOnlyAFreshIntactProposalThatPassedIsApplied(t *testing.T) {
 			return s, "model has changed since"
 		},
 		"image": func(s site, _ *hlmbridge.Proposal) (site, string) {
-			return at(s.T, s.dir, imageB), "not the one in use now"
+			return at(s.T, s.dir, imageB), "give --image " + imageA
 		},
 		"parent": func(s site, _ *hlmbridge.Proposal) (site, string) {
 			s.do(hlmbridge.Apply, s.preview("b").ID)
