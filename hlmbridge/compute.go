@@ -16,6 +16,7 @@ import (
 
 	"cordon/internal/capture"
 	"cordon/internal/journal"
+	"cordon/internal/termtext"
 	"cordon/runner"
 )
 
@@ -39,7 +40,7 @@ type Computation struct {
 	Inputs    map[string]string // canonical paths that no step can write; Python finds each in protocol.INPUTS
 	Output    string            // a draft's, which Python finds at protocol.OUTPUT, or ""
 	Weights   int64             // the bytes that it maps, which must fit the memory limit
-	// Verify runs while Python starts. Its failure ends the operation, and goes before any other.
+	// Verify runs while Python starts. Its failure ends the operation, and goes before any of Python's.
 	Verify []Verifier
 	// Prepare, if set, is likewise, but Python gets the request only after it. It may fill a directory of Inputs.
 	Prepare func(ctx context.Context) error
@@ -101,6 +102,8 @@ func (b *Bench) Compute(ctx context.Context, c Computation, result any) (run Run
 	if !strings.Contains(c.Operation, ".") {
 		c.Operation = b.Name + "." + c.Operation
 	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	checks, working := errgroup.WithContext(ctx)
 	for _, v := range c.Verify {
 		checks.Go(func() error { return v.Verify(working) })
@@ -114,7 +117,11 @@ func (b *Bench) Compute(ctx context.Context, c Computation, result any) (run Run
 		return err
 	})
 	answer, receipt, err := b.exchange(working, r, c, prepared)
-	if checkErr := checks.Wait(); checkErr != nil && !runner.IsUnrecorded(err) {
+	final := receipt.Outcome == journal.Denied || receipt.Outcome == journal.TimedOut || runner.IsUnrecorded(err)
+	if final { // no damaged input explains it, so nobody waits for gigabytes to be read
+		stop()
+	}
+	if checkErr := checks.Wait(); checkErr != nil && !final {
 		return run, checkErr
 	} else if err != nil {
 		return run, err
@@ -171,11 +178,11 @@ func (b *Bench) exchange(ctx context.Context, r *runner.Runner, c Computation, p
 		err = fault(fmt.Sprintf("it answered, but ended with status %d", status))
 	case answer.Error == nil:
 	case answer.Error.Code == CodeNoRuntime:
-		err = b.missing(receipt.Image, answer.Error.Message)
+		err = b.missing(receipt.Image, brief(answer.Error.Message, termtext.Line))
 	case answer.Error.Code == CodeFault:
-		err = fault(answer.Error.Message)
+		err = fault(brief(answer.Error.Message, termtext.Lines))
 	default:
-		err = answer.Error
+		err = &Failure{answer.Error.Code, brief(answer.Error.Message, termtext.Line)}
 	}
 	return answer, receipt, err
 }

@@ -3,7 +3,9 @@ package hlmbridge
 import (
 	"errors"
 	"fmt"
+	"io"
 
+	"cordon/internal/capture"
 	"cordon/policy"
 )
 
@@ -29,6 +31,14 @@ func Code(err error) string {
 		return f.Code
 	}
 	return ""
+}
+
+// brief bounds a message of Python's, which may quote a checkpoint. Its end has the remedy.
+func brief(message string, escape func(string) string) string {
+	kept := capture.New(1000, 1000)
+	_, _ = io.WriteString(kept, message)
+	text, _ := kept.Marked()
+	return escape(text)
 }
 
 func fault(detail string) error {
