@@ -37,7 +37,7 @@ func (r *Runner) ForJobs(name string) (*Runner, error) {
 	s, err := r.Setting()
 	if err != nil {
 		return nil, err
-	} else if r.config.Flags.Image != "" || s.onHost() { // there a job is refused, on the record
+	} else if r.config.Flags.Image != "" {
 		return r, nil
 	}
 	digest, err := s.Images.Resolve(name)
@@ -48,6 +48,7 @@ func (r *Runner) ForJobs(name string) (*Runner, error) {
 		named := *r
 		named.config.Flags.Image = digest
 		return named.Renew()
+	case s.onHost(): // there a job is refused, on the record
 	case s.Policy.Execution.Image == "":
 		return nil, ErrNoImage
 	case err == nil:
