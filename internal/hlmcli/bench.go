@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 
 	"github.com/spf13/cobra"
 
 	"cordon/hlmbridge"
 	"cordon/internal/cli"
+	"cordon/internal/console"
 	"cordon/internal/termtext"
 	"cordon/policy"
 	"cordon/runner"
@@ -30,42 +32,63 @@ type action func(ctx context.Context, b *hlmbridge.Bench, args []string) (report
 
 // command returns one that takes from least to most arguments and --json, and that Ctrl-C ends cleanly.
 func (c commands) command(use, short string, least, most int, do action) *cobra.Command {
-	return c.withFlags(use, short, least, most, new(policy.Flags), do)
+	return c.withFlags(use, short, least, most, new(stepFlags), do)
 }
 
 // boxed is command for one that depends on the image, and so takes the flags of a step.
 func (c commands) boxed(use, short string, least, most int, do action) *cobra.Command {
-	var flags policy.Flags
+	var flags stepFlags
 	cmd := c.withFlags(use, short, least, most, &flags, do)
 	c.addBoxFlags(cmd, &flags)
 	return cmd
 }
 
-func (c commands) addBoxFlags(cmd *cobra.Command, flags *policy.Flags) {
-	c.AddBoxFlags(cmd, flags)
-	cmd.Flag("engine").Usage = "use `ENGINE`: native, oci, docker or containerd"
-	cmd.PreRunE = func(*cobra.Command, []string) error { return cli.CheckBoxFlags(cmd, *flags) }
+type stepFlags struct {
+	policy.Flags
+	yes bool
 }
 
-func (c commands) withFlags(use, short string, least, most int, flags *policy.Flags, do action) *cobra.Command {
+func (c commands) addBoxFlags(cmd *cobra.Command, flags *stepFlags) {
+	c.AddBoxFlags(cmd, &flags.Flags)
+	cmd.Flags().BoolVarP(&flags.yes, "yes", "y", false, `answer yes to an "ask" rule`)
+	cmd.Flag("engine").Usage = "use `ENGINE`: native, oci, docker or containerd"
+	cmd.PreRunE = func(*cobra.Command, []string) error { return cli.CheckBoxFlags(cmd, flags.Flags) }
+}
+
+func (c commands) withFlags(use, short string, least, most int, flags *stepFlags, do action) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: cli.Arguments(least, most)}
 	asJSON := cli.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		r := c.Runner(runner.Config{Flags: *flags})
-		defer r.Close()
-		b, err := hlmbridge.Open(r, c.kind, hlmbridge.Options{Notify: c.Notify, Progress: c.Meter.Update})
+		return c.work(cmd.Context(), "", *flags, *asJSON, func(ctx context.Context, b *hlmbridge.Bench) (report, error) { return do(ctx, b, args) })
+	}
+	return cmd
+}
+
+// work opens the workbench around dir, or with "" around the current directory, and shows what do reports.
+func (c commands) work(ctx context.Context, dir string, flags stepFlags, asJSON bool, do func(context.Context, *hlmbridge.Bench) (report, error)) error {
+	var screen sync.Mutex // a copy's progress would overwrite the question
+	r := c.Runner(runner.Config{Dir: dir, Flags: flags.Flags, Confirm: func(question string) bool {
+		screen.Lock()
+		defer screen.Unlock()
+		c.Meter.Clear()
+		return flags.yes || console.Confirm(c.Stdin, c.Stderr, termtext.Line(question))
+	}})
+	defer r.Close()
+	b, err := hlmbridge.Open(r, c.kind, hlmbridge.Options{Notify: c.Notify, Progress: func(what string, done, total int64) {
+		screen.Lock()
+		defer screen.Unlock()
+		c.Meter.Update(what, done, total)
+	}})
+	if err != nil {
+		return err
+	}
+	return cli.Interruptible(ctx, func(ctx context.Context) error {
+		result, err := do(ctx, b)
 		if err != nil {
 			return err
 		}
-		return cli.Interruptible(cmd.Context(), func(ctx context.Context) error {
-			result, err := do(ctx, b, args)
-			if err != nil {
-				return err
-			}
-			return show(c.App, result, *asJSON)
-		})
-	}
-	return cmd
+		return show(c.App, result, asJSON)
+	})
 }
 
 func show(app *cli.App, result report, asJSON bool) (err error) {
@@ -81,7 +104,30 @@ func show(app *cli.App, result report, asJSON bool) (err error) {
 }
 
 // readText reads a script or a suite that the user names. "-" is standard input.
-func (c commands) readText(what, path string) (data []byte, err error) {
+// Ctrl-C leaves the read behind, since nothing interrupts one of a terminal or a pipe.
+func (c commands) readText(what, path string) ([]byte, error) {
+	var data []byte
+	read := make(chan error, 1)
+	err := cli.Interruptible(context.Background(), func(ctx context.Context) error {
+		go func() {
+			var err error
+			data, err = c.awaitText(what, path)
+			read <- err
+		}()
+		select {
+		case err := <-read:
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return data, nil
+}
+
+func (c commands) awaitText(what, path string) (data []byte, err error) {
 	file := c.Stdin
 	if path != "-" {
 		if file, err = os.Open(path); err != nil {

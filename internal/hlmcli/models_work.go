@@ -12,7 +12,6 @@ import (
 	"cordon/hlmbridge/hlm"
 	"cordon/hlmbridge/models"
 	"cordon/internal/cli"
-	"cordon/policy"
 	"cordon/runner"
 )
 
@@ -26,7 +25,7 @@ type modelWork struct {
 func (c commands) changeModels(use, short string, arguments int, loads bool, check func(name string) error, do func(context.Context, modelWork, []string) (report, error)) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: cli.Arguments(arguments, arguments)}
 	asJSON := cli.JSONFlag(cmd)
-	var flags policy.Flags
+	var flags stepFlags
 	if loads {
 		c.addBoxFlags(cmd, &flags)
 	}
@@ -34,44 +33,27 @@ func (c commands) changeModels(use, short string, arguments int, loads bool, che
 		if err := check(args[0]); err != nil {
 			return cli.Usage(cmd, "%v", err)
 		}
-		return c.anywhere(flags, func(b *hlmbridge.Bench) error {
+		s, err := c.Runner(runner.Config{Flags: flags.Flags}).SettingAnywhere()
+		if err != nil {
+			return err
+		}
+		var dir string
+		if s.Workspace.Root == "" { // models belong to no workspace, so an empty directory stands in
+			if dir, err = os.MkdirTemp("", "cordon-"); err != nil {
+				return err
+			}
+			defer os.Remove(dir)
+		}
+		return c.work(cmd.Context(), dir, flags, *asJSON, func(ctx context.Context, b *hlmbridge.Bench) (result report, err error) {
 			w := modelWork{b, models.Installer{Store: models.In(b.Setting.Home), Inspector: inspector{b}, Notify: b.Notify, Progress: b.Progress}}
-			return cli.Interruptible(cmd.Context(), func(ctx context.Context) error {
-				var result report
-				err := b.Runner.Record(ctx, b.Setting, runner.HostOperation{Kind: "hlm-" + cmd.Name(), Args: args}, func() (_ string, err error) {
-					result, err = do(ctx, w, args)
-					return "", err
-				})
-				if err != nil {
-					return err
-				}
-				return show(c.App, result, *asJSON)
+			err = b.Runner.Record(ctx, b.Setting, runner.HostOperation{Kind: "hlm-" + cmd.Name(), Args: args}, func() (_ string, err error) {
+				result, err = do(ctx, w, args)
+				return "", err
 			})
+			return result, err
 		})
 	}
 	return cmd
-}
-
-// anywhere opens the workbench. Models belong to no workspace, so outside one an empty directory stands in.
-func (c commands) anywhere(flags policy.Flags, do func(*hlmbridge.Bench) error) error {
-	config := runner.Config{Flags: flags}
-	s, err := c.Runner(config).SettingAnywhere()
-	if err != nil {
-		return err
-	}
-	if s.Workspace.Root == "" {
-		if config.Dir, err = os.MkdirTemp("", "cordon-"); err != nil {
-			return err
-		}
-		defer os.Remove(config.Dir)
-	}
-	r := c.Runner(config)
-	defer r.Close()
-	b, err := hlmbridge.Open(r, c.kind, hlmbridge.Options{Notify: c.Notify, Progress: c.Meter.Update})
-	if err != nil {
-		return err
-	}
-	return do(b)
 }
 
 // inspector is a models.Inspector.
