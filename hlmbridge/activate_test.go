@@ -98,6 +98,20 @@ func TestOnlyAFreshIntactProposalThatPassedIsApplied(t *testing.T) {
 	}
 }
 
+func TestAProposalOfOtherPythonIsStale(t *testing.T) {
+	s := newSite(t)
+	record := s.preview("a").Record
+	record.Runtime.Bridge = imageB
+	turn, err := s.Lock(t.Context(), hlmbridge.Refuse)
+	fixture.Must(t, err)
+	draft, err := turn.Draft()
+	fixture.Must(t, err)
+	p, err := draft.Seal(t.Context(), record)
+	fixture.Must(t, err)
+	turn.Close()
+	s.refuses(hlmbridge.Apply, p.ID, "another version of Cordon")
+}
+
 func TestDamageNeverTrapsTheUser(t *testing.T) {
 	s := newSite(t)
 	var p [3]*hlmbridge.Proposal
