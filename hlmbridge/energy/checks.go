@@ -133,5 +133,11 @@ func (r *Report) checkEndpoints() hlmbridge.Check {
 			agreeing++
 		}
 	}
-	return check("endpoints", agreeing == samples, "%d of %d agree with the baseline's at a cosine of %g or more, and the lowest is %.4f", agreeing, samples, minCosine, lowest)
+	c := check("endpoints", agreeing == samples, "%d of %d agree with the baseline's at a cosine of %g or more, and the lowest is %.4f", agreeing, samples, minCosine, lowest)
+	if collapsed := r.Convergence.Before.Collapsed; c.Passed && collapsed > 0 {
+		c.Detail += fmt.Sprintf("; %d agree only in that they decay to zero", collapsed)
+	} else if moving := r.Convergence.Before.Unsettled; !c.Passed && moving > 0 {
+		c.Detail += fmt.Sprintf("; %d never settle in the baseline, and the least edit can send those elsewhere", moving)
+	}
+	return c
 }

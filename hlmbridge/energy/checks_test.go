@@ -75,6 +75,18 @@ func TestChecks(t *testing.T) {
 	}
 }
 
+func TestEndpointsThatProveLittleAreNamed(t *testing.T) {
+	r := Report{Structure: Structure{Cosines: slices.Repeat([]*float64{new(1.0)}, samples)}}
+	r.Convergence.Before = Convergence{Collapsed: 30, Unsettled: 2}
+	if c := r.checkEndpoints(); !c.Passed || !strings.Contains(c.Detail, "30 agree only in that they decay") {
+		t.Errorf("got %+v", c)
+	}
+	r.Structure.Cosines[0] = new(0.0)
+	if c := r.checkEndpoints(); c.Passed || !strings.Contains(c.Detail, "2 never settle") {
+		t.Errorf("got %+v", c)
+	}
+}
+
 func TestConvergenceIsCounted(t *testing.T) {
 	report, m := sound()
 	report.Behavior.Suite, m.Cases = nil, nil

@@ -59,6 +59,21 @@ func TestACheckpointHasOneName(t *testing.T) {
 	}
 }
 
+func TestASourceThatIsWrittenMeanwhileIsRefused(t *testing.T) {
+	w, dir := site(t, "")
+	turn, err := w.Lock(t.Context(), hlmbridge.Refuse)
+	fixture.Must(t, err)
+	defer turn.Close()
+	src, err := w.source(t.Context(), turn, "model.pt")
+	fixture.Must(t, err)
+	defer src.Close()
+	draft, err := turn.Draft()
+	fixture.Must(t, err)
+	fixture.Must(t, os.WriteFile(dir+"/projects/p/model.pt", []byte("the weights of the next step of training"), 0o600))
+	_, err = src.snapshot(t.Context(), draft)
+	fixture.Fails(t, err, "model.pt changed while it was copied")
+}
+
 func TestANameIsSpeltAsItsDirectoryHasIt(t *testing.T) {
 	_, dir := site(t, "", "Models/Caf\u00e9.pt")
 	if got := asStored(dir, "models/cafe\u0301.PT"); got != "Models/Caf\u00e9.pt" {

@@ -114,10 +114,26 @@ func (s *source) Verify(ctx context.Context) error {
 	return err
 }
 
+// unchanged tells a copy from a mixture of two saves, such as a training run leaves that still writes the file.
+func (s *source) unchanged(ctx context.Context) error {
+	now, err := Workbench{s.turn.Bench}.open(ctx, s.subject)
+	if err != nil {
+		return err
+	}
+	defer now.Close()
+	if now.Stamp != s.Stamp || now.Size != s.Size {
+		return fmt.Errorf("the checkpoint %s changed while it was copied; try again when nothing writes it", s.subject)
+	}
+	return nil
+}
+
 // snapshot copies the active revision into the draft as its baseline, and returns the digest of what it copied.
 func (s *source) snapshot(ctx context.Context, draft *hlmbridge.Draft) (sum string, err error) {
 	if s.active == nil {
 		_, s.base, err = draft.Add(ctx, baselineFile, s.Reader(), s.Size)
+		if err == nil {
+			err = s.unchanged(ctx)
+		}
 		return s.base, err
 	}
 	file, err := rootfile.OpenPath(s.active.Path(candidateFile))
