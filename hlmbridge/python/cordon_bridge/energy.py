@@ -3,13 +3,13 @@
 import gc
 import hashlib
 from dataclasses import dataclass, replace
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import qriton_hlm
 import torch
 
-from . import checkpoint
 from .energy_dynamics import SEED, Endpoints, norm, number, settle
 from .energy_text import Reading, Suite
 from .energy_weights import Layer, Weights
@@ -22,8 +22,7 @@ MAX_CHANGE = 0.1
 def inspect(request: dict[str, Any]) -> dict[str, Any]:
     progress("loading the checkpoint")
     weights = Weights(request["checkpoint"])
-    tensors = weights.tensors()
-    checkpoint.require_finite(tensors.items())
+    weights.require_finite()
     layers = []
     for layer in weights.layers.values():
         progress(f"sampling layer {layer.number}")
@@ -33,7 +32,7 @@ def inspect(request: dict[str, Any]) -> dict[str, Any]:
         )
     return {
         "state": weights.place or "top",
-        "tensors": len(tensors),
+        "tensors": len(weights.tensors()),
         "language_model": "vocabSize" in weights.config,
         "layers": layers,
     }
@@ -64,18 +63,17 @@ def compare(request: dict[str, Any], write: bool) -> dict[str, Any]:
     progress("loading the checkpoint")
     weights = Weights(request["baseline"])
     suite = Suite(request["suite"], weights.config) if request.get("suite") else None
-    model = suite.model(weights) if suite else None
     if write:
         write_candidate(weights, edit, request["candidate"])
     progress("measuring the baseline")  # at these words, Go starts to hash the candidate
-    before = measure(weights, edit["layer"], suite, model)
+    before = measure(weights, edit["layer"], suite)
 
     # Mapped pages count as memory, so the baseline goes before the candidate comes.
-    del weights, model
+    del weights
     gc.collect()
     progress("measuring the candidate")
     weights = Weights(request["candidate"])
-    after = measure(weights, edit["layer"], suite, suite.model(weights) if suite else None)
+    after = measure(weights, edit["layer"], suite)
     names = before.entries.keys() | after.entries.keys()
     changed = sorted(name for name in names if before.entries.get(name) != after.entries.get(name))
     return {
@@ -90,19 +88,22 @@ def compare(request: dict[str, Any], write: bool) -> dict[str, Any]:
     }
 
 
-def measure(weights: Weights, layer_number: int, suite: Suite | None, model: torch.nn.Module | None) -> Measured:
+def measure(weights: Weights, layer_number: int, suite: Suite | None) -> Measured:
     layer = weights.layer(layer_number)
+    entries = weights.fingerprints(but=layer.key)
+    # Code may constrain the edited layer in place, which would be lost on a copy that is widened for each use.
+    weights.state[layer.key] = layer.weights.float()
     return Measured(
         layer=replace(layer, weights=layer.weights.clone()),
-        entries=weights.fingerprints(but=layer.key),
+        entries=entries,
         endpoints=settle(layer.weights, layer.beta),
-        readings=suite.read(model) if suite and model is not None else [],
+        readings=suite.read(weights) if suite else [],
     )
 
 
 def write_candidate(weights: Weights, edit: dict[str, Any], path: str) -> None:
     layer = weights.layer(edit["layer"])
-    checkpoint.require_finite(weights.tensors().items())
+    weights.require_finite()
     if not layer.weights.any():
         raise Refusal("no_basin", f"{layer.key} is all zeros, and an edit is a share of its norm; choose another layer")
     progress(f"editing layer {layer.number}")
@@ -116,6 +117,10 @@ def operate(layer: Layer, edit: dict[str, Any]) -> torch.Tensor:
     surgeon = qriton_hlm.BasinSurgeon.from_W(layer.weights.to(torch.float32, copy=True))
     # From 0.13 the default is another edit. A script must mean the same whichever version is installed.
     surgeon.params.update(beta=layer.beta, strength=BASE_STRENGTH, degree=3, edit_mode="legacy")
+    if "protected" in signature(surgeon.guard).parameters:
+        # Left alone, 0.13 takes a state that still moves for a basin, and so finds that every edit loses it.
+        surgeon.params.update(inits=1)  # for a survey of guard's that decides nothing
+        surgeon.guard(0, protected=settle(layer.weights, layer.beta).fixed_points())
     torch.manual_seed(SEED)  # its surveys draw on the global generator
     operations = {
         "inject": surgeon.inject,

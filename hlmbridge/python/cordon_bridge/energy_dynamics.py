@@ -36,6 +36,13 @@ class Endpoints:
         cosines = torch.cosine_similarity(self.states.double(), other.states.double(), dim=1, eps=1e-30)
         return [number(cosine) for cosine in cosines.tolist()]
 
+    def fixed_points(self) -> list[torch.Tensor]:
+        return [
+            state
+            for state, residual in zip(self.states, self.residuals, strict=True)
+            if residual < 2 * TOLERANCE and state.norm() >= COLLAPSED
+        ]
+
     def basins(self) -> int:
         """Count the distinct directions among the endpoints that did not collapse."""
         found: list[torch.Tensor] = []

@@ -5,16 +5,17 @@ import importlib
 import sys
 import textwrap
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sized
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.nn.utils import parametrize
+from torch.utils._pytree import tree_leaves
 
 from .energy_dynamics import SEED, number
-from .energy_weights import Weights, is_dense
+from .energy_weights import WRAPPERS, Weights, is_dense
 from .protocol import Refusal, out_of_memory
 
 MAX_TOKENS = 256
@@ -82,16 +83,31 @@ class Suite:
             " use the tokenizer and the code that came with the checkpoint",
         )
 
-    def model(self, weights: Weights) -> torch.nn.Module:
-        """Build the model around the checkpoint's own tensors, with no second copy of them."""
+    def read(self, weights: Weights) -> list[Reading]:
+        try:
+            return self._run(self.in_place(weights))
+        except Refusal as refusal:
+            if refusal.code != "model_code":
+                raise
+        # Some code works only with parameters of its own. What fails with those too is the code's fault.
+        torch.manual_seed(SEED)
         with users_code("building the model"):
-            model = build(self.model_class, weights.config)
+            model = self.model_class(copy.deepcopy(weights.config))
             model.eval()
-        load_strictly(model, weights)
+        load_strictly(model, weights, assign=False)
+        return self._run(model)
+
+    def in_place(self, weights: Weights) -> torch.nn.Module:
+        """Build the model around the checkpoint's own tensors, with no second copy of them."""
+        torch.manual_seed(SEED)
+        with users_code("building the model"):
+            model = build_hollow(self.model_class, weights.config)
+            model.eval()
+        load_strictly(model, weights, assign=True)
         widen(model)
         return model
 
-    def read(self, model: torch.nn.Module) -> list[Reading]:
+    def _run(self, model: torch.nn.Module) -> list[Reading]:
         readings = []
         for ids in self.cases:
             torch.manual_seed(SEED)  # a model with noise gets the same before and after
@@ -105,42 +121,44 @@ class Suite:
 
 
 def vocabulary_size(tokenizer: Any) -> int:
-    size = tokenizer.vocab_size if hasattr(tokenizer, "vocab_size") else len(tokenizer.vocab)
-    return int(size() if callable(size) else size)
+    for name in ("vocab_size", "get_vocab_size", "vocab", "__len__"):
+        if (size := getattr(tokenizer, name, None)) is not None:
+            size = size() if callable(size) else size
+            return len(size) if isinstance(size, Sized) else int(size)
+    raise TypeError("it does not tell how many tokens it has; give its class a vocab_size")
 
 
-def build(model_class: Callable[[dict[Any, Any]], torch.nn.Module], config: dict[Any, Any]) -> torch.nn.Module:
+def build_hollow(model_class: Callable[[dict[Any, Any]], torch.nn.Module], config: dict[Any, Any]) -> torch.nn.Module:
     """Make parameters without memory, and buffers such as masks as the code makes them."""
 
     def hollow(_module: torch.nn.Module, _name: str, value: torch.nn.Parameter) -> None:
         if not value.is_meta:  # or it is being tied to a second name
             torch.utils.swap_tensors(value, torch.nn.Parameter(value.detach().to("meta"), value.requires_grad))
 
-    torch.manual_seed(SEED)
-    with suppress(Exception), torch.nn.modules.module.register_module_parameter_registration_hook(hollow):
+    with torch.nn.modules.module.register_module_parameter_registration_hook(hollow):
         model = model_class(copy.deepcopy(config))
-        others = [*model.buffers(), *(value for module in model.modules() for value in vars(module).values())]
-        if not any(isinstance(value, torch.Tensor) and value.is_meta for value in others):
-            return model
-    # This code uses its parameters' values while it starts, so it gets real ones.
-    torch.manual_seed(SEED)
-    return model_class(copy.deepcopy(config))
+    # What the code derived from a hollow parameter stays hollow, and PyTorch may compute with it and not complain.
+    kept = tree_leaves([vars(module) | {"_parameters": None} for module in model.modules()])
+    devices = [value.device if isinstance(value, torch.Tensor) else value for value in kept]
+    if any(isinstance(device, torch.device) and device.type == "meta" for device in devices):
+        raise ValueError("it keeps something of its first parameters")
+    return model
 
 
-def load_strictly(model: torch.nn.Module, weights: Weights) -> None:
+def load_strictly(model: torch.nn.Module, weights: Weights, assign: bool) -> None:
     wanted = model.state_dict(keep_vars=True)
-    state = OrderedDict(weights.state)
-    # Loading notes its options in the modules' metadata, which must not reach the candidate.
+    state: OrderedDict[str, Any] = OrderedDict()
+    # Loading notes its options in the modules' metadata, which must not reach another load.
     vars(state).update(copy.deepcopy(getattr(weights.state, "__dict__", {})))
-    if weights.place is None:
-        # At the top, the weights lie among the config and the notes of the training run.
-        for key in state.keys() - weights.tensors().keys() - wanted.keys():
-            del state[key]
-    for key, value in weights.tensors().items():
-        # Older checkpoints hold a scalar where newer code has one element, or the reverse.
-        if key in wanted and {tuple(value.shape), tuple(wanted[key].shape)} == {(), (1,)}:
-            value = value.reshape(wanted[key].shape)
-        state[key] = value.detach()
+    for name, value in weights.state.items():
+        key = name if name in wanted else WRAPPERS.sub("", str(name))
+        if isinstance(value, torch.Tensor):
+            # Older checkpoints hold a scalar where newer code has one element, or the reverse.
+            if key in wanted and {tuple(value.shape), tuple(wanted[key].shape)} == {(), (1,)}:
+                value = value.reshape(wanted[key].shape)
+            state[key] = value.detach()
+        elif weights.place or key in wanted:  # at the top, the weights lie among the notes of the training run
+            state[key] = value
     # Of two tied names, the later would silently win.
     first: dict[int, str] = {}
     for key, value in wanted.items():
@@ -148,9 +166,9 @@ def load_strictly(model: torch.nn.Module, weights: Weights) -> None:
         if twin != key and is_dense(state.get(key)) and is_dense(state.get(twin)) and not state[key].equal(state[twin]):
             raise Refusal("model_mismatch", f"the model code ties {key} to {twin}, but the checkpoint's two differ")
     # Each parameter stays the same object, for code that keeps its own reference to one.
-    torch.__future__.set_swap_module_params_on_conversion(True)
+    torch.__future__.set_swap_module_params_on_conversion(assign)
     try:
-        model.load_state_dict(state, strict=True, assign=True)
+        model.load_state_dict(state, strict=True, assign=assign)
     except RuntimeError as error:
         raise Refusal(
             "model_mismatch",
@@ -183,7 +201,8 @@ def users_code(doing: str) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         if out_of_memory(error):
             raise
-        raise Refusal("model_code", f"{doing} failed: {type(error).__name__}: {brief(error)}") from None
+        fix = "; add it to the image, or its source to the code" if isinstance(error, ModuleNotFoundError) else ""
+        raise Refusal("model_code", f"{doing} failed: {type(error).__name__}: {brief(error)}{fix}") from None
 
 
 def brief(error: BaseException) -> str:

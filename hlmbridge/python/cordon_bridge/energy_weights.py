@@ -12,7 +12,8 @@ import torch
 from . import checkpoint
 from .protocol import Refusal, out_of_memory
 
-WEIGHT = re.compile(r"((?:blocks|layers)\.(0|[1-9][0-9]{0,5}))\.hopfield\.W")
+WRAPPERS = re.compile(r"^(?:module\.|_orig_mod\.)*")  # what DataParallel and torch.compile put before each name
+WEIGHT = re.compile("(" + WRAPPERS.pattern + r"(?:blocks|layers)\.(0|[1-9][0-9]{0,5}))\.hopfield\.W")
 DTYPES = (torch.float16, torch.bfloat16, torch.float32)
 DEGREE = re.compile(r"(poly|hopfield|energy|interaction)?_?degree", re.IGNORECASE)
 DEFAULT_BETA = 7.0
@@ -92,6 +93,10 @@ class Weights:
 
     def tensors(self) -> dict[str, torch.Tensor]:
         return {str(key): value for key, value in self.state.items() if isinstance(value, torch.Tensor)}
+
+    def require_finite(self) -> None:
+        tensors = self.tensors().items()
+        checkpoint.require_finite((key, value) for key, value in tensors if WEIGHT.fullmatch(key) or not is_mask(value))
 
     def layer(self, number: int) -> Layer:
         """The layer that an edit names."""
@@ -180,6 +185,13 @@ def is_dense(value: object) -> bool:
     return (
         isinstance(value, torch.Tensor) and value.layout == torch.strided and not (value.is_quantized or value.is_meta)
     )
+
+
+def is_mask(tensor: torch.Tensor) -> bool:
+    """An attention mask, which a model saves with its weights, has only zeros and minus infinity."""
+    if tensor.dim() < 2 or checkpoint.is_finite(tensor):
+        return False
+    return bool(tensor.max() == 0 and ((tensor == 0) | tensor.isneginf()).all())
 
 
 def overlap(a: torch.Tensor, b: torch.Tensor) -> bool:

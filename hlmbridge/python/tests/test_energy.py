@@ -12,7 +12,7 @@ import qriton_hlm
 import torch
 
 from cordon_bridge import energy, energy_dynamics
-from cordon_bridge.energy_text import Suite, build
+from cordon_bridge.energy_text import Suite
 from cordon_bridge.energy_weights import Weights
 from cordon_bridge.protocol import Refusal
 
@@ -132,8 +132,19 @@ def test_layouts(lab: Lab, place: str, stack: str) -> None:
     assert all(layer["basins"] >= 3 for layer in found["layers"])
 
 
+@pytest.mark.parametrize("wrapper", ["module.", "module._orig_mod."])
+def test_a_wrapped_models_names_are_kept(lab: Lab, wrapper: str) -> None:
+    top, suite = make_toy.checkpoint(), lab.suite()
+    plain = lab.preview(top, suite=suite)
+    top["model_state"] = {wrapper + key: value for key, value in top["model_state"].items()}
+    wrapped = lab.preview(top, suite=suite)
+    assert wrapped["after"] == plain["after"] | {"key": wrapper + KEY}
+    assert wrapped["cases"] == plain["cases"]
+    assert list(lab.written()["model_state"]) == list(top["model_state"])
+
+
 def test_model_state_comes_before_model(lab: Lab) -> None:
-    top = changed(lambda top: top.update(model=top["model_state"]))
+    top = changed(lambda top: top.update(model=top["model_state"]), "bfloat16")
     assert lab.preview(top)["others_changed"] == []
     assert lab.written()["model"][KEY].equal(top["model"][KEY])
     assert not lab.written()["model_state"][KEY].equal(top["model"][KEY])
@@ -221,6 +232,7 @@ def test_a_training_runs_entries_survive(lab: Lab) -> None:
         KEY: torch.nn.Parameter(flat[:-7].view(64, 64).T),
         "beside": flat[-7:],
         "none": torch.ones(0),
+        "mask": torch.full((4, 4), -math.inf).triu(1),
     }
     shared: list[Any] = [1]
     for _ in range(60):
@@ -232,6 +244,7 @@ def test_a_training_runs_entries_survive(lab: Lab) -> None:
         "optimizer": {"state": {0: {"step": torch.tensor(3)}}},
     }
     assert lab.preview(top)["others_changed"] == []
+    assert len(energy.inspect({"checkpoint": lab.baseline})["layers"]) == 2
     state = lab.written()["model_state"]
     assert isinstance(state[KEY], torch.nn.Parameter)
     assert state["head.weight"].data_ptr() == state["embedding.weight"].data_ptr()
@@ -262,6 +275,9 @@ def looped() -> Checkpoint:
         (with_state({"blocks.1.hopfield.log_beta": torch.tensor(1000.0)}), "a beta of inf"),
         (with_state({"blocks.1.hopfield.log_beta": torch.tensor(math.nan)}), "finite"),
         (with_state({"norm.bias": torch.tensor([math.inf])}), "finite"),
+        (with_state({"norm.bias": torch.tensor([0, -math.inf])}), "finite"),
+        (with_state({"head.weight": torch.tensor([[0, -1], [0, -math.inf]])}), "finite"),
+        (with_state({"blocks.0.hopfield.W": torch.full((4, 4), -math.inf).triu(1)}), "finite"),
         (
             changed(lambda top: top["model_state"].update(tied=top["model_state"][KEY][3])),
             "shares its weights with tied",
@@ -287,9 +303,23 @@ def test_the_packages_own_refusal_is_not_overridden(lab: Lab) -> None:
         assert min(lab.preview(top, "inject 1 42 0.1")["cosines"]) < 0.85
 
 
+def test_a_layer_that_never_settles_takes_a_small_edit(lab: Lab) -> None:
+    result = lab.preview({KEY: torch.tensor([[1.0, -3.0], [3.0, 1.0]])}, "inject 1 42 0.00001")
+    assert result["relative_change"] > 0
+    assert min(result["cosines"]) > 0.85
+
+
 KEEPS_ITS_OWN_REFERENCE = """
         kept = type("Kept", (), {"W": self.W, "log_beta": self.log_beta})
         self.forward = lambda x: Hopfield.forward(kept, x)
+"""
+KEEPS_A_VIEW = """
+        kept = [self.W.data.T]
+        self.kept, self.forward = kept, lambda x: Hopfield.forward(self, x) + x @ (kept[0] - self.W.T)
+"""
+KEEPS_ITS_DEVICE = """
+        self.device = self.W.device
+        self.forward = lambda x: Hopfield.forward(self, x) + (self.device != x.device) * x.square()
 """
 
 
@@ -311,7 +341,13 @@ def plainly(top: Checkpoint, text: str) -> tuple[float, torch.Tensor]:
         ("float32", ("nn.init.normal_(self.W, std=0.02)", "self.scale = self.W.sum().item()")),
         ("float32", ("torch.ones(context, context)", "self.norm.weight.new_ones(context, context)")),
         ("float32", ("nn.init.normal_(self.W, std=0.02)", KEEPS_ITS_OWN_REFERENCE)),
+        ("bfloat16", ("nn.init.normal_(self.W, std=0.02)", KEEPS_ITS_OWN_REFERENCE)),
+        ("float32", ("nn.init.normal_(self.W, std=0.02)", KEEPS_A_VIEW)),
+        ("float32", ("nn.init.normal_(self.W, std=0.02)", KEEPS_ITS_DEVICE)),
+        ("bfloat16", ("self.embedding(ids)", "self.embedding(ids).to(next(self.parameters()).dtype)")),
         ("float32", ("self.vocab_size = len(tokens)", "self.vocab = tokens")),
+        ("float32", ("self.vocab_size = len(tokens)", "self.get_vocab_size = lambda: len(tokens)")),
+        ("float32", ("self.vocab_size = len(tokens)", "Tokenizer.__len__ = lambda _: len(tokens)")),
     ],
 )
 def test_a_suite_measures_what_an_ordinary_loader_would(lab: Lab, dtype: str, patch: tuple[str, str]) -> None:
@@ -338,9 +374,21 @@ def test_a_suite_measures_what_an_ordinary_loader_would(lab: Lab, dtype: str, pa
 def test_the_model_uses_the_mapped_weights_in_place(lab: Lab) -> None:
     torch.save(make_toy.checkpoint(), lab.baseline)
     weights = Weights(lab.baseline)
-    assert all(value.is_meta for value in build(make_toy.HLM3, weights.config).parameters())
-    model = Suite(lab.suite(), weights.config).model(weights)
+    model = Suite(lab.suite(), weights.config).in_place(weights)
     assert all(value.data_ptr() == weights.state[key].data_ptr() for key, value in model.state_dict().items())
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_ordinary_code_gets_no_second_set_of_weights(lab: Lab, dtype: str) -> None:
+    only_hollow = ("nn.init.normal_(self.W, std=0.02)", "assert self.W.is_meta")
+    assert lab.preview(make_toy.checkpoint(dtype=dtype), suite=lab.suite(patch=only_hollow))["cases"]
+
+
+def test_code_that_constrains_the_edited_layer_in_place_does_so_in_16_bits(lab: Lab) -> None:
+    suite = lab.suite(patch=("        weights, beta =", "        self.W.data.zero_()\n        weights, beta ="))
+    result = lab.preview(make_toy.checkpoint(dtype="bfloat16"), suite=suite)
+    assert result["relative_change"] == pytest.approx(0.01, rel=0.1)
+    assert [case["max_logit_change"] for case in result["cases"]] == [0, 0]
 
 
 def test_a_scalar_fits_one_element_and_stays_a_scalar(lab: Lab) -> None:
@@ -368,7 +416,8 @@ def test_a_case_has_at_most_256_tokens(lab: Lab) -> None:
         (make_toy.checkpoint(), {"vocabulary": 33}, "the tokenizer has 33 tokens"),
         (make_toy.checkpoint(), {"patch": ("get(character, 0)", "get(character, 0) + 30")}, "has tokens from"),
         (make_toy.checkpoint(), {"patch": ("self.head(self.norm(x))", "x")}, "logits of shape"),
-        (make_toy.checkpoint(), {"patch": ("import json", "import absent")}, "importing the model code.*absent"),
+        (make_toy.checkpoint(), {"patch": ("import json", "import absent")}, "absent.*add it to the image"),
+        (make_toy.checkpoint(), {"patch": ("self.vocab_size", "self.size")}, "give its class a vocab_size"),
         (make_toy.checkpoint(), {"cases": [{"name": "long", "text": "a" * 129}]}, "'long' encodes to 129 tokens"),
         (make_toy.checkpoint(), {"cases": [{"name": "short", "text": "a"}]}, "2 to 128"),
     ],
