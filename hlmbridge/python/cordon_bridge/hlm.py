@@ -51,7 +51,7 @@ def predict(request: Json) -> Json:
     prompt = model.encode(request["prompt"], room=request["tokens"] - 1)
     added: list[int] = []
     readings = []
-    while len(added) < request["tokens"] and not model.trunk.stops.intersection(added):
+    while len(added) < request["tokens"] and not model.stops.intersection(added):
         progress(f"predicting token {len(added) + 1} of {request['tokens']}")
         readings.append(model.read(prompt + added, active))
         added.append(readings[-1]["token_id"])

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, decoders, pre_tokenizers
 from torch import Tensor
 
 from . import hlm_files, hlm_native
@@ -41,6 +41,8 @@ class Model:
         trunk = self.trunk
         self._run = functools.lru_cache(maxsize=64)(lambda tokens: trunk.run(torch.tensor([tokens])).float())
         self.context = min(self.trunk.context or MAX_TOKENS, MAX_TOKENS)
+        # An HLM5 model names its end of text only in its tokenizer.
+        self.stops = self.trunk.stops or frozenset([self.tokenizer.token_to_id("<eos>")])
 
     def encode(self, prompt: str, room: int = 0) -> list[int]:
         """Return a prompt's address. The context must hold `room` more tokens."""
@@ -65,6 +67,10 @@ class Model:
         """Return the one token that is `text`."""
         pieces: list[int] = self.tokenizer.encode(text, add_special_tokens=False).ids
         if len(pieces) != 1:
+            # Some tokenizers, such as Llama 2's, start every text with a space of their own.
+            bare: list[int] = self.tokenizer.encode(text.removeprefix(" "), add_special_tokens=False).ids
+            if len(bare) == 1 and self.continuation(tokens, bare) == text:
+                return bare[0]
             shown = ", ".join(quote(self.continuation(tokens, [piece])) for piece in pieces[:8])
             raise Refusal(
                 "several_tokens",
@@ -130,6 +136,9 @@ def _load_tokenizer(folder: Path, name: str) -> Tokenizer:
         raise Refusal(
             "tokenizer", f"the tokenizer cannot be read ({error}); copy the model's tokenizer.json"
         ) from error
+    # HLM5's has no decoder, and would spell a space as Ġ.
+    if tokenizer.decoder is None and isinstance(tokenizer.pre_tokenizer, pre_tokenizers.ByteLevel):
+        tokenizer.decoder = decoders.ByteLevel()
     # Either would give different prompts one address.
     tokenizer.no_truncation()
     tokenizer.no_padding()

@@ -15,6 +15,16 @@ from .hlm_trunk import Trunk
 from .protocol import Refusal
 
 _SIZES = ("vocab", "dim", "n_layers", "n_heads", "max_len")
+_SYNONYMS = {
+    "layers": "n_layers",
+    "heads": "n_heads",
+    "context": "max_len",
+    "vocab_size": "vocab",
+    "hidden_size": "dim",
+    "num_hidden_layers": "n_layers",
+    "num_attention_heads": "n_heads",
+    "max_position_embeddings": "max_len",
+}
 _EMBEDDING, _HEAD = "token_emb.weight", "head.weight"
 
 
@@ -90,17 +100,26 @@ def from_checkpoint(path: Path) -> Trunk:
             f"{path.name} is no HLM5 checkpoint, which holds vocab, cfg and model; "
             "for a Hopfield checkpoint, use `cordon energy`",
         )
+    cfg, known = _named(cfg), (*_SIZES, "dropout", "memory_layer", "memory_size")
     # Another setting would change the computation in a way that no tensor's shape shows.
-    if unknown := sorted(map(str, cfg.keys() - {*_SIZES, "dropout", "memory_layer", "memory_size"})):
-        raise Refusal("model", f"the checkpoint's cfg has settings that Cordon does not know: {', '.join(unknown)}")
-    return _build(cfg | {"vocab": saved.get("vocab")}, dict(state))
+    if unknown := sorted(map(str, cfg.keys() - known)):
+        raise Refusal(
+            "model",
+            f"the checkpoint's cfg has settings that Cordon does not know: {', '.join(unknown)}; "
+            f"if the model is a plain HLM5, save it with no others than {', '.join(known)}",
+        )
+    return _build({"vocab": saved.get("vocab")} | cfg, dict(state))
 
 
 def from_safetensors(config: dict[str, Any], state: dict[str, Tensor]) -> Trunk:
     """Load the form of the 3B release. The settings may be at the top of its config, or one level down."""
-    cfg = next((part for part in config.values() if isinstance(part, dict) and "n_heads" in part), config)
-    trunk = _build({"vocab": config.get("vocab", config.get("vocab_size"))} | cfg, state)
+    parts = (_named(part) for part in config.values() if isinstance(part, dict))
+    trunk = _build(_named(config) | next((part for part in parts if "n_heads" in part), {}), state)
     return replace(trunk, inference_only="HLM5 in safetensors, the form of the 3B release, is for inference only")
+
+
+def _named(cfg: dict[str, Any]) -> dict[str, Any]:
+    return {_SYNONYMS.get(name, name): value for name, value in cfg.items()}
 
 
 def _sizes(cfg: dict[str, Any], tensors: int) -> dict[str, int]:
@@ -123,6 +142,8 @@ def _build(cfg: dict[str, Any], state: dict[str, Tensor]) -> Trunk:
         if not head.is_set_to(embedding) and not torch.equal(head, embedding):
             checkpoint.require_finite([(_HEAD, head), (_EMBEDDING, embedding)])
             raise Refusal("tensors", f"{_HEAD} differs from {_EMBEDDING}, to which an HLM5 model ties it")
+    if "pos_emb" in state and state["pos_emb"].dim() == 2:
+        state["pos_emb"] = state["pos_emb"][None]
     dtype = main_dtype(state.values())
     with torch.device("meta"):
         stack = _Stack(sizes).to(dtype)

@@ -13,6 +13,7 @@ import pytest
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 from cordon_bridge import hlm, protocol
 from cordon_bridge.hlm_model import Model
@@ -65,6 +66,44 @@ def test_hlm5_matches_its_definition(folder: Path, form: str, hybrid: bool) -> N
         assert hlm.preview({"model": layout} | EDIT)["measured"]["edit"]["candidate"]["token_id"] == 16
     else:
         assert refusal(hlm.preview, {"model": layout} | EDIT).startswith("inference_only")
+
+
+def test_hlm5_sizes_have_other_names_too(folder: Path) -> None:
+    state = fixtures.weights()
+    flat = state | {"pos_emb": state["pos_emb"][0]}
+    sizes = list(fixtures.CFG.values())
+    plain = dict(zip(("dim", "layers", "heads", "context"), sizes, strict=True)) | {"vocab": fixtures.VOCAB}
+    hub = ("hidden_size", "num_hidden_layers", "num_attention_heads", "max_position_embeddings", "vocab_size")
+    config = {"model": dict(zip(hub, [*sizes, fixtures.VOCAB], strict=True))}
+    for name, layout in {
+        "plain": fixtures.write_checkpoint(folder / "plain", flat, cfg=plain, vocab=None),
+        "hub": fixtures.write_shards(folder / "hub", state, config),
+    }.items():
+        logits = Model(folder / name, **layout).logits([9, 2], None)
+        torch.testing.assert_close(logits.double(), fixtures.expected_logits(state, [9, 2]), atol=1e-4, rtol=0)
+
+
+def write_pieces(folder: Path, space: str, end: int = fixtures.VOCAB - 1) -> None:
+    """Write a tokenizer whose token 16 is " P", in the form of HLM5's (Ġ) or of Llama 2's (▁)."""
+    pieces = {1: space, 2: "P", 4: "a", 5: "b", 6: "c", 16: space + "P", end: "<eos>"}
+    vocabulary = {pieces.get(number, f"{space}w{number}"): number for number in range(fixtures.VOCAB)}
+    tokenizer = Tokenizer(models.BPE(vocabulary, [(space, "P")]))
+    if space == "Ġ":  # it has no decoder
+        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    else:
+        tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend(space), normalizers.Replace(" ", space)])
+        tokenizer.decoder = decoders.Metaspace()
+    tokenizer.save(str(folder / fixtures.TOKENIZER))
+
+
+@pytest.mark.parametrize("space", ["Ġ", "▁"])
+def test_a_target_has_its_leading_space(folder: Path, space: str) -> None:
+    request = {"model": fixtures.write_checkpoint(folder, fixtures.weights())} | EDIT
+    write_pieces(folder, space)
+    request |= {"prompt": "a b", "controls": ["b c", "c"]}
+    reading = hlm.preview(request | {"target": " P"})["measured"]["edit"]["candidate"]
+    assert (reading["token"], reading["token_id"]) == (" P", 16)
+    assert refusal(hlm.preview, request | {"target": " a"}).startswith("several_tokens")
 
 
 class Planted:
@@ -258,6 +297,13 @@ def test_a_completion_is_greedy_and_fits_the_context(folder: Path) -> None:
         tokens.append(int(fixtures.expected_logits(state, tokens).argmax()))
     assert hlm.predict(request | {"tokens": 11})["completion"] == "".join(f" w{token}" for token in tokens[2:])
     assert "the limit is 12" in refusal(hlm.predict, request | {"tokens": 12})
+
+
+def test_an_hlm5_completion_ends_with_the_text(folder: Path) -> None:
+    state = fixtures.weights()
+    layout = fixtures.write_checkpoint(folder, state)
+    write_pieces(folder, "Ġ", end=int(fixtures.expected_logits(state, [4, 5]).argmax()))
+    assert hlm.predict({"model": layout, "prompt": "ab", "tokens": 5})["completion"] == "<eos>"
 
 
 def test_a_completion_ends_with_the_text(folder: Path) -> None:

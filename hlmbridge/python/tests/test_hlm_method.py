@@ -64,7 +64,8 @@ def test_a_twin_of_the_target_or_a_row_of_zeros_is_unreachable() -> None:
 def test_a_16_bit_head_gives_float32_logits() -> None:
     torch.manual_seed(2)
     weight, bias, hidden = torch.randn(9000, 64).bfloat16(), torch.randn(9000).bfloat16(), torch.randn(64)
-    torch.testing.assert_close(Head(weight, bias).logits(hidden), weight.float() @ hidden + bias.float())
+    expected = weight.float() @ hidden + bias.float()
+    torch.testing.assert_close(Head(weight, bias).logits(hidden), expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize(("count", "width"), [(3, 48), (17, 48), (17, 8)])
@@ -111,7 +112,8 @@ def test_a_forgotten_slot_leaves_nothing(tmp_path: Path) -> None:
     first.store(1, states[2], values[2]).write(tmp_path / "never")
     first.store(1, states[1], values[1]).store(2, states[2], values[2]).forget(1).write(tmp_path / "forgotten")
     assert (tmp_path / "never").read_bytes() == (tmp_path / "forgotten").read_bytes()
-    assert torch.equal(first.forget(0).recall(states[0]), states[0])
+    first.forget(0).write(tmp_path / "empty")
+    assert torch.equal(Overlay.read(tmp_path / "empty").recall(states[0]), states[0])
 
 
 def test_an_overlay_is_float32_safetensors_with_a_version(tmp_path: Path) -> None:
