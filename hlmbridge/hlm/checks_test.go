@@ -91,6 +91,20 @@ func TestEachCheckFailsForItsOwnCause(t *testing.T) {
 	}
 }
 
+func TestAnAuditCoversWhatWasForgotten(t *testing.T) {
+	r := revision{&hlmbridge.Proposal{}, passing(Forget)}
+	r.report.Edit.Prompt = "gone"
+	audit := r.report.Measured.Survey
+	audit.Controls = append(audit.Controls, r.report.Measured.Edit)
+	if err := r.stillHolds(audit); err != nil {
+		t.Error(err)
+	}
+	audit.Controls[2].Candidate.Logits = "b"
+	if err := r.stillHolds(audit); err == nil || !strings.Contains(err.Error(), `"gone" has other logits`) {
+		t.Error(err)
+	}
+}
+
 func TestAnAnswerMustFitTheEdit(t *testing.T) {
 	parent, certified := passing(Correct), func(slot int) proposed { return proposed{Slot: slot, TargetID: new(9), Certificate: &Certificate{}} }
 	for i, c := range []struct {

@@ -45,7 +45,7 @@ func (w Workbench) ask(ctx context.Context, operation string, tokens int, q *Que
 	q.Revision, q.facts = active.id(), active.report.Facts
 	r := request{Prompt: q.Prompt, Tokens: tokens}
 	if active.Proposal != nil && !now.Same(active.Runtime) {
-		r.Audit = suiteOf(active.report.Facts, active.report.Controls)
+		r.Audit = suiteOf(active.report.Facts, active.report.untouched())
 	}
 	if q.Run, err = s.Compute(ctx, s.computation(operation, r, map[string]revision{"active": active}), result); err != nil || r.Audit == nil {
 		return err
@@ -54,7 +54,7 @@ func (w Workbench) ask(ctx context.Context, operation string, tokens int, q *Que
 }
 
 func (r revision) stillHolds(s Survey) error {
-	failed := failures([]hlmbridge.Check{judgeFacts(r.report.Facts, s.Facts), judgeControls(r.report.Controls, s.Controls)})
+	failed := failures([]hlmbridge.Check{judgeFacts(r.report.Facts, s.Facts), judgeControls(r.report.untouched(), s.Controls)})
 	if len(failed) == 0 {
 		return nil
 	}

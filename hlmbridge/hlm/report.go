@@ -102,3 +102,11 @@ func (r Report) retained() []Fact {
 	}
 	return slices.Delete(slices.Clone(r.Facts), r.Slot, r.Slot+1)
 }
+
+// untouched returns the prompts that were measured to have the original's logits.
+func (r Report) untouched() []string {
+	if r.Edit.Verb == Forget {
+		return append(slices.Clone(r.Controls), r.Edit.Prompt)
+	}
+	return r.Controls
+}
