@@ -42,7 +42,8 @@ class Model:
         self._run = functools.lru_cache(maxsize=64)(lambda tokens: trunk.run(torch.tensor([tokens])).float())
         self.context = min(self.trunk.context or MAX_TOKENS, MAX_TOKENS)
         # An HLM5 model names its end of text only in its tokenizer.
-        self.stops = self.trunk.stops or frozenset([self.tokenizer.token_to_id("<eos>")])
+        end = self.tokenizer.token_to_id("<eos>")
+        self.stops = trunk.stops or frozenset([] if end is None else [end])
 
     def encode(self, prompt: str, room: int = 0) -> list[int]:
         """Return a prompt's address. The context must hold `room` more tokens."""
