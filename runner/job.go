@@ -49,12 +49,18 @@ func (r *Runner) ForJobs(name string) (*Runner, error) {
 		named.config.Flags.Image = digest
 		return named.Renew()
 	case s.onHost(): // there a job is refused, on the record
-	case s.Policy.Execution.Image == "":
+	case s.needsSnapshot():
 		return nil, ErrNoImage
 	case err == nil:
 		r.config.Notify(fmt.Sprintf("policy does not allow the image %q, so the workspace's is used", name))
 	}
 	return r, nil
+}
+
+// needsSnapshot reports whether the workspace's next step would make an image.
+func (s *Setting) needsSnapshot() bool {
+	_, err := s.Images.Resolve(s.Policy.Execution.Image)
+	return err != nil && s.Policy.Setting("execution.image").Layer == policy.LayerDefault
 }
 
 // refusal says why j, which may be nil, does not run.

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.torch_version import TorchVersion
 
 from .protocol import Refusal, out_of_memory
 
@@ -48,7 +49,8 @@ def load(path: Path) -> Any:
             raise Refusal(
                 "bad_checkpoint", "the checkpoint was compressed after it was saved; save it again with torch.save"
             )
-        return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+        with torch.serialization.safe_globals([TorchVersion]):  # a string, which training scripts often save
+            return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     except pickle.UnpicklingError as error:
         named = re.search(r"GLOBAL ([\w.]+)", str(error))
         raise Refusal(

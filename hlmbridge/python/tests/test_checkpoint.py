@@ -17,6 +17,11 @@ def test_a_checkpoint_that_was_zipped_again_is_not_mapped(tmp_path):
         checkpoint.load(tmp_path / "small.pt")
 
 
+def test_the_version_of_pytorch_is_a_plain_value(tmp_path):
+    torch.save({"torch": torch.__version__}, tmp_path / "plain.pt")
+    assert checkpoint.load(tmp_path / "plain.pt") == {"torch": torch.__version__}
+
+
 @pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2, torch.bfloat16, torch.complex64])
 def test_a_nan_is_found_in_any_dtype(dtype):
     assert checkpoint.is_finite(torch.tensor([1.0, 2.0]).to(dtype))
