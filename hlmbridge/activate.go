@@ -153,7 +153,7 @@ func (b *Bench) intact(ctx context.Context, id, name string) (*Proposal, error) 
 
 // Text is what approving the plan would allow.
 func (p *Plan) Text() string {
-	text := fmt.Sprintf("%s: %s is active, and %s would be\n", p.Subject, revisionName(p.state.Subjects[p.Subject].active()), revisionName(p.next.active()))
+	text := fmt.Sprintf("The active revision of %s would change from %s to %s.\n", p.Subject, revisionName(p.state.Subjects[p.Subject].active()), revisionName(p.next.active()))
 	if p.Proposal != nil {
 		text += p.Proposal.Summary()
 	}

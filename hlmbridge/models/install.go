@@ -183,7 +183,7 @@ func checkSpace(dir string, needed int64) error {
 	}
 	// Some file systems report no size at all.
 	if free := disk.Bavail * uint64(disk.Bsize); disk.Blocks > 0 && free < uint64(needed) {
-		return fmt.Errorf("it takes %s, and the disk of Cordon's home has %s free; make room, or move CORDON_HOME", humanize.Bytes(uint64(needed)), humanize.Bytes(free))
+		return fmt.Errorf("it takes %s, and the disk of Cordon's home has %s free; make room, or move CORDON_HOME", humanize.IBytes(uint64(needed)), humanize.IBytes(free))
 	}
 	return nil
 }

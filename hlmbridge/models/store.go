@@ -102,7 +102,7 @@ func (s Summary) line() string {
 	if s.Problem != "" {
 		return termtext.Line(s.Problem)
 	}
-	return termtext.Line(fmt.Sprintf("%s: %s, %s, %.19s, from %s", s.Name, s.Format, humanize.Bytes(uint64(s.Size)), s.Digest, s.Source))
+	return termtext.Line(fmt.Sprintf("%s: %s, %s, %.19s, from %s", s.Name, s.Format, humanize.IBytes(uint64(s.Size)), s.Digest, s.Source))
 }
 
 // Summary describes the model.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"cordon/hlmbridge"
@@ -85,7 +86,7 @@ func (c capabilities) Text() string {
 	row("network", "%s for Cordon itself, and none in a container", c.Network)
 	row("agent", "%s", cmp.Or(c.Model, "no model is configured; see `cordon models`"))
 	for _, m := range c.Models {
-		row("model", "%s: %s", m.Name, cmp.Or(m.Problem, fmt.Sprintf("%s, %d MB", m.Format, m.Size>>20)))
+		row("model", "%s: %s", m.Name, cmp.Or(m.Problem, string(m.Format)+", "+humanize.IBytes(uint64(m.Size))))
 	}
 	if len(c.Models) == 0 {
 		row("model", "none is installed; see `cordon hlm catalog`")

@@ -152,7 +152,11 @@ def _build(cfg: dict[str, Any], state: dict[str, Tensor]) -> Trunk:
         "the weights and the model's settings",
         wanted.keys() - state.keys(),
         state.keys() - wanted.keys(),
-        [name for name in wanted.keys() & state.keys() if wanted[name] != (state[name].shape, state[name].dtype)],
+        [
+            f"{name} ({list(found.shape)} in {found.dtype}, not {list(wanted[name][0])} in {wanted[name][1]})"
+            for name, found in state.items()
+            if name in wanted and wanted[name] != (found.shape, found.dtype)
+        ],
     )
     stack.load_state_dict(state, assign=True)
     stack.eval().requires_grad_(False)

@@ -128,7 +128,7 @@ def test_a_checkpoint_runs_no_code(folder: Path) -> None:
     [
         ({"norm.bias": None}, "tensors: .*missing norm.bias"),
         ({"extra": torch.ones(2)}, "tensors: .*unexpected extra"),
-        ({"norm.bias": torch.ones(3)}, "tensors: .*wrong shape or type of norm.bias"),
+        ({"norm.bias": torch.ones(3)}, r"tensors: .*wrong shape or type of norm.bias \(\[3\] in"),
         ({"norm.bias": torch.ones(fixtures.DIM, dtype=torch.int32)}, "tensors: .*wrong shape or type of norm.bias"),
         ({"head.weight": torch.ones(fixtures.VOCAB, fixtures.DIM)}, "tensors: head.weight differs"),
         # No short prompt reaches the last position.
