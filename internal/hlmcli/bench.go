@@ -14,6 +14,7 @@ import (
 	"cordon/internal/cli"
 	"cordon/internal/console"
 	"cordon/internal/termtext"
+	"cordon/internal/tools"
 	"cordon/policy"
 	"cordon/runner"
 )
@@ -24,8 +25,8 @@ type commands struct {
 	kind hlmbridge.Kind
 }
 
-// report is a command's result. If it has a method `Failed() bool` that returns true, the status is 1.
-type report interface{ Text() string }
+// report is a command's result. It is also what a tool returns, and one that has failed makes the status 1.
+type report = tools.Output
 
 // action is a command's work.
 type action func(ctx context.Context, b *hlmbridge.Bench, args []string) (report, error)
@@ -97,7 +98,7 @@ func show(app *cli.App, result report, asJSON bool) (err error) {
 	} else {
 		_, err = io.WriteString(app.Stdout, termtext.Lines(result.Text()))
 	}
-	if failer, can := result.(interface{ Failed() bool }); err == nil && can && failer.Failed() {
+	if err == nil && tools.Failed(result) {
 		return cli.Exit{Status: 1}
 	}
 	return err

@@ -185,8 +185,7 @@ func (c *Call) result(output Output, err error) Result {
 	result := Result{Failed: err != nil, Outcome: c.record.Outcome, Receipt: c.record.ID, Notices: slices.Clone(c.notices)}
 	result.Unasked = c.unanswered && c.user.Approve == nil
 	if err == nil {
-		failer, can := output.(interface{ Failed() bool })
-		result.Text, result.Failed = output.Text(), can && failer.Failed()
+		result.Text, result.Failed = output.Text(), Failed(output)
 		result.Data, _ = json.Marshal(output) // its type has a schema
 	} else if result.Text = err.Error(); runner.IsUnrecorded(err) {
 		result.Text, result.Outcome = ErrUncertain.Error()+": "+result.Text, journal.Unknown

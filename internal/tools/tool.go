@@ -47,6 +47,12 @@ type Tool struct {
 // If it has a method `Failed() bool` that returns true, the result is marked as an error and still carries it.
 type Output interface{ Text() string }
 
+// Failed reports whether output says so of itself.
+func Failed(output Output) bool {
+	failer, can := output.(interface{ Failed() bool })
+	return can && failer.Failed()
+}
+
 // Define makes a tool. The schemas come from the two struct types: a field without omitempty is required,
 // and its `jsonschema` tag describes it. Whatever do wants to read, change or send, it does within Call.Act.
 // Its error goes to the model.

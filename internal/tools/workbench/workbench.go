@@ -61,10 +61,7 @@ type report struct {
 
 func (r report) Text() string { return r.output.Text() }
 
-func (r report) Failed() bool {
-	failer, can := r.output.(interface{ Failed() bool })
-	return can && failer.Failed()
-}
+func (r report) Failed() bool { return tools.Failed(r.output) }
 
 // read does work that changes neither the workspace nor an active revision, and so every mode allows.
 func (w bench) read(ctx context.Context, c *tools.Call, do func(*hlmbridge.Bench) (tools.Output, error)) (out report, err error) {
