@@ -188,8 +188,9 @@ func consume(op string, a []string) error {
 		}
 		return do(a[3], a[4:])
 	case "await":
-		for unix.Access(a[0], unix.F_OK) != nil {
-			time.Sleep(10 * time.Millisecond)
+		// It looks ever less often, or under emulation a long wait would take as much CPU time as "work".
+		for began := time.Now(); unix.Access(a[0], unix.F_OK) != nil; {
+			time.Sleep(10*time.Millisecond + time.Since(began)/20)
 		}
 		if a[1] == "" {
 			return nil
