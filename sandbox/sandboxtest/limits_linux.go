@@ -36,6 +36,8 @@ func testProcesses(f *fixture) {
 	room := "250" // the probe has threads
 	if f.open().Enforcement().Pids == sandbox.Rlimit && f.offer.User.UID == 0 {
 		room = "128" // a rootless daemon's own tasks count too
+	} else if f.open().Enforcement().Pids == sandbox.Rlimit && f.engine.Name() != "native" {
+		room = "240" // so do cordon-init's threads, of which a busy machine makes more
 	}
 	cmd := f.command("fork", room)
 	cmd.Env = append(cmd.Env, "GOMAXPROCS=1")
