@@ -91,6 +91,11 @@ var keys = [...]key{
 	{name: keyGoRegistries, item: readRegistry},
 	{name: keyNPMRegistries, item: readRegistry},
 	{name: keyPythonRegistries, item: readRegistry},
+	{name: "memory"},
+	{name: keyMemoryEnabled, scalar: readBool, neutral: true},
+	{name: keyCapture, scalar: readBool, neutral: true},
+	{name: keyEmbeddingModel, scalar: readEmbeddingModel, neutral: ""},
+	{name: keyRecall, scalar: readRecall, neutral: defaultRecall},
 	{name: "memory_access"},
 	{name: keyReadGlobal, scalar: readBool},
 	{name: keyWriteGlobal, scalar: readBool},
@@ -199,7 +204,9 @@ func unknownKey(table, name string) error {
 			score = min(score, 3)
 		}
 		if inTable != table {
-			score = 2*score + 1
+			if score = 2*score + 1; k.isTable() {
+				score += 3 // memory under [execution] means memory_mb
+			}
 		}
 		if best == "" || score < bestScore {
 			best, bestTable, bestName, bestScore = k.name, inTable, short, score

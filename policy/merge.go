@@ -32,6 +32,7 @@ func (m *merger) merge() error {
 	m.routes()
 	m.execution()
 	m.fleet()
+	m.memory()
 	p.MemoryAccess = MemoryAccess{
 		ReadGlobal:         m.permission(keyReadGlobal, true),
 		WriteGlobal:        m.permission(keyWriteGlobal, false),

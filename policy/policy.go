@@ -26,6 +26,7 @@ type Policy struct {
 	Execution          Execution
 	Network            Network
 	Registries         Registries
+	Memory             Memory
 	MemoryAccess       MemoryAccess
 	Shield             Shield
 	Agent              Agent

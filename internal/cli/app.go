@@ -41,6 +41,10 @@ type Extra struct {
 // extraCommands are the commands that cordon only lists, with their summaries.
 var extraCommands = map[string]string{
 	"agent":    "Give a model a task, which it works on in the sandbox",
+	"chat":     "Work with a model in the terminal, and approve what it does",
+	"memory":   "Keep, find and correct the notes and lessons that models draw on",
+	"backup":   "Copy memory, conversations and the journal, or restore them to a new home",
+	"reset":    "Delete what Cordon has stored, after a preview",
 	"sessions": "List, show and delete the agent's saved conversations",
 	"evidence": "Gather receipts and findings into bundles that can be handed on",
 	"journal":  "Check that the journal has not been changed",

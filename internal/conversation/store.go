@@ -22,7 +22,7 @@ var patience = 10 * time.Second
 // Store is the conversations of one home.
 type Store struct{ Home home.Home }
 
-func (s Store) root() string { return filepath.Join(s.Home.Data, "sessions") }
+func (s Store) root() string { return s.Home.Sessions() }
 
 func (s Store) of(workspace string) string { return filepath.Join(s.root(), home.Key(workspace)) }
 

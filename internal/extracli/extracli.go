@@ -5,6 +5,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"cordon/internal/agentcli"
+	"cordon/internal/backupcli"
+	"cordon/internal/chatcli"
 	"cordon/internal/checkpointcli"
 	"cordon/internal/cli"
 	"cordon/internal/depscli"
@@ -14,6 +16,7 @@ import (
 	"cordon/internal/imagecli"
 	"cordon/internal/journalcli"
 	"cordon/internal/mcpcli"
+	"cordon/internal/memorycli"
 	"cordon/internal/providercli"
 	"cordon/internal/setupcli"
 	"cordon/internal/shieldcli"
@@ -28,6 +31,10 @@ func New() *cli.Extra {
 		Daemons: enginecli.Daemons,
 		Commands: map[string]func(*cli.App, *cobra.Command){
 			"agent":    agentcli.CompleteAgent,
+			"chat":     chatcli.Complete,
+			"memory":   memorycli.Complete,
+			"backup":   backupcli.Complete,
+			"reset":    backupcli.CompleteReset,
 			"sessions": agentcli.CompleteSessions,
 			"evidence": journalcli.CompleteEvidence,
 			"journal":  journalcli.CompleteJournal,

@@ -109,6 +109,15 @@ func (h Home) Models() string { return filepath.Join(h.Data, "models") }
 // Journal is the database of operations.
 func (h Home) Journal() string { return filepath.Join(h.Data, "journal.sqlite") }
 
+// Memory is the database of notes and lessons.
+func (h Home) Memory() string { return filepath.Join(h.Data, "memory.sqlite") }
+
+// Sessions holds the conversations of each workspace.
+func (h Home) Sessions() string { return filepath.Join(h.Data, "sessions") }
+
+// Feedback holds what the user wrote with /feedback, which is sent nowhere.
+func (h Home) Feedback() string { return filepath.Join(h.Data, "feedback") }
+
 // Evidence holds the bundles.
 func (h Home) Evidence() string { return filepath.Join(h.Data, "evidence") }
 
