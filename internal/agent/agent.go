@@ -65,7 +65,7 @@ type Config struct {
 
 	MaxRequests, MaxTokens int64 // of each Turn
 
-	Emit func(Event) // called on any goroutine, but only during a Turn
+	Emit func(Event) // called on any goroutine, during a Turn and, for capture, until Settle returns
 }
 
 // Journal records a turn around do, which adds its findings. If the intent cannot be recorded, do is not called.
@@ -76,6 +76,8 @@ type Agent struct {
 	Config
 	specs []provider.ToolSpec
 	gauge gauge
+
+	background background
 }
 
 // New returns an Agent. It neither reads nor sends anything.

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cordon/internal/memory"
 	"cordon/internal/provider"
 	"cordon/internal/tools"
 )
@@ -19,6 +20,7 @@ const (
 	Compacted  EventType = "compacted"   // Text and Usage
 	Forked     EventType = "forked"      // Conversation, RecoveredFrom and Text
 	Notice     EventType = "notice"      // Text
+	Noted      EventType = "noted"       // capture has ended, perhaps after its Turn: Usage, and if it took any, Notes and Text
 )
 
 // Event is news of a turn. Its texts may hold any bytes.
@@ -33,6 +35,8 @@ type Event struct {
 	Tool      string        `json:"tool,omitempty"`
 	Arguments string        `json:"arguments,omitempty"`
 	Result    *tools.Result `json:"result,omitempty"`
+
+	Notes []memory.Note `json:"notes,omitempty"`
 
 	Conversation  string `json:"conversation,omitempty"`
 	RecoveredFrom string `json:"recovered_from,omitempty"`

@@ -22,6 +22,7 @@ type Options struct {
 	Stage        string // as in tools.Config
 	User         tools.User
 	Secrets      []string // the providers' keys
+	Capture      bool     // the fast model takes notes after each answer, if policy lets it; see Agent.Settle
 	Emit         func(Event)
 	Notify       func(string) // for what Open itself has to say
 }
