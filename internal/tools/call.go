@@ -118,7 +118,7 @@ func (c *Call) prepare(ctx context.Context, a Action) error {
 			return Denied("policy changed while the user was asked; make the call again")
 		}
 	}
-	if a.Effect == Reads || a.Effect == Activates {
+	if a.Effect != Edits && a.Effect != WritesGit {
 		return nil
 	}
 	return c.session.beforeWrite(ctx, c)
@@ -159,6 +159,12 @@ func (c *Call) Stage() string { return c.session.stage }
 
 // Session is the id that the session's records share.
 func (c *Call) Session() string { return c.session.ID() }
+
+// Mode is the session's.
+func (c *Call) Mode() Mode { return c.session.mode }
+
+// Secrets are those of the session's Config.
+func (c *Call) Secrets() []string { return c.session.config.Secrets }
 
 // Screen is Shield as policy sets it. Every result passes it without the tool's doing.
 func (c *Call) Screen() *shield.Screen { return c.session.screen(c.Setting.Policy) }

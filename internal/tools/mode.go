@@ -17,7 +17,7 @@ type Mode string
 const (
 	Plan     Mode = "plan"      // nothing changes
 	Suggest  Mode = "suggest"   // each change is asked for
-	AutoEdit Mode = "auto-edit" // edits and steps go ahead, and Git's writes and activations are asked for
+	AutoEdit Mode = "auto-edit" // edits, steps and notes go ahead; Git's writes, activations and shared notes are asked for
 	FullAuto Mode = "full-auto"
 )
 
@@ -44,6 +44,8 @@ const (
 	Edits                   // its files may change
 	WritesGit               // and so may its repository
 	Activates               // a workbench's active revision changes, and no file of the workspace
+	Remembers               // this workspace's notes change, and no file
+	Shares                  // so do notes that other workspaces read
 )
 
 // Action is what a tool is about to do.
@@ -93,6 +95,8 @@ func (c *Call) Permit(ctx context.Context, a Action) error {
 		reason = "auto-edit mode asks before Git writes"
 	case mode == AutoEdit && a.Effect == Activates:
 		reason = "auto-edit mode asks before a model's revision changes"
+	case mode == AutoEdit && a.Effect == Shares:
+		reason = "auto-edit mode asks before memory changes beyond this workspace"
 	}
 	if reason == "" {
 		return nil
