@@ -38,7 +38,10 @@ func (b *Bundle) seal(key *signkey.Key) {
 
 // Open checks that the bundle in dir is as its signer made it. Anyone can make a key,
 // so the report is worth nothing until the signer has been compared with a key from elsewhere.
-func Open(dir string) (Report, signkey.Public, error) {
+func Open(dir string) (Report, signkey.Public, error) { return open(dir, nil) }
+
+// open also copies the sealed records to raw, if that is set. They count only if there is no error.
+func open(dir string, raw io.Writer) (Report, signkey.Public, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return Report{}, signkey.Public{}, err
@@ -58,7 +61,7 @@ func Open(dir string) (Report, signkey.Public, error) {
 			return Report{}, signkey.Public{}, ErrNewer
 		}
 	}
-	signer, err := checkSeal(root, read)
+	signer, err := checkSeal(root, read, raw)
 	if err != nil {
 		return Report{}, signkey.Public{}, err
 	}
@@ -71,7 +74,7 @@ func Open(dir string) (Report, signkey.Public, error) {
 }
 
 // checkSeal hashes the bytes that were read already, so that those are the ones that it vouches for.
-func checkSeal(root *os.Root, read map[string][]byte) (signkey.Public, error) {
+func checkSeal(root *os.Root, read map[string][]byte, raw io.Writer) (signkey.Public, error) {
 	signer, err := signkey.ParsePublic(read[signerFile])
 	if err != nil || !signer.Verify(read[sumsFile], read[signatureFile]) {
 		return signer, fmt.Errorf("%s does not match its signature by the key in %s", sumsFile, signerFile)
@@ -79,9 +82,13 @@ func checkSeal(root *os.Root, read map[string][]byte) (signkey.Public, error) {
 	rest := read[sumsFile]
 	for _, name := range summed {
 		hash := sha256.New()
+		to := io.Writer(hash)
+		if name == rawFile && raw != nil {
+			to = io.MultiWriter(hash, raw)
+		}
 		if data, have := read[name]; have {
 			hash.Write(data)
-		} else if err := copyFile(hash, root, name); err != nil {
+		} else if err := copyFile(to, root, name); err != nil {
 			return signer, fmt.Errorf("%s cannot be read (%w)", name, err)
 		}
 		var same bool

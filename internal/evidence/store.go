@@ -3,6 +3,7 @@ package evidence
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -138,12 +139,14 @@ func (s Store) Find(prefix string) (string, error) {
 }
 
 // Open is the package's Open for the bundle with this id.
-func (s Store) Open(id string) (report Report, signer signkey.Public, err error) {
+func (s Store) Open(id string) (Report, signkey.Public, error) { return s.read(id, nil) }
+
+func (s Store) read(id string, raw io.Writer) (report Report, signer signkey.Public, err error) {
 	var present bool
 	lockErr := s.locked(func() error {
 		if _, absent := os.Lstat(s.Dir(id)); validID(id) && absent == nil {
 			present = true
-			report, signer, err = s.open(id)
+			report, signer, err = s.open(id, raw)
 		}
 		return nil
 	})
@@ -155,8 +158,8 @@ func (s Store) Open(id string) (report Report, signer signkey.Public, err error)
 	return report, signer, err
 }
 
-func (s Store) open(id string) (Report, signkey.Public, error) {
-	report, signer, err := Open(s.Dir(id))
+func (s Store) open(id string, raw io.Writer) (Report, signkey.Public, error) {
+	report, signer, err := open(s.Dir(id), raw)
 	if err == nil && report.ID != id {
 		return Report{}, signkey.Public{}, fmt.Errorf("it is a copy of %s", report.ID)
 	}
@@ -169,7 +172,7 @@ func (s Store) Each(do func(id string, report Report, signer signkey.Public, err
 		entries, err := os.ReadDir(string(s))
 		for _, entry := range entries {
 			if id := entry.Name(); validID(id) {
-				report, signer, err := s.open(id)
+				report, signer, err := s.open(id, nil)
 				do(id, report, signer, err)
 			}
 		}
