@@ -22,5 +22,7 @@ type Lesson struct {
 	Evidence    []string  `json:"evidence"`              // the ids of bundles
 	Regressions []string  `json:"regressions,omitempty"` // those that speak against it
 	Created     time.Time `json:"created"`
-	Reviewed    time.Time `json:"reviewed,omitzero"` // when it was last approved or rejected
+	Reviewed    time.Time `json:"reviewed,omitzero"`  // when it was last approved or rejected
+	Withheld    bool      `json:"withheld,omitempty"` // Text is Shield's notice, in place of the stored one
+	Warning     string    `json:"warning,omitempty"`  // Shield's, to show with a text that it lets pass
 }

@@ -37,6 +37,8 @@ type Note struct {
 	Created      time.Time `json:"created"`
 	Updated      time.Time `json:"updated"`
 	Recalls      int64     `json:"recalls"`
+	Withheld     bool      `json:"withheld,omitempty"` // Text is Shield's notice, in place of the stored one
+	Warning      string    `json:"warning,omitempty"`  // Shield's, to show with a text that it lets pass
 }
 
 // Draft is a note to be.

@@ -1,0 +1,75 @@
+package memory
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"sync"
+
+	"modernc.org/sqlite"
+
+	"cordon/policy"
+)
+
+// binding is whose connection it is. The schema asks it through SQL functions, so no statement can change it,
+// and a connection without them can neither write nor use a view.
+type binding struct {
+	workspace string
+	access    policy.MemoryAccess
+	readOnly  bool
+}
+
+func (b binding) readable(scope string) bool {
+	if scope == Global {
+		return b.access.ReadGlobal
+	}
+	return scope == b.workspace || scope != "" && b.access.ReadOtherProjects
+}
+
+// Writable reports whether the store may change what is in a scope.
+func (b binding) Writable(scope string) bool {
+	if b.readOnly || !b.readable(scope) {
+		return false
+	} else if scope == Global {
+		return b.access.WriteGlobal
+	}
+	return scope == b.workspace || b.access.WriteOtherProjects
+}
+
+// drivers has one for each binding, as a driver never frees its functions.
+var drivers sync.Map
+
+func (b binding) driver() *sqlite.Driver {
+	d, ok := drivers.Load(b)
+	if !ok {
+		d, _ = drivers.LoadOrStore(b, b.newDriver())
+	}
+	return d.(*sqlite.Driver)
+}
+
+func (b binding) newDriver() *sqlite.Driver {
+	d := new(sqlite.Driver)
+	for name, f := range map[string]func(string) any{
+		"may_read":  func(scope string) any { return b.readable(scope) },
+		"may_write": func(scope string) any { return b.Writable(scope) },
+		"is_near":   func(scope string) any { return scope == b.workspace || scope == Global },
+		"terms":     func(text string) any { return indexed(text) },
+	} {
+		d.MustRegisterDeterministicScalarFunction(name, 1, func(_ *sqlite.FunctionContext, args []driver.Value) (driver.Value, error) {
+			text, _ := args[0].(string)
+			return f(text), nil
+		})
+	}
+	return d
+}
+
+// open gives a pool in which every connection is bound.
+func (b binding) open(name string) *sql.DB { return sql.OpenDB(connector{b.driver(), name}) }
+
+type connector struct {
+	driver *sqlite.Driver
+	name   string
+}
+
+func (c connector) Connect(context.Context) (driver.Conn, error) { return c.driver.Open(c.name) }
+func (c connector) Driver() driver.Driver                        { return c.driver }

@@ -1,0 +1,105 @@
+package memory
+
+import (
+	"context"
+	"database/sql"
+	"encoding/binary"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+)
+
+// MaxDimensions is the longest vector.
+const MaxDimensions = 1 << 16
+
+// Vectors gives do the vector of each current note within reach that model embedded, oldest first.
+// The next call overwrites v. An error of do ends it, and is returned.
+func (s *Store) Vectors(ctx context.Context, model string, reach Reach, do func(id string, v []float32) error) error {
+	var (
+		id   string
+		blob sql.RawBytes
+		v    []float32
+	)
+	return s.transact(ctx, reading, func(t transaction) error {
+		return t.each(func(rows *sql.Rows) error {
+			if err := rows.Scan(&id, &blob); err != nil {
+				return err
+			}
+			v = slices.Grow(v[:0], len(blob)/4)[:len(blob)/4]
+			for i := range v {
+				v[i] = math.Float32frombits(binary.LittleEndian.Uint32(blob[4*i:]))
+			}
+			return do(id, v)
+		}, "SELECT id, vector FROM readable_vectors WHERE model = ? AND state = 'current' AND (near OR ?) ORDER BY note", model, reach.AllProjects)
+	})
+}
+
+// Unembedded returns up to limit current notes, oldest first, that have no vector of model and are in a writable scope.
+// It leaves out those that Shield withholds. A limit of 0 is none.
+func (s *Store) Unembedded(ctx context.Context, model string, limit int) ([]Note, error) {
+	return s.UnembeddedAfter(ctx, model, "", limit)
+}
+
+// UnembeddedAfter is Unembedded for the notes that are newer than the one with that whole id, so that a pass reads each once.
+func (s *Store) UnembeddedAfter(ctx context.Context, model, id string, limit int) ([]Note, error) {
+	enough := errors.New("enough")
+	return within(ctx, s, reading, func(t transaction) ([]Note, error) {
+		notes := []Note{}
+		err := t.each(func(rows *sql.Rows) error {
+			n, err := s.scanNote(rows)
+			if err != nil || n.Withheld {
+				return err
+			} else if notes = append(notes, n); len(notes) == limit {
+				return enough
+			}
+			return nil
+		}, selectNotes+` WHERE seq > coalesce((SELECT seq FROM readable_notes WHERE id = ?), 0) AND state = 'current'
+			AND NOT EXISTS (SELECT 1 FROM readable_vectors WHERE note = n.seq AND model = ?) AND may_write(scope_name) ORDER BY seq`, id, model)
+		if errors.Is(err, enough) {
+			err = nil
+		}
+		return notes, err
+	})
+}
+
+// SetVectors stores the vectors of the notes with these whole ids. A note has one, so it replaces that of another model.
+func (s *Store) SetVectors(ctx context.Context, model string, vectors map[string][]float32) error {
+	return s.transact(ctx, changing, func(t transaction) error {
+		set, err := t.tx.PrepareContext(ctx, "INSERT OR REPLACE INTO vectors SELECT seq, ?, ? FROM readable_notes WHERE id = ?")
+		if err != nil {
+			return err
+		}
+		defer set.Close()
+		for _, id := range slices.Sorted(maps.Keys(vectors)) {
+			blob, err := encode(vectors[id])
+			if err != nil {
+				return err
+			}
+			result, err := set.ExecContext(ctx, model, blob, id)
+			if err != nil {
+				return err
+			} else if n, _ := result.RowsAffected(); n == 0 {
+				return ErrNotFound
+			}
+		}
+		return nil
+	})
+}
+
+func encode(v []float32) ([]byte, error) {
+	if len(v) == 0 || len(v) > MaxDimensions {
+		return nil, refuse(ErrInvalid, "a vector has %d numbers, and needs 1 to %d; check the embedding model", len(v), MaxDimensions)
+	} else if slices.ContainsFunc(v, func(x float32) bool { return math.IsNaN(float64(x)) || math.IsInf(float64(x), 0) }) {
+		return nil, refuse(ErrInvalid, "a vector has a number that is not finite; check the embedding model")
+	}
+	return binary.Append(nil, binary.LittleEndian, v)
+}
+
+// DropVectors removes the vectors of every writable scope.
+func (s *Store) DropVectors(ctx context.Context) error {
+	return s.transact(ctx, changing, func(t transaction) error {
+		_, err := t.exec("DELETE FROM vectors WHERE note IN (SELECT note FROM readable_vectors WHERE may_write(scope_name))")
+		return err
+	})
+}
