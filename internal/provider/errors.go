@@ -10,4 +10,8 @@ var (
 	ErrUnavailable = errors.New("the provider is unavailable")
 	// ErrReplyTooLarge means that a reply grew past MaxReply.
 	ErrReplyTooLarge = errors.New("the reply is larger than the limit of 32 MiB")
+	// ErrInputRefused means that a server would not embed these texts, and may yet embed others.
+	ErrInputRefused = errors.New("the text was refused")
+	// ErrBadVectors means that a server's embeddings are of no use: too few, of different sizes, or not numbers.
+	ErrBadVectors = errors.New("the embeddings are unusable")
 )

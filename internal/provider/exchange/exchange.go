@@ -40,19 +40,34 @@ type Model struct {
 
 // Complete implements provider.Model.
 func (m *Model) Complete(ctx context.Context, req provider.Request, onDelta func(provider.Delta)) (provider.Reply, error) {
+	return retry(ctx, patient, onDelta, func() (provider.Reply, *failure) { return m.try(ctx, req, onDelta) })
+}
+
+// patience says when to give up.
+type patience struct {
+	attempts int
+	wait     time.Duration // the longest between two of them
+}
+
+var (
+	patient = patience{maxAttempts, maxWait}
+	hurried = patience{2, firstWait}
+)
+
+func retry[T any](ctx context.Context, p patience, onDelta func(provider.Delta), try func() (T, *failure)) (none T, _ error) {
 	for attempt := 1; ; attempt++ {
-		reply, f := m.try(ctx, req, onDelta)
+		result, f := try()
 		switch {
 		case f == nil:
-			return reply, nil
+			return result, nil
 		case ctx.Err() != nil:
-			return provider.Reply{}, ctx.Err()
+			return none, ctx.Err()
 		case !f.passing:
-			return provider.Reply{}, f
-		case f.wait > maxWait:
-			return provider.Reply{}, fmt.Errorf("%w: %w; it asks for a wait of %v, so try again then", provider.ErrUnavailable, f, f.wait.Round(time.Second))
-		case attempt == maxAttempts:
-			return provider.Reply{}, fmt.Errorf("%w after %d attempts: %w; try again later", provider.ErrUnavailable, attempt, f)
+			return none, f
+		case f.wait > p.wait:
+			return none, fmt.Errorf("%w: %w; it asks for a wait of %v, so try again then", provider.ErrUnavailable, f, f.wait.Round(time.Second))
+		case attempt == p.attempts:
+			return none, fmt.Errorf("%w after %d attempts: %w; try again later", provider.ErrUnavailable, attempt, f)
 		}
 		wait := f.wait
 		if wait < 0 {
@@ -64,7 +79,7 @@ func (m *Model) Complete(ctx context.Context, req provider.Request, onDelta func
 		}
 		select {
 		case <-ctx.Done():
-			return provider.Reply{}, ctx.Err()
+			return none, ctx.Err()
 		case <-time.After(wait):
 		}
 	}

@@ -40,6 +40,7 @@ type failure struct {
 	text    string
 	kind    error
 	passing bool
+	status  int           // of the server's answer, if there was one
 	wait    time.Duration // negative if the server names none
 }
 
@@ -97,6 +98,7 @@ var overflowPhrases = []string{
 }
 
 func (s Service) judgeAnswer(f *failure, status int, body string) {
+	f.status = status
 	says := func(phrase string) bool { return strings.Contains(strings.ToLower(body), phrase) }
 	if status == 401 { // its text tends to quote a part of the key
 		f.kind, f.text = ErrKeyRefused, f.text+"; "+s.KeyFix

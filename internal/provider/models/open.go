@@ -22,22 +22,14 @@ type Model struct {
 
 // Open returns the model PROVIDER/NAME. It may ask the server about the model, but sends no conversation.
 func (p *Providers) Open(ctx context.Context, fullName string) (*Model, error) {
-	from, name, err := policy.SplitModel(fullName)
+	c, name, err := p.reach(ctx, fullName)
 	if err != nil {
 		return nil, err
-	}
-	c, err := p.connect(ctx, from)
-	if err != nil {
-		return nil, fmt.Errorf("use %s: %w", fullName, err)
-	}
-	// Ollama serves the same models through its imitation of OpenAI's API.
-	if p.restricted() && !c.own && ollama.CloudName(name) {
-		return nil, p.refuseCloud(fullName)
 	}
 	m := &exchange.Model{Service: c.service}
 	wanted := p.policy.Agent.ContextTokens
 	var size int64
-	switch from {
+	switch c.Provider {
 	case policy.Anthropic:
 		about, _ := c.anthropic().Describe(ctx, name) // a lasting fault shows in the first turn, which is retried
 		size = about.ContextTokens
@@ -55,11 +47,9 @@ func (p *Providers) Open(ctx context.Context, fullName string) (*Model, error) {
 			return c.openai().Attempt(ctx, name, req, d)
 		}
 	case policy.Ollama:
-		about, err := c.ollama().Describe(ctx, name, wanted)
+		about, err := p.describe(ctx, c, name)
 		if err != nil {
-			return nil, fmt.Errorf("use %s: %w", fullName, c.service.Explain(err))
-		} else if about.Cloud && p.restricted() {
-			return nil, p.refuseCloud(fullName)
+			return nil, err
 		} else if about.Cloud {
 			p.notify(fullName + " is a cloud model: Ollama passes the conversation on to another server")
 		}
@@ -75,6 +65,34 @@ func (p *Providers) Open(ctx context.Context, fullName string) (*Model, error) {
 		return nil, err
 	}
 	return &Model{Model: m, Name: fullName, Endpoint: c.Endpoint, ContextTokens: size}, ctx.Err()
+}
+
+// reach connects to the provider of PROVIDER/NAME, and returns NAME.
+func (p *Providers) reach(ctx context.Context, fullName string) (c connection, name string, err error) {
+	from, name, err := policy.SplitModel(fullName)
+	if err != nil {
+		return c, "", err
+	}
+	if c, err = p.connect(ctx, from); err != nil {
+		return c, "", fmt.Errorf("use %s: %w", fullName, err)
+	}
+	// Ollama serves the same models through its imitation of OpenAI's API.
+	if p.restricted() && !c.own && ollama.CloudName(name) {
+		return c, "", p.refuseCloud(fullName)
+	}
+	return c, name, nil
+}
+
+// describe asks Ollama about a model, and refuses one that the network mode forbids.
+func (p *Providers) describe(ctx context.Context, c connection, name string) (ollama.Model, error) {
+	fullName := c.Provider + "/" + name
+	about, err := c.ollama().Describe(ctx, name, p.policy.Agent.ContextTokens)
+	if err != nil {
+		return about, fmt.Errorf("use %s: %w", fullName, c.service.Explain(err))
+	} else if about.Cloud && p.restricted() {
+		return about, p.refuseCloud(fullName)
+	}
+	return about, nil
 }
 
 func (p *Providers) restricted() bool {

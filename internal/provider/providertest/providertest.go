@@ -21,6 +21,10 @@ import (
 
 // Reply answers one request for a completion.
 type Reply struct {
+	// Embedding makes it answer the next request for embeddings instead, with Status, Hang or Raw.
+	// Without such a reply, those get the vectors of Server.Embed.
+	Embedding bool `json:"embedding"`
+
 	// Expect and Reject are patterns that the request's body must and must not match.
 	// Otherwise, and when the script has run out, the answer is a 400 that says so.
 	Expect string `json:"expect"`
@@ -71,15 +75,21 @@ type Server struct {
 	Key    string    // if set, the key that requests to OpenAI and Anthropic must carry
 	Log    io.Writer // if set, gets the body of each request for a completion, on one line
 
+	Embed    func(text string) []float32 // BagOfWords by default; nil refuses the request with a 400
+	EmbedLog io.Writer                   // if set, gets the body of each request for embeddings, on one line
+
 	mu       sync.Mutex
 	replies  []Reply
+	faults   []Reply // for requests for embeddings
 	requests []Request
 	calls    int
 }
 
 // New returns a Server that is not listening.
 func New(replies ...Reply) *Server {
-	return &Server{replies: replies, Models: []Model{{Name: "scripted", ContextTokens: 131072}, {Name: "relayed", RemoteHost: "https://cloud.example.test"}}}
+	s := &Server{Models: []Model{{Name: "scripted", ContextTokens: 131072}, {Name: "relayed", RemoteHost: "https://cloud.example.test"}}}
+	s.Add(replies...)
+	return s
 }
 
 // Start returns a Server on loopback, which ends with the test.
@@ -102,7 +112,13 @@ func (s *Server) listen() (stop func()) {
 func (s *Server) Add(replies ...Reply) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.replies = append(s.replies, replies...)
+	for _, reply := range replies {
+		if reply.Embedding {
+			s.faults = append(s.faults, reply)
+		} else {
+			s.replies = append(s.replies, reply)
+		}
+	}
 }
 
 // All returns every request so far.
@@ -130,6 +146,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		fail(w, path, http.StatusUnauthorized, "Incorrect API key provided: "+key)
 	case format != nil:
 		answer(w, r, format, s.next(r, body))
+	case embeds(path):
+		s.embed(w, r, body)
 	default:
 		s.describe(w, path, body)
 	}

@@ -17,6 +17,7 @@ import (
 //
 // It starts a new Server, and points $PROVIDER, $OPENAI_BASE_URL and $OLLAMA_HOST at it, so that
 // openai/scripted and ollama/scripted work. $WORK/requests.jsonl starts afresh, and gets each request's body.
+// Requests for embeddings need no reply in FILE, and go to $WORK/embeddings.jsonl.
 func Command(ts *testscript.TestScript, negated bool, args []string) {
 	if negated || len(args) < 1 || len(args) > 2 {
 		ts.Fatalf("usage: provider FILE [KEY]")
@@ -41,9 +42,12 @@ func Scripted(ts *testscript.TestScript, file string) *Server {
 		ts.Check(script.Decode(&reply))
 		s.Add(reply)
 	}
-	log, err := os.Create(filepath.Join(ts.Getenv("WORK"), "requests.jsonl"))
-	ts.Check(err)
-	ts.Defer(func() { _ = log.Close() })
-	s.Log = log
+	create := func(name string) *os.File {
+		log, err := os.Create(filepath.Join(ts.Getenv("WORK"), name))
+		ts.Check(err)
+		ts.Defer(func() { _ = log.Close() })
+		return log
+	}
+	s.Log, s.EmbedLog = create("requests.jsonl"), create("embeddings.jsonl")
 	return s
 }
