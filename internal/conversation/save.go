@@ -62,6 +62,16 @@ func (c *Conversation) Save() error {
 	return nil
 }
 
+// Amend is Save for a change that is not worth a copy. It does nothing unless the last save is still what is stored.
+func (c *Conversation) Amend() error {
+	if !c.Stored() {
+		return nil
+	} else if err := c.update(); err != nil && !errors.Is(err, errStale) {
+		return fmt.Errorf("save conversation %s: %w", c.ID, durable.Explain(err))
+	}
+	return nil
+}
+
 func (c *Conversation) release() {
 	if c.turn != nil {
 		_ = c.turn.Close()
