@@ -22,6 +22,7 @@ type Home struct {
 }
 
 // Find returns CORDON_HOME when set, else the XDG directories. It creates nothing.
+// With ErrIncomplete, the result still says where the home is.
 func Find() (Home, error) {
 	if dir := os.Getenv("CORDON_HOME"); dir != "" {
 		if !filepath.IsAbs(dir) {
@@ -52,7 +53,7 @@ func Find() (Home, error) {
 		}
 		*d.into, h.Links = dir, append(h.Links, links...)
 	}
-	return h, nil
+	return h, h.whole()
 }
 
 // At returns the home that keeps everything under the absolute path dir.
@@ -61,24 +62,29 @@ func At(dir string) (Home, error) {
 	if err != nil {
 		return Home{}, fmt.Errorf("find Cordon's home: %w; set CORDON_HOME to a directory of your own", err)
 	}
-	return Home{Config: dir, Data: dir, Cache: filepath.Join(dir, "cache"), Links: links}, nil
+	h := Home{Config: dir, Data: dir, Cache: filepath.Join(dir, "cache"), Links: links}
+	return h, h.whole()
 }
 
 // Create makes the directories that Cordon writes, and closes them to other users.
+// From then on this process counts as using the home: see Alone.
 func (h Home) Create() error {
 	for _, dir := range []string{h.Data, h.Cache} {
 		if err := makePrivate(dir); err != nil {
 			return fmt.Errorf("prepare Cordon's home: %w; set CORDON_HOME to a writable directory of your own", err)
 		}
 	}
+	h.use()
 	return nil
 }
 
 func makePrivate(dir string) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
 	info, err := os.Stat(dir)
+	if err != nil || !info.IsDir() {
+		if err = os.MkdirAll(dir, 0o700); err == nil {
+			info, err = os.Stat(dir)
+		}
+	}
 	if err != nil {
 		return err
 	}
