@@ -10,6 +10,8 @@ type Facts struct {
 	// Proposal is the digest of a workbench's proposal, which covers its script, model, runtime, suite, parent and candidate.
 	Proposal string `json:"proposal,omitempty"`
 	Trial    *Trial `json:"trial,omitempty"`
+	// RestoredFrom is the fingerprint of the key that signed the journal until it was restored.
+	RestoredFrom string `json:"restored_from,omitempty"`
 
 	DirHash string       `json:"dir_hash,omitempty"` // of the start directory's path from the top of the workspace
 	Bounds  *LimitValues `json:"limit_values,omitempty"`

@@ -61,6 +61,21 @@ func ParseHead(text string) (Head, bool) {
 	return h, true
 }
 
+// MarshalText is String.
+func (h Head) MarshalText() ([]byte, error) { return []byte(h.String()), nil }
+
+// UnmarshalText is ParseHead.
+func (h *Head) UnmarshalText(text []byte) error {
+	var ok bool
+	if *h, ok = ParseHead(string(text)); !ok {
+		return errors.New("it is not a journal's head")
+	}
+	return nil
+}
+
+// signed reports whether the key that h names made its signature.
+func (h Head) signed() bool { return h.Key.Verify(h.message(), h.Signature) }
+
 var errForgedHead = Fault{Problem: BadHead, Detail: "the journal's head does not match its signature"}
 
 // head reads the stored head, and does not check its signature.

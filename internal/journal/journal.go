@@ -26,6 +26,8 @@ import (
 const (
 	version    = 2
 	setVersion = "PRAGMA user_version = 2"
+	// restoredVersion is only for a journal that has come out of a backup.
+	restoredVersion = 3
 )
 
 // schema has an operation's latest state in operations, where seq is its first link and link its last.
@@ -102,8 +104,8 @@ var (
 )
 
 func (j *Journal) prepare(ctx context.Context) error {
-	if info, err := os.Stat(j.path); err == nil && info.Size() > 0 {
-		if found, err := j.connect(ctx); found == version || err != nil {
+	if !empty(j.path) {
+		if found, err := j.connect(ctx); found >= version || err != nil {
 			return err
 		}
 	}
@@ -120,12 +122,18 @@ func (j *Journal) prepare(ctx context.Context) error {
 		return errEmptied
 	}
 	found, err := j.connect(ctx)
-	if found == version || err != nil {
+	if found >= version || err != nil {
 		return err
 	} else if used && found != 1 {
 		return errSetBack
 	}
 	return j.create(ctx, found == 1)
+}
+
+// empty reports whether there is no file at path that SQLite could read.
+func empty(path string) bool {
+	info, err := os.Stat(path)
+	return err != nil || info.Size() == 0
 }
 
 // connect returns the journal's format.
@@ -135,7 +143,7 @@ func (j *Journal) connect(ctx context.Context) (found int, err error) {
 			return 0, err
 		}
 	}
-	if err = j.conn.QueryRowContext(ctx, "PRAGMA user_version").Scan(&found); found > version {
+	if err = j.conn.QueryRowContext(ctx, "PRAGMA user_version").Scan(&found); found > restoredVersion {
 		err = fmt.Errorf("a newer Cordon wrote it (format %d); upgrade Cordon", found)
 	}
 	return found, err
@@ -145,7 +153,11 @@ func (j *Journal) connect(ctx context.Context) (found int, err error) {
 func (j *Journal) Touch(ctx context.Context) error {
 	return j.write(ctx, func(w *writer) error {
 		w.events = []Event{{Name: EventProbe}}
-		return w.exec(setVersion)
+		format, err := w.format()
+		if err != nil {
+			return err
+		}
+		return w.exec(fmt.Sprint("PRAGMA user_version = ", format))
 	})
 }
 

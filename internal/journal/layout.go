@@ -9,7 +9,13 @@ import (
 // was dropped or redefined, which could hide rows from queries.
 func (w *walk) layout() (altered bool, err error) {
 	own := map[string]bool{"index sqlite_autoindex_operations_1": true}
-	for statement := range strings.SplitSeq(strings.Trim(schema, "\n;"), ";\n") {
+	wanted := schema
+	if format, err := w.format(); err != nil {
+		return false, err
+	} else if format == restoredVersion {
+		wanted += lineageSchema
+	}
+	for statement := range strings.SplitSeq(strings.Trim(wanted, "\n;"), ";\n") {
 		words := strings.Fields(statement)
 		object := strings.ToLower(words[1]) + " " + words[2]
 		own[object] = true

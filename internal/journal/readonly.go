@@ -54,3 +54,16 @@ func OpenReadOnly(ctx context.Context, path string) (*sql.DB, error) {
 	}
 	return db, nil
 }
+
+// openAsIs opens the journal at path under SQLite's name for it, and neither makes nor migrates it.
+func openAsIs(ctx context.Context, path, name string) (*Journal, error) {
+	db, err := sql.Open("sqlite", name)
+	if err != nil {
+		return nil, err
+	}
+	j := &Journal{db: db, path: path, statements: map[string]*sql.Stmt{}}
+	if _, err := j.connect(ctx); err != nil {
+		return nil, errors.Join(err, j.Close())
+	}
+	return j, nil
+}

@@ -27,7 +27,7 @@ func (j *Journal) compareSaved(ctx context.Context, audit Audit, report *Audited
 		previous = text
 		audit.Progress("checking saved heads", 0, 0)
 		saved, ok := ParseHead(text)
-		if !ok || !saved.Key.Verify(saved.message(), saved.Signature) {
+		if !ok || !saved.signed() {
 			report.Add(Fault{Problem: BadHead, Detail: fmt.Sprintf("the saved head on line %d is cut short, altered or from a newer Cordon", n)})
 			continue
 		}
@@ -52,24 +52,48 @@ func (j *Journal) compareSaved(ctx context.Context, audit Audit, report *Audited
 // against returns a Fault unless the chain still passes through a head that it once had.
 func (t *transaction) against(saved Head, report *Audited) error {
 	head, err := t.head()
+	if err != nil {
+		return err
+	}
+	own := saved.Key == head.Key
+	if !own {
+		restores, err := t.restores(head)
+		if err != nil {
+			return err
+		}
+		var r Restore
+		if r, own = restoreOf(restores, saved.Key); own && saved.Last > r.Link && bytes.Equal(saved.Journal, head.Journal) {
+			return Fault{Problem: RolledBack, Seq: saved.Last, Detail: fmt.Sprintf("the chain once reached link %d, and was restored from a backup that ended at %d", saved.Last, r.Link)}
+		}
+	}
+	if !own || !bytes.Equal(saved.Journal, head.Journal) {
+		return Fault{Problem: Replaced, Detail: fmt.Sprintf("a saved head is of another journal, %x, with the key %s: "+
+			"this one replaced it, unless that head is from another user or home", saved.Journal, saved.Key.Fingerprint())}
+	}
+	pruned, err := t.passesThrough(head, saved)
+	if pruned {
+		report.HeadsPruned++
+	} else if err == nil {
+		report.HeadsMatched++
+	}
+	return err
+}
+
+// passesThrough returns a Fault unless the chain that ends in head has the link that saved signed, or retention has taken that.
+func (t *transaction) passesThrough(head, saved Head) (pruned bool, err error) {
 	hash := head.Base
-	if err == nil && saved.Last >= head.First {
+	if saved.Last >= head.First {
 		err = t.one("SELECT (SELECT hash FROM chain WHERE seq = ?)", []any{saved.Last}, &hash)
 	}
 	switch {
 	case err != nil:
-		return err
-	case saved.Key != head.Key || !bytes.Equal(saved.Journal, head.Journal):
-		return Fault{Problem: Replaced, Detail: fmt.Sprintf("a saved head is of another journal, %x, with the key %s: "+
-			"this one replaced it, unless that head is from another user or home", saved.Journal, saved.Key.Fingerprint())}
+		return false, err
 	case saved.Last > head.Last:
-		return Fault{Problem: RolledBack, Seq: saved.Last, Detail: fmt.Sprintf("the chain once reached link %d, and now ends at %d", saved.Last, head.Last)}
+		return false, Fault{Problem: RolledBack, Seq: saved.Last, Detail: fmt.Sprintf("the chain once reached link %d, and now ends at %d", saved.Last, head.Last)}
 	case saved.Last < head.First-1:
-		report.HeadsPruned++
+		return true, nil
 	case !bytes.Equal(hash, saved.Hash):
-		return Fault{Problem: Rewritten, Seq: saved.Last, Detail: fmt.Sprintf("the chain up to link %d is not the one that a saved head signed", saved.Last)}
-	default:
-		report.HeadsMatched++
+		return false, Fault{Problem: Rewritten, Seq: saved.Last, Detail: fmt.Sprintf("the chain up to link %d is not the one that a saved head signed", saved.Last)}
 	}
-	return nil
+	return false, nil
 }

@@ -21,6 +21,8 @@ type Audit struct {
 	Key      *signkey.Public // instead of the key beside the journal
 	Saved    io.Reader       // text with heads that were kept elsewhere
 	Progress func(stage string, done, total int64)
+
+	anyKey bool // the key that the head names will do
 }
 
 // Audited is the result of an audit.
@@ -31,6 +33,7 @@ type Audited struct {
 	Pruned     int64      `json:"pruned_links"`
 	Key        string     `json:"key"`
 	Head       string     `json:"head"`
+	Restores   []Restore  `json:"restores,omitempty"`
 
 	HeadsMatched int64 `json:"saved_heads_matched"`
 	HeadsPruned  int64 `json:"saved_heads_pruned"` // older than the oldest link, so there is nothing to compare
@@ -83,16 +86,30 @@ func (j *Journal) Verify(ctx context.Context, audit Audit) (Audited, error) {
 			return err
 		}
 		report.Key, report.Head, report.Pruned = w.head.Key.Fingerprint(), w.head.String(), w.head.First-1
-		if !w.head.Key.Verify(w.head.message(), w.head.Signature) {
+		if !w.head.signed() {
 			w.found(errForgedHead)
 		}
-		if w.key, err = j.keyOf(w.head); audit.Key == nil {
-			w.note(err)
-		} else if *audit.Key != w.head.Key {
-			w.found(Fault{Problem: BadKey, Detail: fmt.Sprintf("the journal's head names the key %s, not the given %s", report.Key, audit.Key.Fingerprint())})
+		if report.Restores, err = w.lineage(); err != nil {
+			return err
+		}
+		if !audit.anyKey {
+			if w.key, err = j.keyOf(w.head); audit.Key == nil {
+				w.note(err)
+			} else if *audit.Key != w.head.Key {
+				w.found(otherKey(report, *audit.Key))
+			}
 		}
 		w.tick = func(seq int64) { audit.Progress("checking links", seq-report.Pruned, w.head.Last-report.Pruned) }
 		return w.through(math.MaxInt64)
 	})
 	return report, err
+}
+
+// otherKey is a fault for an earlier key too, since that key did not choose its successor.
+func otherKey(report Audited, given signkey.Public) Fault {
+	detail := fmt.Sprintf("the journal's head names the key %s, not the given %s", report.Key, given.Fingerprint())
+	if r, earlier := restoreOf(report.Restores, given); earlier {
+		detail += fmt.Sprintf(", which signed it only up to link %d, where it was restored; get the new key from its owner", r.Link)
+	}
+	return Fault{Problem: BadKey, Detail: detail}
 }

@@ -56,11 +56,18 @@ func (j *Journal) write(ctx context.Context, do func(*writer) error) error {
 		j.signed = w.head
 		return err
 	})
-	if err != nil || j.hooks.Witness == nil {
+	if err != nil {
 		return j.failed("write to", err)
 	}
-	for _, event := range w.events {
-		event.Head = w.head
+	return j.witness(w.events, w.head)
+}
+
+func (j *Journal) witness(events []Event, head Head) error {
+	if j.hooks.Witness == nil {
+		return nil
+	}
+	for _, event := range events {
+		event.Head = head
 		if err := j.hooks.Witness(event); err != nil {
 			return Unwitnessed{err}
 		}

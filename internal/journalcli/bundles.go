@@ -27,13 +27,13 @@ type inspection struct {
 }
 
 // judge takes the result of opening a bundle. Whoever alters one can sign it again, so only the trusted key's word counts.
-func (i *inspection) judge(report evidence.Report, signer signkey.Public, err error, trusted *signkey.Public) {
+func (i *inspection) judge(report evidence.Report, signer signkey.Public, err error, trusted bool) {
 	switch {
 	case errors.Is(err, evidence.ErrNewer):
 		i.Status, i.Error = "newer", err.Error()
 	case err != nil:
 		i.Status, i.Error = "invalid", err.Error()+"; build it again, or get another copy"
-	case trusted != nil && *trusted == signer:
+	case trusted:
 		i.ID, i.Status, i.Signer, i.Report = report.ID, "verified", signer.Fingerprint(), &report
 	default:
 		i.Status, i.Signer = "unknown_signer", signer.Fingerprint()
@@ -79,7 +79,7 @@ It is 3 if the bundle is intact but, without --key, its signer is not this home'
 		} else if err == nil && key != nil && *key != signer {
 			err = fmt.Errorf("it was signed by the key %s, not by the given %s", signer.Fingerprint(), key.Fingerprint())
 		}
-		i.judge(report, signer, err, cmp.Or(key, ownKey(app)))
+		i.judge(report, signer, err, trusted(cmd.Context(), app, key, signer))
 		if err := i.print(app, *asJSON); err != nil || i.Error == "" {
 			return err
 		}
@@ -132,15 +132,18 @@ func counts[T ~string](by map[T]int) string {
 func listCommand(app *cli.App) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the bundles, newest first, and check each", Args: cli.Arguments(0, 0)}
 	asJSON := cli.JSONFlag(cmd)
-	cmd.RunE = func(*cobra.Command, []string) error {
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		store, err := bundleStore(app)
 		if err != nil {
 			return err
 		}
-		all, trusted, progress := []inspection{}, ownKey(app), patient(app)
+		all, own, progress := []inspection{}, map[signkey.Public]bool{}, patient(app)
 		err = store.Each(func(id string, report evidence.Report, signer signkey.Public, err error) {
 			i := inspection{ID: id, Path: store.Dir(id)}
-			i.judge(report, signer, err, trusted)
+			if _, judged := own[signer]; !judged {
+				own[signer] = trusted(cmd.Context(), app, nil, signer)
+			}
+			i.judge(report, signer, err, own[signer])
 			all = append(all, i)
 			progress("checking bundles", int64(len(all)), 0)
 		})

@@ -36,17 +36,22 @@ func keyFlag(app *cli.App, cmd *cobra.Command) func() (*signkey.Public, error) {
 		if !cmd.Flags().Changed("key") {
 			return nil, nil
 		}
-		var key signkey.Public
-		err := withText(app, *name, func(file io.Reader) error {
-			text, err := io.ReadAll(io.LimitReader(file, maxKeySize))
-			if err == nil {
-				key, err = signkey.ParsePublic(text)
-			}
-			return err
-		})
-		if err != nil {
-			return nil, fmt.Errorf("read the key %s: %w; give a file with what `cordon receipt key` prints on the signer's machine", *name, err)
-		}
-		return &key, nil
+		return ReadKey(app, *name)
 	}
+}
+
+// ReadKey reads the public key in a file that the user named.
+func ReadKey(app *cli.App, name string) (*signkey.Public, error) {
+	var key signkey.Public
+	err := withText(app, name, func(file io.Reader) error {
+		text, err := io.ReadAll(io.LimitReader(file, maxKeySize))
+		if err == nil {
+			key, err = signkey.ParsePublic(text)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read the key %s: %w; give a file with what `cordon receipt key` prints on the signer's machine", name, err)
+	}
+	return &key, nil
 }

@@ -108,6 +108,9 @@ func printAudit(app *cli.App, report journal.Audited) error {
 	}
 	add(report.Migrated > 0, "migrated", "%d were written unsigned, and sealed as they were found at the upgrade", report.Migrated)
 	add(report.Pruned > 0, "pruned", "%d earlier links, by retention", report.Pruned)
+	for _, r := range report.Restores {
+		add(true, "restored", "%s; up to link %d, the key was %s", r.Time.Local().Format(time.DateTime), r.Link, r.Key)
+	}
 	add(report.HeadsMatched+report.HeadsPruned > 0, "saved", "%d heads match, and %d are older than the oldest record", report.HeadsMatched, report.HeadsPruned)
 	add(report.Head != "", "key", "%s", report.Key)
 	add(report.Head != "", "head", "%s", report.Head)

@@ -1,6 +1,7 @@
 package journalcli
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 
@@ -9,6 +10,7 @@ import (
 	"cordon/internal/cli"
 	"cordon/internal/journal"
 	"cordon/internal/receipt"
+	"cordon/internal/signkey"
 	"cordon/runner"
 )
 
@@ -103,18 +105,38 @@ func keyCommand(app *cli.App) *cobra.Command {
 		Example: "  cordon receipt key > signer.pem",
 	}
 	asJSON := cli.JSONFlag(cmd)
+	earlier := cmd.Flags().Int("earlier", 0, "print the key that this home's journal had `N` restores ago")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		r := app.Runner(runner.Config{})
-		defer r.Close()
-		key, err := r.SigningKey(cmd.Context())
+		if *earlier < 0 {
+			return cli.Usage(cmd, "--earlier takes a number from 0")
+		}
+		key, err := publicKey(cmd.Context(), app, *earlier)
 		if err != nil {
 			return err
 		}
 		if *asJSON {
-			return app.JSON(map[string]string{"pem": key.Public().PEM(), "fingerprint": key.Public().Fingerprint()})
+			return app.JSON(map[string]string{"pem": key.PEM(), "fingerprint": key.Fingerprint()})
 		}
-		_, err = fmt.Fprint(app.Stdout, key.Public().PEM())
+		_, err = fmt.Fprint(app.Stdout, key.PEM())
 		return err
 	}
 	return cmd
+}
+
+func publicKey(ctx context.Context, app *cli.App, restoresAgo int) (signkey.Public, error) {
+	r := app.Runner(runner.Config{})
+	defer r.Close()
+	key, err := r.SigningKey(ctx)
+	if err != nil {
+		return signkey.Public{}, err
+	}
+	h, err := r.Home()
+	if restoresAgo == 0 || err != nil {
+		return key.Public(), err
+	}
+	keys := journal.EarlierKeys(ctx, h.Journal())
+	if restoresAgo > len(keys) {
+		return signkey.Public{}, fmt.Errorf("this home has no such key; `cordon journal verify` lists its restores, of which there are %d", len(keys))
+	}
+	return keys[len(keys)-restoresAgo], nil
 }

@@ -110,7 +110,7 @@ func (v *verification) check(ctx context.Context, app *cli.App, file string, key
 		}
 		v.Matched = append(v.Matched, e.name)
 	}
-	if trusted := cmp.Or(key, ownKey(app)); trusted == nil || *trusted != opened.Signer {
+	if !trusted(ctx, app, key, opened.Signer) {
 		v.Status = "unknown_signer"
 		return fmt.Errorf("it is intact, but anyone could have made its key, %s; get the output of `cordon receipt key` from the signer, "+
 			"in a way that you trust, and name that file with --key", v.Signer)
@@ -130,14 +130,13 @@ func checkSources(ctx context.Context, app *cli.App, r journal.Record, dir strin
 	return err
 }
 
-// ownKey is nil on a machine that has none.
-func ownKey(app *cli.App) *signkey.Public {
-	if h, err := app.Runner(runner.Config{}).Home(); err == nil {
-		if key, err := journal.ReadKey(h.Journal()); err == nil {
-			return new(key.Public())
-		}
+// trusted reports whether signer is the given key, or without one a key that this home has or had.
+func trusted(ctx context.Context, app *cli.App, given *signkey.Public, signer signkey.Public) bool {
+	if given != nil {
+		return *given == signer
 	}
-	return nil
+	h, err := app.Runner(runner.Config{}).Home()
+	return err == nil && journal.IsOwn(ctx, h.Journal(), signer)
 }
 
 func (v *verification) print(app *cli.App, asJSON bool) error {
