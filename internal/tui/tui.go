@@ -1,0 +1,156 @@
+// Package tui shows a [screen.Chat] in a terminal. docs/chat-keys.md describes its keys.
+//
+// It uses neither Lip Gloss nor the Bubbles that import it: inside tmux, initialising that package starts
+// whatever is called tmux on PATH, which a step may have written.
+package tui
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"cordon/internal/chat/screen"
+	"cordon/internal/console"
+
+	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/colorprofile"
+	uv "github.com/charmbracelet/ultraviolet"
+)
+
+// Options name the terminal.
+type Options struct {
+	In, Out *os.File
+	Env     []string // nil means the process's own
+
+	now func() time.Time
+}
+
+func (o Options) environment() uv.Environ {
+	if o.Env == nil {
+		return os.Environ()
+	}
+	return o.Env
+}
+
+// Stopped is the error of a chat that a signal ended. A lost terminal counts as SIGHUP.
+type Stopped struct{ Signal syscall.Signal }
+
+func (s *Stopped) Error() string { return "the chat was stopped: " + s.Signal.String() }
+
+// Check refuses a terminal that cannot show the interface.
+func Check(o Options) error {
+	if !console.IsTerminal(o.In) || !console.IsTerminal(o.Out) {
+		return errors.New("the chat needs a terminal for its input and output; in a script, use `cordon agent -p TASK`")
+	}
+	if name := o.environment().Getenv("TERM"); name == "" || name == "dumb" {
+		return fmt.Errorf("the chat needs a terminal that can move its cursor, and TERM is %q; set TERM, or use `cordon agent -p TASK`", name)
+	}
+	return nil
+}
+
+// Run shows the chat until it quits, and restores the terminal. If a signal, the terminal or ctx ends it first,
+// Run interrupts the work, waits for it, and still calls Quit, whose error it returns beside the cause.
+func Run(ctx context.Context, chat screen.Chat, o Options) error {
+	if err := Check(o); err != nil {
+		return err
+	}
+	live, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer signal.Stop(signals)
+
+	env := o.environment()
+	in := &keyboard{o.In, func() { stop(&Stopped{syscall.SIGHUP}) }}
+	out := &display{File: o.Out}
+	m := newModel(live, chat, guessBackground(env.Getenv("COLORFGBG")))
+	if m.frames = out.writes.Load; o.now != nil {
+		m.now = o.now
+	}
+	// Left to detect the colours, Bubble Tea too would start tmux.
+	profile := max(colorprofile.Env(env), colorprofile.ASCII)
+	if env.Getenv("NO_COLOR") != "" {
+		profile = colorprofile.ASCII
+	}
+	program := tea.NewProgram(m, tea.WithInput(in), tea.WithOutput(out), tea.WithEnvironment(env),
+		tea.WithColorProfile(profile), tea.WithoutSignalHandler())
+
+	go func() {
+		defer program.Send(tea.Quit())
+		for {
+			select {
+			case <-m.bridge.ready:
+				program.Send(changedMsg{})
+				time.Sleep(gather)
+			case s := <-signals:
+				stop(&Stopped{s.(syscall.Signal)})
+			case <-live.Done():
+				return
+			}
+		}
+	}()
+	_, err := program.Run()
+	if err != nil {
+		err = fmt.Errorf("use the terminal: %w", err)
+	}
+	stop(err)
+	return m.finish(context.WithoutCancel(ctx), context.Cause(live), signals)
+}
+
+// gather lets a stream's deltas share a frame.
+const gather = 8 * time.Millisecond
+
+// finish ends a chat that the user did not end. Another SIGINT or SIGTERM gives that up.
+func (m *model) finish(ctx context.Context, cause error, signals <-chan os.Signal) error {
+	close(m.bridge.closed)
+	done := make(chan error, 1)
+	go func() {
+		m.running.Wait()
+		m.unqueue()
+		if m.bridge.apply(m); m.ended {
+			done <- m.failure
+			return
+		}
+		done <- errors.Join(cause, contained(ctx, m.chat.Quit))
+	}()
+	for {
+		select {
+		case err := <-done:
+			return err
+		case s := <-signals:
+			if s != syscall.SIGHUP { // a closing terminal sends it twice
+				return errors.Join(cause, errors.New("it did not wait for the conversation to be saved"))
+			}
+		}
+	}
+}
+
+// keyboard reports the end of input, which Bubble Tea would sit out.
+type keyboard struct {
+	*os.File
+	lost func()
+}
+
+func (k *keyboard) Read(p []byte) (int, error) {
+	n, err := k.File.Read(p)
+	if err != nil {
+		k.lost()
+	}
+	return n, err
+}
+
+// display counts writes, which tells whether a question can have been seen.
+type display struct {
+	*os.File
+	writes atomic.Int64
+}
+
+func (d *display) Write(p []byte) (int, error) {
+	d.writes.Add(1)
+	return d.File.Write(p)
+}
