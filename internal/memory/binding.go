@@ -23,12 +23,12 @@ func (b binding) readable(scope string) bool {
 	if scope == Global {
 		return b.access.ReadGlobal
 	}
-	return scope == b.workspace || scope != "" && b.access.ReadOtherProjects
+	return scope != "" && (scope == b.workspace || b.access.ReadOtherProjects)
 }
 
-// Writable reports whether the store may change what is in a scope.
+// Writable reports whether policy lets the workspace change what is in a scope, even if the store is ReadOnly.
 func (b binding) Writable(scope string) bool {
-	if b.readOnly || !b.readable(scope) {
+	if !b.readable(scope) {
 		return false
 	} else if scope == Global {
 		return b.access.WriteGlobal
@@ -51,7 +51,7 @@ func (b binding) newDriver() *sqlite.Driver {
 	d := new(sqlite.Driver)
 	for name, f := range map[string]func(string) any{
 		"may_read":  func(scope string) any { return b.readable(scope) },
-		"may_write": func(scope string) any { return b.Writable(scope) },
+		"may_write": func(scope string) any { return !b.readOnly && b.Writable(scope) },
 		"is_near":   func(scope string) any { return scope == b.workspace || scope == Global },
 		"terms":     func(text string) any { return indexed(text) },
 	} {

@@ -86,18 +86,33 @@ func (s *Store) explain(ctx context.Context, err error) error {
 }
 
 func (s *Store) refused(raised string) error {
-	var what, key string
-	var reads, writes bool
 	switch {
 	case strings.Contains(raised, refusedGlobal):
-		what, key, reads, writes = "global memory", "global", s.access.ReadGlobal, s.access.WriteGlobal
+		return s.denied("global memory", "global", s.access.ReadGlobal, s.access.WriteGlobal)
 	case strings.Contains(raised, refusedProject):
-		what, key, reads, writes = "another project's memory", "other_projects", s.access.ReadOtherProjects, s.access.WriteOtherProjects
+		return s.denied("another project's memory", "other_projects", s.access.ReadOtherProjects, s.access.WriteOtherProjects)
+	case strings.Contains(raised, refusedNowhere):
+		return refuse(ErrDenied, "this directory is no workspace, so it has no memory of its own; go to a project, or use --global")
 	case strings.Contains(raised, refusedLesson):
 		return refuse(ErrInvalid, "that scope has %d lessons, which is the limit; `cordon memory prune` removes the stale ones", MaxLessons)
-	default:
-		return nil
 	}
+	return nil
+}
+
+// MayWrite returns the error that a write to a scope would meet, so that nobody is asked about one in vain.
+func (s *Store) MayWrite(scope string) error {
+	switch {
+	case s.Writable(scope):
+		return nil
+	case scope == Global:
+		return s.refused(refusedGlobal)
+	case scope == "":
+		return s.refused(refusedNowhere)
+	}
+	return s.refused(refusedProject)
+}
+
+func (s *Store) denied(what, key string, reads, writes bool) error {
 	var keys []string
 	if !reads {
 		keys = append(keys, "memory_access.read_"+key)

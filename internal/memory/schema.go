@@ -120,6 +120,7 @@ CREATE TRIGGER lessons_limit AFTER INSERT ON lessons WHEN (SELECT count(*) FROM 
 const (
 	refusedGlobal  = "refused: global"
 	refusedProject = "refused: project"
+	refusedNowhere = "refused: no workspace"
 	refusedLesson  = "refused: too many lessons"
 	refusedAlways  = "refused: never allowed"
 )
@@ -143,7 +144,7 @@ func schema() string {
 	// An update that names rowid does not fire a trigger on the column that is its alias.
 	same := func(column string) string { return never + " WHERE new." + column + " != old." + column }
 
-	trigger("scopes_insert", "INSERT ON scopes", named("new.name"))
+	trigger("scopes_insert", "INSERT ON scopes", "SELECT RAISE(ABORT, '"+refusedNowhere+"') WHERE new.name = ''", named("new.name"))
 	trigger("scopes_update", "UPDATE ON scopes", named("old.name"), same("id"), same("name"))
 	trigger("scopes_delete", "DELETE ON scopes", never)
 	trigger("notes_insert", "INSERT ON notes", scope("new.scope"), successor)

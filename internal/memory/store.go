@@ -22,7 +22,7 @@ import (
 // Options bind a Store.
 type Options struct {
 	Home      home.Home
-	Workspace string // canonical
+	Workspace string // canonical, or "" where there is none
 	Access    policy.MemoryAccess
 	Screen    *shield.Screen
 	ReadOnly  bool // every write fails with ErrReadOnly, but for Reinforce, which does nothing
@@ -45,7 +45,7 @@ type Store struct {
 
 // Open opens the home's memory, which is cheap. Only the first note or lesson makes a file.
 func Open(ctx context.Context, o Options) (*Store, error) {
-	if !filepath.IsAbs(o.Workspace) || filepath.Clean(o.Workspace) != o.Workspace {
+	if o.Workspace != "" && (!filepath.IsAbs(o.Workspace) || filepath.Clean(o.Workspace) != o.Workspace) {
 		return nil, fmt.Errorf("open memory: %q is not a workspace's canonical path", o.Workspace)
 	} else if o.Screen == nil || o.Home.Data == "" {
 		return nil, errors.New("open memory: it needs a home and Shield")

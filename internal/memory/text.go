@@ -46,6 +46,12 @@ func (s *Store) admit(what, text string, limit int) (string, error) {
 	return text, nil
 }
 
+// Vet returns the error that a note with this text would meet: a limit's, or Shield's.
+func (s *Store) Vet(text string) error {
+	_, err := s.admit("note", text, MaxNote)
+	return err
+}
+
 // label is admit for a name, which has one line.
 func (s *Store) label(what, text string) (string, error) {
 	text, err := s.admit(what, text, MaxLabel)
