@@ -15,6 +15,7 @@ import (
 	"cordon/internal/termtext"
 	"cordon/internal/tools"
 	"cordon/internal/tools/files"
+	"cordon/internal/tools/notes"
 	"cordon/internal/tools/workbench"
 	"cordon/policy"
 	"cordon/runner"
@@ -56,7 +57,7 @@ func open(ctx context.Context, r *runner.Runner, mode tools.Mode) (_ *tools.Sess
 			mode = loosest
 		}
 	}
-	session, err := tools.Open(ctx, tools.Config{Runner: r, Mode: mode, Tools: slices.Concat(tools.Steps(), files.All(), workbench.Tools(s.Policy)), NoContract: true})
+	session, err := tools.Open(ctx, tools.Config{Runner: r, Mode: mode, Tools: slices.Concat(tools.Steps(), files.All(), notes.Tools(s.Policy), workbench.Tools(s.Policy)), NoContract: true})
 	return session, instructions(s, mode), err
 }
 
@@ -84,7 +85,11 @@ func instructions(s *runner.Setting, mode tools.Mode) string {
 	if s.Policy.Execution.Mode == "host" {
 		where = "Policy has commands run on the host, with no sandbox."
 	}
+	var memory string
+	if s.Policy.Memory.Enabled {
+		memory = " Before a task, recall the project's notes on it with memory_read."
+	}
 	return fmt.Sprintf("Use these tools for all commands, Git and files in the workspace %s. %s The mode is %s. "+
 		"A denial is the user's or their administrator's decision: do not work around it. "+
-		"After changing files, call verify, or limitation if that cannot pass.", s.Workspace.Root, where, mode)
+		"After changing files, call verify, or limitation if that cannot pass.%s", s.Workspace.Root, where, mode, memory)
 }

@@ -33,7 +33,7 @@ async def shell(client, command, **options):
 async def test_listing(client):
     tools = {tool.name: tool for tool in (await client.list_tools()).tools}
     names = "shell git verify evidence limitation decide"
-    names += " read_file write_file edit_file search"
+    names += " read_file write_file edit_file search memory_read memory_write"
     assert set(tools) == set(names.split())
     assert all(tool.output_schema and tool.description for tool in tools.values())
     assert not any(tool.annotations.open_world_hint for tool in tools.values())
@@ -58,6 +58,8 @@ async def test_results(client):
         "evidence": {"mode": "run", "id": data["receipt"]},
         "limitation": {"scope": "everything", "reason": "no-runner"},
         "decide": {"key": "a", "value": "b", "alternatives": ["c"], "rationale": "d"},
+        "memory_write": {"action": "add", "text": "Tabs, not spaces"},
+        "memory_read": {"action": "probe", "query": "tabs"},
     }.items():
         result = await client.call_tool(name, arguments)
         assert not result.is_error, result
