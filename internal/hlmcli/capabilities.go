@@ -2,6 +2,7 @@ package hlmcli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -14,6 +15,8 @@ import (
 	"cordon/hlmbridge/hlm"
 	"cordon/hlmbridge/models"
 	"cordon/internal/cli"
+	"cordon/internal/memory"
+	"cordon/internal/shield"
 	"cordon/internal/termtext"
 	"cordon/runner"
 )
@@ -25,9 +28,19 @@ type capabilities struct {
 	Image   string           `json:"image"`
 	Network string           `json:"network"`
 	Model   string           `json:"agent_model"`
+	Memory  memorySetUp      `json:"memory"`
 	Models  []models.Summary `json:"models"`
 	HLM     benchSetUp       `json:"hlm"`
 	Energy  benchSetUp       `json:"energy"`
+}
+
+type memorySetUp struct {
+	Tools          bool           `json:"tools"`
+	Capture        bool           `json:"capture"`
+	EmbeddingModel string         `json:"embedding_model"`
+	Recall         string         `json:"recall"`
+	Counts         *memory.Counts `json:"counts"` // nil with a Problem
+	Problem        string         `json:"problem,omitempty"`
 }
 
 type benchSetUp struct {
@@ -41,9 +54,9 @@ type benchSetUp struct {
 // CompleteCapabilities makes cmd the overview.
 func CompleteCapabilities(app *cli.App, cmd *cobra.Command) {
 	cmd.Use, cmd.Args = "capabilities [flags]", cli.Arguments(0, 0)
-	cmd.Long = cmd.Short + ".\nIt reads configuration and manifests, and writes nothing. `cordon doctor` and each workbench's `doctor` try things for real."
+	cmd.Long = cmd.Short + ".\nIt reads configuration, manifests and the counts of memory, and writes nothing. `cordon doctor` and each workbench's `doctor` try things for real."
 	asJSON := cli.JSONFlag(cmd)
-	cmd.RunE = func(*cobra.Command, []string) error {
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		r := app.Runner(runner.Config{})
 		defer r.Close()
 		s, err := r.SettingAnywhere()
@@ -53,7 +66,7 @@ func CompleteCapabilities(app *cli.App, cmd *cobra.Command) {
 		p := s.Policy
 		c := capabilities{
 			Basis: "metadata", Engine: p.Execution.Engine, Image: p.Execution.Image, Network: p.Network.Mode, Model: p.Agent.Model,
-			HLM: setUp(r, hlm.Kind, p.HLM.Tools), Energy: setUp(r, energy.Kind, p.Energy.Tools),
+			Memory: memoryOf(cmd.Context(), s), HLM: setUp(r, hlm.Kind, p.HLM.Tools), Energy: setUp(r, energy.Kind, p.Energy.Tools),
 		}
 		installed, err := models.In(s.Home).List()
 		if c.Models = append([]models.Summary{}, installed...); err != nil {
@@ -62,6 +75,24 @@ func CompleteCapabilities(app *cli.App, cmd *cobra.Command) {
 		return show(app, c, *asJSON)
 	}
 }
+
+func memoryOf(ctx context.Context, s *runner.Setting) memorySetUp {
+	p := s.Policy
+	out := memorySetUp{Tools: p.Memory.Enabled, Capture: p.Memory.Capture, EmbeddingModel: p.Memory.EmbeddingModel, Recall: p.Memory.Recall}
+	store, err := memory.Open(ctx, memory.Options{Home: s.Home, Workspace: s.Workspace.Root, Access: p.MemoryAccess, Screen: shield.New(p.Shield), ReadOnly: true})
+	if err == nil {
+		defer store.Close()
+		var counts memory.Counts
+		if counts, err = store.Counts(ctx); err == nil {
+			out.Counts = &counts
+			return out
+		}
+	}
+	out.Problem = err.Error()
+	return out
+}
+
+func onOff(on bool) string { return map[bool]string{true: "on", false: "off"}[on] }
 
 func setUp(r *runner.Runner, kind hlmbridge.Kind, tools bool) benchSetUp {
 	out := benchSetUp{Tools: tools, Active: []hlmbridge.Revision{}}
@@ -85,6 +116,16 @@ func (c capabilities) Text() string {
 	row("steps", "engine %s, image %.19s", c.Engine, cmp.Or(c.Image, "not made yet"))
 	row("network", "%s for Cordon itself, and none in a container", c.Network)
 	row("agent", "%s", cmp.Or(c.Model, "no model is configured; see `cordon models`"))
+	by := "keywords and links; no embedding model is configured"
+	if c.Memory.EmbeddingModel != "" {
+		by = fmt.Sprintf("keywords, links and %s (%s)", c.Memory.EmbeddingModel, c.Memory.Recall)
+	}
+	row("memory", "tools %s, capture %s, recall by %s", onOff(c.Memory.Tools), onOff(c.Memory.Capture), by)
+	if n := c.Memory.Counts; n != nil {
+		row("", "notes: %d (%d global, %d embedded), links: %d, lessons: %d (%d approved)", n.Current, n.Global, n.Embedded, n.Links, n.Lessons, n.Approved)
+	} else {
+		row("", "%s", c.Memory.Problem)
+	}
 	for _, m := range c.Models {
 		row("model", "%s: %s", m.Name, cmp.Or(m.Problem, string(m.Format)+", "+humanize.IBytes(uint64(m.Size))))
 	}
@@ -92,7 +133,7 @@ func (c capabilities) Text() string {
 		row("model", "none is installed; see `cordon hlm catalog`")
 	}
 	bench := func(name string, b benchSetUp) {
-		row(name, "tools %s, image %.19s, proposals: %d", map[bool]string{true: "on", false: "off"}[b.Tools], cmp.Or(b.Image, "none"), b.Proposals)
+		row(name, "tools %s, image %.19s, proposals: %d", onOff(b.Tools), cmp.Or(b.Image, "none"), b.Proposals)
 		for _, r := range b.Active {
 			row("", "%s is at revision %d, %s", r.Subject, len(r.Applied), r.ID)
 		}

@@ -109,7 +109,13 @@ func (c commands) restore() *cobra.Command {
 func (c commands) reembed() *cobra.Command {
 	var all bool
 	cmd := c.command("reembed [flags]", "Embed the notes that have no vector of memory.embedding_model", cli.Arguments(0, 0), writes, func(in call) error {
-		counts, err := in.mem.Reembed(in.ctx, all, func(so recall.Counts) { c.Meter.Count("notes embedded", int64(so.Embedded), 0, "") })
+		held, err := in.mem.Counts(in.ctx)
+		if err != nil {
+			return err
+		}
+		counts, err := in.mem.Reembed(in.ctx, all, func(so recall.Counts) {
+			c.Meter.Count("notes embedded", int64(so.Embedded), int64(max(held.Current, so.Embedded)), "")
+		})
 		if err != nil {
 			return err
 		} else if counts.Withheld > 0 {

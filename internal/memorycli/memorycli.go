@@ -53,7 +53,7 @@ func (c commands) command(use, short string, args cobra.PositionalArgs, may acce
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		r := c.Runner(runner.Config{})
 		defer r.Close()
-		s, err := r.Setting()
+		s, err := r.SettingAnywhere()
 		if err != nil {
 			return err
 		}

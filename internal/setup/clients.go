@@ -119,8 +119,12 @@ func codex(t Target) []file {
 	if t.Root != "" {
 		dir = filepath.Join(t.Root, ".codex")
 	}
-	// Codex passes on no other variable, and without these the server would miss its policy or its engine.
-	variables := []string{"CORDON_HOME", "CORDON_POLICY", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR", "DOCKER_HOST", "DOCKER_CONTEXT"}
+	// Codex passes on no other variable, and without these the server would miss its policy or its engine,
+	// or send notes to another server than the user's embedding model is on.
+	variables := []string{
+		"CORDON_HOME", "CORDON_POLICY", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR", "DOCKER_HOST", "DOCKER_CONTEXT",
+		"OLLAMA_HOST", "OPENAI_BASE_URL", "OPENAI_API_KEY", "DBUS_SESSION_BUS_ADDRESS",
+	}
 	return []file{{
 		path: filepath.Join(dir, "config.toml"), project: t.Root, syntax: tomlSyntax, server: []string{"mcp_servers", "cordon"},
 		fields:   []setting{set(t.Program, "command"), set(t.args(), "args"), set(variables, "env_vars"), set(callLimit, "tool_timeout_sec")},

@@ -89,12 +89,8 @@ func (c *Call) reports(ctx context.Context, in evidenceArguments) (found []evide
 		}
 		return []evidence.Report{made.Report}, nil
 	}
-	key, err := c.Runner.SigningKey(ctx)
-	if err != nil {
-		return nil, err
-	}
 	take := func(_ string, r evidence.Report, signer signkey.Public, err error) {
-		if err == nil && signer.Fingerprint() == key.Public().Fingerprint() && len(r.Runs) > 0 && here(r.Runs[0]) {
+		if err == nil && len(r.Runs) > 0 && here(r.Runs[0]) && journal.IsOwn(ctx, c.Setting.Home.Journal(), signer) {
 			found = append(found, r)
 		}
 	}

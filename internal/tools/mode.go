@@ -66,6 +66,9 @@ type Approval struct {
 	Summary string `json:"summary"`
 	Detail  string `json:"detail"`
 	Reason  string `json:"reason"` // why it is asked for
+
+	Effect   Effect `json:"-"`
+	ByPolicy bool   `json:"-"` // every mode would ask
 }
 
 // User is the way to a person. A nil function means that there is nobody to ask.
@@ -108,7 +111,7 @@ func (c *Call) Permit(ctx context.Context, a Action) error {
 	if a.Describe != nil {
 		a.Detail = a.Describe()
 	}
-	agreed, err := c.user.Approve(ctx, Approval{c.facts.Tool, a.Summary, a.Detail, reason})
+	agreed, err := c.user.Approve(ctx, Approval{c.facts.Tool, a.Summary, a.Detail, reason, a.Effect, a.Ask != ""})
 	if c.unanswered = err != nil || !agreed; err != nil {
 		return Denied("%s, and no answer came: %w", reason, err)
 	} else if !agreed {

@@ -37,7 +37,7 @@ func writeTool(embeds bool) tools.Tool {
 			"supersede a note that is wrong, and forget one that no longer applies.",
 	}, func(ctx context.Context, c *tools.Call, in writeInput) (out written, err error) {
 		err = using(ctx, c, false, func(m *recall.Memory) error {
-			if err := in.check(c); err != nil {
+			if err := in.check(m); err != nil {
 				return err
 			}
 			action, err := in.plan(ctx, c, m)
@@ -50,37 +50,27 @@ func writeTool(embeds bool) tools.Tool {
 			})
 		})
 		out.Receipt = c.Receipt()
-		return out, err
+		return out, judged(err)
 	})
 }
 
-// uses says which arguments each action takes.
-func (in *writeInput) uses() (text, id, to bool) {
-	return in.Action == "add" || in.Action == "supersede", in.Action != "add" && in.Action != "reembed", in.Action == "link" || in.Action == "unlink"
-}
-
 // check spares the user a question about what the store would refuse.
-func (in *writeInput) check(c *tools.Call) error {
-	text, id, to := in.uses()
+func (in *writeInput) check(m *recall.Memory) error {
+	text, id, to := in.Action == "add" || in.Action == "supersede", in.Action != "add" && in.Action != "reembed", in.Action == "link" || in.Action == "unlink"
 	for _, a := range []struct {
-		name, value    string
-		takes, without bool
-		most           int
-	}{
-		{"text", in.Text, text, false, memory.MaxNote}, {"id", in.ID, id, false, memory.MaxLabel},
-		{"to", in.To, to, false, memory.MaxLabel}, {"relation", in.Relation, to, true, memory.MaxLabel},
-	} {
-		switch given := strings.TrimSpace(a.value) != ""; {
-		case given && !a.takes: // or a model could believe that add has replaced a note
+		name, value   string
+		taken, needed bool
+	}{{"text", in.Text, text, text}, {"id", in.ID, id, id}, {"to", in.To, to, to}, {"relation", in.Relation, to, false}} {
+		if given := strings.TrimSpace(a.value) != ""; given && !a.taken { // or a model could believe that add has replaced a note
 			return fmt.Errorf("%s takes no %s; leave it out, or choose another action", in.Action, a.name)
-		case !given && a.takes && !a.without:
+		} else if !given && a.needed {
 			return fmt.Errorf("%s is needed for %s", a.name, in.Action)
-		case len(a.value) > a.most:
-			return fmt.Errorf("%s is longer than the limit of %d bytes; shorten it", a.name, a.most)
 		}
-		if v := c.Screen().Check(a.value); v.Withheld {
-			return tools.Denied("Shield blocked the %s, which has %s; nothing was stored", a.name, v.Findings[0])
-		}
+	}
+	if len(in.Relation) > memory.MaxLabel {
+		return fmt.Errorf("relation is longer than the limit of %d bytes; give a few words", memory.MaxLabel)
+	} else if words := strings.TrimSpace(in.Text + in.Relation); words != "" {
+		return m.Vet(words)
 	}
 	return nil
 }
@@ -121,8 +111,8 @@ func (in *writeInput) plan(ctx context.Context, c *tools.Call, m *recall.Memory)
 		}
 	}
 	for _, scope := range scopes {
-		if !m.Writable(scope) {
-			return a, tools.Denied("memory_access does not allow changes to notes %s; `cordon policy show` tells the user who decides that", whose(scope, here))
+		if err := m.MayWrite(scope); err != nil {
+			return a, err
 		} else if scope != here {
 			a.Effect = tools.Shares
 		}
