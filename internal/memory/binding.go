@@ -16,7 +16,6 @@ import (
 type binding struct {
 	workspace string
 	access    policy.MemoryAccess
-	readOnly  bool
 }
 
 func (b binding) readable(scope string) bool {
@@ -51,7 +50,7 @@ func (b binding) newDriver() *sqlite.Driver {
 	d := new(sqlite.Driver)
 	for name, f := range map[string]func(string) any{
 		"may_read":  func(scope string) any { return b.readable(scope) },
-		"may_write": func(scope string) any { return !b.readOnly && b.Writable(scope) },
+		"may_write": func(scope string) any { return b.Writable(scope) },
 		"is_near":   func(scope string) any { return scope == b.workspace || scope == Global },
 		"terms":     func(text string) any { return indexed(text) },
 	} {

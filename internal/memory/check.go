@@ -26,7 +26,7 @@ func check(ctx context.Context, path string) error {
 	if hasLog(path) {
 		options = "mode=ro"
 	}
-	nobody := binding{readOnly: true}
+	var nobody binding
 	db, err := nobody.identified(ctx, source(path, options))
 	if err != nil {
 		return err

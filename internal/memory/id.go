@@ -41,7 +41,7 @@ func only[T any](t transaction, what string, scan func(*sql.Rows) (T, error), qu
 	case err != nil:
 		return item, err
 	case len(found) == 0:
-		return item, refuse(ErrNotFound, "no %s has the id %s; `cordon memory list` shows the ids", what, termtext.Word(start))
+		return item, refuse(ErrNotFound, "no %s has the id %s; `cordon memory list` shows the ids", what, termtext.Line(start))
 	case len(found) > 1:
 		return item, refuse(ErrInvalid, "several %ss have an id that starts with %s; give more of it", what, start)
 	}

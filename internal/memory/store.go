@@ -34,8 +34,9 @@ type Options struct {
 // A write is on disk when its method returns, and one that fails changes nothing.
 type Store struct {
 	binding
-	home   home.Home
-	screen *shield.Screen
+	home     home.Home
+	screen   *shield.Screen
+	readOnly bool
 
 	mu     sync.Mutex
 	db     *sql.DB // nil until there is a file
@@ -50,7 +51,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	} else if o.Screen == nil || o.Home.Data == "" {
 		return nil, errors.New("open memory: it needs a home and Shield")
 	}
-	s := &Store{binding: binding{o.Workspace, o.Access, o.ReadOnly}, home: o.Home, screen: o.Screen}
+	s := &Store{binding: binding{o.Workspace, o.Access}, home: o.Home, screen: o.Screen, readOnly: o.ReadOnly}
 	var err error
 	if s.db, err = s.connect(ctx); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, s.explain(ctx, err)

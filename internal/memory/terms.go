@@ -6,6 +6,9 @@ import (
 	"unicode"
 
 	"golang.org/x/text/unicode/norm"
+
+	"cordon/internal/shield"
+	"cordon/policy"
 )
 
 // terms splits a text into what the index holds, in lower case and without accents. No term has any ASCII but
@@ -56,7 +59,17 @@ func terms(text string) []string {
 	return all
 }
 
-func indexed(text string) string { return strings.Join(terms(text), " ") }
+// indexed is what the index gets of a note. Of one with a credential that is only the plain words, whatever
+// the policy, or else searching would spell out a text that Shield withholds later.
+func indexed(text string) string {
+	if shield.New(policy.Shield{Mode: "off", BlockCredentials: true}).Check(text).Withheld {
+		text = strings.Join(slices.DeleteFunc(strings.Fields(text), func(field string) bool {
+			word := []rune(strings.TrimRight(field, ".,:;"))
+			return len(word) == 0 || slices.ContainsFunc(word[1:], func(r rune) bool { return !unicode.IsLetter(r) || unicode.IsUpper(r) })
+		}), " ")
+	}
+	return strings.Join(terms(text), " ")
+}
 
 // humps splits a word where its case changes, as in parseHTTPRequest, but not before the plural of URLs.
 func humps(word []rune) (pieces []string) {
@@ -75,6 +88,9 @@ func fold(word string) string {
 	word = strings.ToLower(strings.ToUpper(word))
 	for _, pair := range [...][2]string{{"ß", "ss"}, {"æ", "ae"}, {"œ", "oe"}, {"ø", "o"}, {"ł", "l"}, {"đ", "d"}} { // Unicode does not take these apart
 		word = strings.ReplaceAll(word, pair[0], pair[1])
+	}
+	if stem, ok := strings.CutSuffix(strings.TrimSuffix(word, "s"), "yment"); ok { // Porter's stemmer keeps "deployment" from "deploy"
+		return stem + "y"
 	}
 	return word
 }
