@@ -46,6 +46,9 @@ func (s *Store) connect(ctx context.Context) (*sql.DB, error) {
 	case s.readOnly: // mode=ro would leave a -wal and a -shm file behind
 		return s.identified(ctx, source(path, "mode=rw&_pragma=query_only(1)"))
 	}
+	if err := s.home.Create(); err != nil { // which keeps a reset from deleting the file under a writer
+		return nil, err
+	}
 	db, err := s.identified(ctx, source(path, "mode=rw"))
 	if err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,11 +16,13 @@ import (
 	"cordon/internal/testenv/fixture"
 )
 
-// files gives the hash of each file in a home but -shm, which only holds locks and an index of the log.
+// files gives the hash of each of memory's files but -shm, which only holds locks and an index of the log.
 func files(h home.Home) map[string][32]byte {
 	all := map[string][32]byte{}
-	for _, path := range got(filepath.Glob(h.Data + "/*[^m]")) {
-		all[filepath.Base(path)] = sha256.Sum256(got(os.ReadFile(path)))
+	for _, path := range got(filepath.Glob(h.Memory() + "*")) {
+		if !strings.HasSuffix(path, "-shm") {
+			all[filepath.Base(path)] = sha256.Sum256(got(os.ReadFile(path)))
+		}
 	}
 	return all
 }
@@ -60,7 +63,7 @@ func TestReadingAndCheckingChangeNothing(t *testing.T) {
 	fixture.Must(t, s.Close())
 	fixture.Must(t, Check(ctx, h.Memory()))
 	same(t, files(h), before)
-	same(t, len(got(os.ReadDir(h.Data))), 1)
+	same(t, got(filepath.Glob(h.Memory()+"*")), []string{h.Memory()})
 	fixture.Fails(t, errOf(s.Counts(ctx)), "closed")
 }
 
