@@ -27,8 +27,7 @@ type model struct {
 	ctx    context.Context
 	chat   screen.Chat
 	bridge *bridge
-	now    func() time.Time
-	frames func() int64
+	frames func() int64 // how many have been written
 
 	width, height int
 	theme         *theme
@@ -50,8 +49,8 @@ type model struct {
 	failure error // of Start
 }
 
-func newModel(ctx context.Context, chat screen.Chat, b background) *model {
-	m := &model{ctx: ctx, chat: chat, bridge: newBridge(), now: time.Now, theme: newTheme(b)}
+func newModel(ctx context.Context, chat screen.Chat) *model {
+	m := &model{ctx: ctx, chat: chat, bridge: newBridge()}
 	m.composer.commands = chat.Commands
 	m.transcript.reset(nil)
 	return m
@@ -101,15 +100,14 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 
 func (m *model) paste(s string) {
 	if q := m.question(); q != nil && !m.holds(q) {
-		m.flash = q.paste(s)
-		m.wait(burst)
+		m.flash, q.pasted = q.paste(s), time.Now()
 		return
 	}
 	if m.flash = ""; !m.composer.insert(s) {
 		m.flash = tooLong
 	}
 	m.composer.suggest()
-	m.wait(typingPause)
+	m.typed()
 }
 
 func (m *model) press(key tea.KeyPressMsg) {
@@ -150,6 +148,6 @@ func (m *model) press(key tea.KeyPressMsg) {
 	case name == "esc", m.transcript.press(name):
 	default:
 		c.press(key)
-		m.wait(typingPause)
+		m.typed()
 	}
 }

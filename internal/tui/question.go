@@ -30,16 +30,20 @@ type question struct {
 	control
 	reply chan answer // has room for the one answer
 
-	opened time.Time
-	frames int64 // how many had been written when it opened
-	held   bool  // the user was typing, and keys still go to the draft
+	opened, pasted time.Time
+	frames         int64 // how many had been written when it opened
+	held           bool  // the user was typing, and keys still go to the draft
 }
 
 const (
 	// typingPause is the silence after which the user is no longer taken to be typing.
 	typingPause = 700 * time.Millisecond
-	// burst is the time within which a frame is drawn, or the rest of a broken paste arrives.
-	burst = 100 * time.Millisecond
+	// thinkingPause is how long a user who has stopped in mid-draft may be about to go on.
+	thinkingPause = 5 * time.Second
+	// drawTime stands in for a frame when a question changes nothing on the screen.
+	drawTime = 100 * time.Millisecond
+	// pasteTail covers the rest of a paste that held its own end mark, which arrives as keys.
+	pasteTail = 15 * time.Millisecond
 )
 
 func (m *model) question() *question {
@@ -59,9 +63,9 @@ func (m *model) ask(q *question) {
 }
 
 func (m *model) open(q *question) {
-	q.opened, q.frames, m.flash = m.now(), m.frames(), ""
-	if m.composer.text != "" { // the user may only have stopped to think
-		m.wait(typingPause)
+	q.opened, q.frames, m.flash = time.Now(), m.frames(), ""
+	if m.composer.text != "" && time.Since(m.quietAt) < thinkingPause {
+		m.typed()
 	}
 	q.held = m.typing()
 }
@@ -81,13 +85,9 @@ func (m *model) resolve(q *question, a answer) {
 	m.withdraw(q)
 }
 
-func (m *model) typing() bool { return m.now().Before(m.quietAt) }
+func (m *model) typing() bool { return time.Now().Before(m.quietAt) }
 
-func (m *model) wait(d time.Duration) {
-	if at := m.now().Add(d); at.After(m.quietAt) {
-		m.quietAt = at
-	}
-}
+func (m *model) typed() { m.quietAt = time.Now().Add(typingPause) }
 
 // holds reports whether the keyboard has yet to pass to q.
 func (m *model) holds(q *question) bool {
@@ -99,27 +99,31 @@ func (m *model) holds(q *question) bool {
 func (m *model) pressAt(q *question, key tea.KeyPressMsg) {
 	name := key.String()
 	_, approves := q.control.(*approval)
+	unseen := m.frames() == q.frames && time.Since(q.opened) < drawTime
+	if q.held && (name == "pgup" || name == "pgdown" || name == "tab" && !m.composer.suggesting()) {
+		q.held = false // these are no part of typing
+	}
 	switch {
 	case name == "esc":
 		m.resolve(q, answer{})
-		return
-	case m.tooSmall():
-		return
-	case slices.Contains([]string{"tab", "shift+tab", "pgup", "pgdown", "up", "down"}, name): // no part of typing
-		q.held, m.quietAt = false, time.Time{}
 	case m.holds(q):
 		m.composer.press(key)
-		m.wait(typingPause)
-		return
-	case approves && m.frames() == q.frames && m.now().Sub(q.opened) < burst: // it is not on the screen yet
-		m.wait(typingPause)
-		return
-	}
-	a := q.press(key)
-	switch {
-	case approves && (a == nil && key.Text != "" || a != nil && m.typing()): // the a of "wait" is no Always
-		m.wait(typingPause)
-	case a != nil:
-		m.resolve(q, *a)
+		m.typed()
+	case m.tooSmall():
+	case !approves:
+		if a := q.press(key); a != nil {
+			m.resolve(q, *a)
+		}
+	case unseen || time.Since(q.pasted) < pasteTail:
+		m.typed()
+	default:
+		switch a := q.press(key); {
+		case a != nil && !m.typing():
+			m.resolve(q, *a)
+		case a != nil || key.Text != "" || name == "backspace": // so the a of "wait" is no Always
+			m.typed()
+		default:
+			m.quietAt = time.Time{}
+		}
 	}
 }

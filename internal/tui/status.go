@@ -11,6 +11,9 @@ import (
 
 // statusRows shortens its fields, and then takes more rows, but leaves none out.
 func statusRows(s screen.Status, width int) []row {
+	if s.Engine == "" && s.Mode == "" { // the Chat has not started
+		return []row{nil}
+	}
 	mode := accent
 	if s.Mode == "full-auto" {
 		mode = alert
@@ -25,9 +28,6 @@ func statusRows(s screen.Status, width int) []row {
 		image, net   string
 		mode, spacer string
 	}{{12, algorithm + ":", "network ", " mode", " · "}, {12, "", "net ", "", " · "}, {8, "", "", "", " "}} {
-		if s.Engine == "" && s.Mode == "" { // the Chat has not started
-			return []row{nil}
-		}
 		image := "no image"
 		if digest != "" {
 			image = strings.TrimPrefix(style.image, ":") + digest[:min(len(digest), style.digits)]
@@ -71,7 +71,7 @@ func (m *model) hintRow() row {
 	q := m.question()
 	var waiting string
 	if q != nil && m.holds(q) {
-		waiting = "Your keys still go to the draft. Pause, or press Tab, to answer."
+		waiting = "Keys still go to your draft. Pause, then answer."
 	} else if q != nil && m.typing() {
 		if _, approves := q.control.(*approval); approves {
 			waiting = "Typing does not answer. Pause, then choose."

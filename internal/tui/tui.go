@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"sync/atomic"
@@ -26,8 +27,6 @@ import (
 type Options struct {
 	In, Out *os.File
 	Env     []string // nil means the process's own
-
-	now func() time.Time
 }
 
 func (o Options) environment() uv.Environ {
@@ -64,37 +63,17 @@ func Run(ctx context.Context, chat screen.Chat, o Options) error {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer signal.Stop(signals)
-
-	env := o.environment()
-	in := &keyboard{o.In, func() { stop(&Stopped{syscall.SIGHUP}) }}
-	out := &display{File: o.Out}
-	m := newModel(live, chat, guessBackground(env.Getenv("COLORFGBG")))
-	if m.frames = out.writes.Load; o.now != nil {
-		m.now = o.now
-	}
-	// Left to detect the colours, Bubble Tea too would start tmux.
-	profile := max(colorprofile.Env(env), colorprofile.ASCII)
-	if env.Getenv("NO_COLOR") != "" {
-		profile = colorprofile.ASCII
-	}
-	program := tea.NewProgram(m, tea.WithInput(in), tea.WithOutput(out), tea.WithEnvironment(env),
-		tea.WithColorProfile(profile), tea.WithoutSignalHandler())
-
 	go func() {
-		defer program.Send(tea.Quit())
-		for {
-			select {
-			case <-m.bridge.ready:
-				program.Send(changedMsg{})
-				time.Sleep(gather)
-			case s := <-signals:
-				stop(&Stopped{s.(syscall.Signal)})
-			case <-live.Done():
-				return
-			}
+		select {
+		case s := <-signals:
+			stop(&Stopped{s.(syscall.Signal)})
+		case <-live.Done():
 		}
 	}()
-	_, err := program.Run()
+
+	m, out := newModel(live, chat), &display{File: o.Out}
+	m.frames = out.writes.Load
+	_, err := m.program(&keyboard{o.In, func() { stop(&Stopped{syscall.SIGHUP}) }}, out, o.environment()).Run()
 	if err != nil {
 		err = fmt.Errorf("use the terminal: %w", err)
 	}
@@ -102,8 +81,31 @@ func Run(ctx context.Context, chat screen.Chat, o Options) error {
 	return m.finish(context.WithoutCancel(ctx), context.Cause(live), signals)
 }
 
-// gather lets a stream's deltas share a frame.
-const gather = 8 * time.Millisecond
+// program returns a program that gets the Chat's changes, and quits when the model's context ends.
+func (m *model) program(in io.Reader, out io.Writer, env uv.Environ) *tea.Program {
+	// Left to detect the colours, Bubble Tea too would start tmux.
+	profile := max(colorprofile.Env(env), colorprofile.ASCII)
+	if env.Getenv("NO_COLOR") != "" {
+		profile = colorprofile.ASCII
+	}
+	m.theme = newTheme(guessBackground(env.Getenv("COLORFGBG")))
+	program := tea.NewProgram(m, tea.WithInput(in), tea.WithOutput(out), tea.WithEnvironment(env),
+		tea.WithColorProfile(profile), tea.WithoutSignalHandler())
+	go func() {
+		const gather = 8 * time.Millisecond // lets a stream's deltas share a frame
+		for {
+			select {
+			case <-m.bridge.ready:
+				program.Send(changedMsg{})
+				time.Sleep(gather)
+			case <-m.ctx.Done():
+				program.Send(tea.Quit())
+				return
+			}
+		}
+	}()
+	return program
+}
 
 // finish ends a chat that the user did not end. Another SIGINT or SIGTERM gives that up.
 func (m *model) finish(ctx context.Context, cause error, signals <-chan os.Signal) error {
@@ -112,11 +114,14 @@ func (m *model) finish(ctx context.Context, cause error, signals <-chan os.Signa
 	go func() {
 		m.running.Wait()
 		m.unqueue()
-		if m.bridge.apply(m); m.ended {
+		switch m.bridge.apply(m); {
+		case !m.ended:
+			done <- errors.Join(cause, contained(ctx, m.chat.Quit))
+		case errors.Is(m.failure, context.Canceled):
+			done <- cause
+		default:
 			done <- m.failure
-			return
 		}
-		done <- errors.Join(cause, contained(ctx, m.chat.Quit))
 	}()
 	for {
 		select {

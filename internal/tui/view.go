@@ -127,7 +127,7 @@ func (m *model) activity() row {
 	if m.work == nil {
 		return join(cells("⠿ ", muted), label(m.status.Activity, muted, m.width))
 	}
-	spinner, elapsed := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"), m.now().Sub(m.work.began)
+	spinner, elapsed := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"), time.Since(m.work.began)
 	doing := cmp.Or(m.status.Activity, "Working")
 	if m.work.interrupted {
 		doing = "Interrupting"

@@ -21,7 +21,7 @@ type work struct {
 // begin runs call on a goroutine of its own, and then done on the one that draws.
 func (m *model) begin(call func(context.Context) error, done func(error)) {
 	ctx, cancel := context.WithCancel(m.ctx)
-	w := &work{began: m.now(), cancel: cancel}
+	w := &work{began: time.Now(), cancel: cancel}
 	m.work = w
 	m.running.Go(func() {
 		err := contained(ctx, call)
