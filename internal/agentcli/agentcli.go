@@ -7,22 +7,19 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
 	"cordon/internal/agent"
 	"cordon/internal/cli"
-	"cordon/internal/tools"
-	"cordon/policy"
 )
 
 type options struct {
-	flags                policy.Flags
-	task, resume, stage  string
-	continueLast, asJSON bool
-	withInput            bool // stdin follows the task
+	Flags
+	task      string
+	asJSON    bool
+	withInput bool // stdin follows the task
 }
 
 // CompleteAgent makes `agent` a command.
@@ -39,18 +36,9 @@ The exit status is 0 for an answer, 3 for one whose changes are not verified, 1 
 	var o options
 	f := cmd.Flags()
 	f.StringVarP(&o.task, "prompt", "p", "", "do this `TASK`, or with - the one on stdin, of up to 16 MiB")
-	f.StringVar(&o.flags.Model, "model", "", "use the model `PROVIDER/NAME`")
-	f.StringVar(&o.flags.FastModel, "fast-model", "", "have `PROVIDER/NAME` summarise a long conversation")
-	cli.ChoiceFlag(cmd, &o.flags.Mode, "mode", "work in `MODE`", tools.Modes)
-	f.Int64Var(&o.flags.MaxTurns, "max-turns", 0, "stop after `N` replies of the model")
-	f.Int64Var(&o.flags.MaxTokens, "max-tokens", 0, "stop after `N` tokens of input and output")
-	f.StringVar(&o.resume, "resume", "", "go on with the conversation `ID`; without -p, carry on its interrupted turn")
-	f.BoolVarP(&o.continueLast, "continue", "c", false, "resume the workspace's last updated conversation")
 	f.BoolVar(&o.asJSON, "json", false, "stream events as lines of JSON")
-	app.StageFlag(cmd, &o.stage)
-	app.AddBoxFlags(cmd, &o.flags)
-	f.Lookup("timeout").Usage = "end each step after `DURATION`, such as 30s or 2h"
-	_ = cmd.RegisterFlagCompletionFunc("resume", sessions{app}.complete)
+	o.Add(app, cmd)
+	f.Lookup("resume").Usage += "; without -p, carry on its interrupted turn"
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := o.check(cmd, args); err != nil {
@@ -62,35 +50,17 @@ The exit status is 0 for an answer, 3 for one whose changes are not verified, 1 
 
 // check finishes parsing.
 func (o *options) check(cmd *cobra.Command, args []string) error {
-	args, err := cli.SpacedStage(cmd, args)
+	args, err := o.Finish(cmd, args)
 	if err != nil {
-		return err
-	} else if err := cli.CheckBoxFlags(cmd, o.flags); err != nil {
 		return err
 	}
 	if o.withInput = len(args) > 0 && args[0] == "-" && o.task != "" && o.task != "-"; o.withInput {
 		args = args[1:]
 	}
-	f := cmd.Flags()
-	for _, name := range []string{"prompt", "model", "fast-model", "mode", "resume"} {
-		if f.Changed(name) && strings.TrimSpace(f.Lookup(name).Value.String()) == "" {
-			return cli.Usage(cmd, "--%s is empty", name)
-		}
-	}
-	for name, value := range map[string]int64{"max-turns": o.flags.MaxTurns, "max-tokens": o.flags.MaxTokens} {
-		if f.Changed(name) && value <= 0 {
-			return cli.Usage(cmd, "--%s must be more than zero", name)
-		}
-	}
-	switch err := o.flags.Check(); {
-	case len(args) > 0:
+	if len(args) > 0 {
 		return cli.Usage(cmd, "unexpected argument %.80q; give the task in quotes after -p", args[0])
-	case o.resume != "" && o.continueLast:
-		return cli.Usage(cmd, "give --resume or --continue, not both")
-	case o.task == "" && o.resume == "" && !o.continueLast:
+	} else if o.task == "" && o.Resume == "" && !o.Continue {
 		return cli.Usage(cmd, "give a task with -p")
-	case err != nil:
-		return cli.Usage(cmd, "%v", err)
 	}
 	return nil
 }

@@ -3,10 +3,9 @@ package agentcli
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strconv"
 	"strings"
 
+	"cordon/internal/agentrun"
 	"cordon/internal/cli"
 	"cordon/internal/console"
 	"cordon/internal/termtext"
@@ -33,17 +32,9 @@ func user(app *cli.App) tools.User {
 			}
 			app.Meter.Println(quoted(question))
 			answer, err := console.Ask(ctx, app.Stdin, app.Stderr, "cordon: your answer: ")
-			return choose(answer, options), err
+			return agentrun.Choose(answer, options), err
 		},
 	}
-}
-
-// choose takes a number for the option that has it, unless it is itself one of them.
-func choose(answer string, options []string) string {
-	if n, err := strconv.Atoi(answer); err == nil && n >= 1 && n <= len(options) && !slices.Contains(options, answer) {
-		return options[n-1]
-	}
-	return answer
 }
 
 // quoted marks each line of a model's text, so that none can pass for Cordon's own.

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"cordon/internal/agent"
+	"cordon/internal/agentrun"
 	"cordon/internal/cli"
 	"cordon/internal/console"
 	"cordon/internal/journal"
@@ -16,9 +17,6 @@ import (
 	"cordon/internal/termtext"
 	"cordon/internal/tools"
 )
-
-// briefLength is how much of a call or a failure its line shows.
-const briefLength = 160
 
 // startEvent opens the stream of --json.
 type startEvent struct {
@@ -104,13 +102,18 @@ func (r *reporter) event(e agent.Event) {
 		r.reply.Reset()
 		return
 	case agent.ToolCall:
-		r.Notify(brief(e.Tool + " " + e.Arguments))
+		r.Notify(agentrun.Brief(e.Tool + " " + e.Arguments))
 		return
 	case agent.Progress:
 		r.Meter.Update(e.Text, 0, 0)
 		return
 	case agent.ToolResult:
 		r.result(e)
+	case agent.Noted:
+		if e.Text != "" {
+			r.Notify(e.Text)
+		}
+		return
 	case agent.Retry:
 		r.reply.Reset()
 		fallthrough
@@ -128,38 +131,16 @@ func (r *reporter) result(e agent.Event) {
 	if e.Result.Failed && outcome == journal.Succeeded { // as when a check ran, and did not pass
 		outcome = journal.Failed
 	}
-	line := fmt.Sprintf("  %s %s", brief(e.Tool), cmp.Or(outcome, "ended"))
+	line := fmt.Sprintf("  %s %s", agentrun.Brief(e.Tool), cmp.Or(outcome, "ended"))
 	if e.Result.Receipt != "" {
 		line += ", receipt " + e.Result.Receipt
 	}
 	if e.Result.Failed {
-		line += ": " + brief(e.Result.Text)
+		line += ": " + agentrun.Brief(e.Result.Text)
 	}
 	r.Notify(line)
 	for _, notice := range e.Result.Notices {
 		r.Notify("  " + notice)
-	}
-}
-
-// brief is the start of a text, on one line.
-func brief(text string) string {
-	start := fmt.Sprintf("%.*s", briefLength, text)
-	if len(start) < len(text) {
-		start += "..."
-	}
-	return strings.Join(strings.Fields(start), " ")
-}
-
-// caveats says what the model's answer may leave out.
-func (r *reporter) caveats(s tools.Standing) {
-	if s.Limitation != "" {
-		r.Notify("the model could not verify its changes: " + brief(s.Limitation))
-	}
-	if len(s.Failing) > 0 {
-		r.Notify("checks that did not pass when they last ran: " + termtext.List(s.Failing))
-	}
-	if len(s.NotRun) > 0 {
-		r.Notify("checks that have not run on these changes: " + termtext.List(s.NotRun))
 	}
 }
 
@@ -183,12 +164,14 @@ func (r *reporter) finish(e lastEvent) (err error) {
 		r.Notify(fmt.Sprintf("calls denied with nobody to ask: %d; run this at a terminal, or allow them with --mode or with rules", r.unasked))
 	}
 	if e.Verification != nil {
-		r.caveats(*e.Verification)
+		for _, caveat := range agentrun.Caveats(*e.Verification) {
+			r.Notify(caveat)
+		}
 	}
 	if e.Stage != "" {
-		r.Notify(fmt.Sprintf("the work is in stage %s; review it with `cordon stage diff %[1]s`, and take it with `cordon stage apply %[1]s`", e.Stage))
+		r.Notify(agentrun.StageAdvice(e.Stage))
 	} else if e.Checkpoint != "" {
-		r.Notify(fmt.Sprintf("see the changes with `cordon checkpoint diff %s`, and take them back with `cordon checkpoint undo %[1]s`", e.Checkpoint))
+		r.Notify(agentrun.UndoAdvice(e.Checkpoint))
 	}
 	if len(e.Earlier) > 0 {
 		r.Notify("this conversation's earlier changes are in other checkpoints, to undo in this order: " + strings.Join(e.Earlier, ", "))

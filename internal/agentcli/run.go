@@ -1,6 +1,7 @@
 package agentcli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,16 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"cordon/internal/agent"
-	"cordon/internal/checkpoint"
+	"cordon/internal/agentrun"
 	"cordon/internal/cli"
 	"cordon/internal/conversation"
-	"cordon/internal/egress"
-	"cordon/internal/journal"
-	"cordon/internal/provider/models"
-	"cordon/internal/tools"
-	"cordon/internal/tools/files"
-	"cordon/internal/tools/web"
-	"cordon/internal/tools/workbench"
 	"cordon/runner"
 )
 
@@ -42,14 +36,13 @@ func cancelOnSignal(cancel context.CancelCauseFunc) {
 type job struct {
 	*reporter
 	options
-	given func(flag string) bool
-	last  lastEvent
+	last lastEvent
 }
 
 func run(cmd *cobra.Command, app *cli.App, o options) (err error) {
 	ctx, cancel := context.WithCancelCause(cmd.Context())
 	defer cancel(nil)
-	j := &job{reporter: &reporter{App: app, json: o.asJSON, stop: cancel}, options: o, given: cmd.Flags().Changed}
+	j := &job{reporter: &reporter{App: app, json: o.asJSON, stop: cancel}, options: o}
 	j.last.Outcome = conversation.Failed
 	if j.task == "-" {
 		j.task, err = readTask(app.Stdin)
@@ -78,7 +71,7 @@ func run(cmd *cobra.Command, app *cli.App, o options) (err error) {
 		j.last.ExitCode = 1
 	case j.last.Outcome == conversation.Unverified:
 		j.last.ExitCode = cli.StatusReview
-		err = errors.New("the changes are not verified: no verifier has passed on them, and the model recorded no limitation; review them, and run `cordon verify`")
+		err = errors.New(agentrun.NotVerified + "; review them, and run `cordon verify`")
 	}
 	if err != nil {
 		j.last.Error = err.Error()
@@ -89,74 +82,61 @@ func run(cmd *cobra.Command, app *cli.App, o options) (err error) {
 	return cli.Exit{Status: j.last.ExitCode, Err: err}
 }
 
+// conversation returns a new one or the one to resume, whose choices then stand in for missing flags.
+func (j *job) conversation(ctx context.Context) (*conversation.Conversation, error) {
+	r := j.Runner(runner.Config{})
+	defer r.Close()
+	c, err := agentrun.Conversation(r, j.Resume, j.Continue)
+	switch {
+	case err != nil:
+		return nil, err
+	case j.task == "" && c.Outcome.Final():
+		return nil, fmt.Errorf("conversation %s %w; give it a task with -p", c.ID, agent.ErrNothingToDo)
+	case j.task == "" && c.Busy():
+		return nil, fmt.Errorf("conversation %s is still running in another process; let it finish, or end it", c.ID)
+	case j.task == "": // a mode was chosen for one task, so it does not pass to the next
+		j.Mode = cmp.Or(j.Mode, string(c.Mode))
+	}
+	j.Model = cmp.Or(j.Model, c.Model)
+	j.Stage, err = agentrun.KeepStage(ctx, r, c, j.Stage)
+	return c, err
+}
+
 func (j *job) work(ctx context.Context) error {
+	named := agentrun.Named{Model: j.Model != "", Fast: j.FastModel != ""}
 	c, err := j.conversation(ctx)
 	if err != nil {
 		return err
 	}
-	r := j.Runner(runner.Config{Flags: j.flags})
+	r := j.Runner(runner.Config{Flags: j.Flags.Flags})
 	defer r.Close()
 	s, err := r.Setting()
 	if err != nil {
 		return err
-	}
-	if notice := s.ProjectNotice(); notice != "" {
-		j.Notify(notice)
-	}
-	config := models.For(r, s, j.Notify)
-	providers, err := models.New(config)
-	if err != nil {
-		return err
-	}
-	defer providers.Close()
-	transport, err := egress.New(config.Egress)
-	if err != nil {
-		return err
-	}
-	defer transport.Close()
-
-	o := agent.Options{
-		Runner: r, Conversation: c, Mode: tools.Mode(s.Policy.Agent.Mode), Stage: j.stage, User: user(j.App), Emit: j.event, Notify: j.Notify,
-		Tools: slices.Concat(tools.Steps(), files.All(), web.Tools(transport), workbench.Tools(s.Policy), []tools.Tool{tools.AskUser(), files.Artifact()}),
-	}
-	if o.Mode == "" {
+	} else if s.Policy.Agent.Mode == "" {
 		return fmt.Errorf("the usual mode is not allowed; choose one of %v with --mode", s.Policy.AllowedModes)
 	}
-	vet := func(m *models.Model, fast bool) error {
-		return j.keepServers(c, m, map[bool]string{false: "model", true: "fast-model"}[fast])
-	}
-	if o.Model, o.Fast, err = agent.OpenModels(ctx, providers, s.Policy.Agent.FastModel, vet); runner.IsRefusal(err) {
-		op := runner.HostOperation{Kind: journal.KindAgent, Args: []string{s.Policy.Agent.Model, j.task}, Refusal: err, Facts: journal.Facts{Session: c.Session}}
-		return r.Record(ctx, s, op, nil)
-	} else if err != nil {
-		return err
-	}
-	o.Secrets = providers.Secrets()
-	return j.turn(ctx, o)
-}
-
-func (j *job) turn(ctx context.Context, o agent.Options) error {
-	a, session, err := agent.Open(ctx, o)
+	run, err := agentrun.Open(ctx, agentrun.Options{
+		Runner: r, Conversation: c, Stage: j.Stage, Named: named, Task: j.task, User: user(j.App), Emit: j.event, Notify: j.Notify,
+		Capture: s.Policy.Agent.FastModel != "", // so that a script pays for no further request of the main model
+	})
 	if err != nil {
 		return err
 	}
-	c := o.Conversation
-	j.last.Stage = session.State().Stage
+
+	j.last.Stage = run.Stage()
 	j.start(startEvent{Conversation: c.ID, Session: c.Session, Model: c.Model, Mode: c.Mode, Stage: j.last.Stage})
-	if j.last.Result, err = a.Turn(ctx, j.task); c.Stored() {
+	if j.last.Result, err = run.Turn(ctx, j.task); c.Stored() {
 		j.last.Conversation, j.last.Session = c.ID, c.Session
 	}
+	if s.Policy.Agent.FastModel != "" {
+		j.status("taking notes")
+	}
+	j.last.Usage = j.last.Usage.Add(run.Settle(ctx))
 	var closeErr error
-	if j.last.Checkpoint, closeErr = session.Close(); j.last.Outcome == conversation.Cancelled && closeErr != nil {
+	if j.last.Checkpoint, closeErr = run.Close(); j.last.Outcome == conversation.Cancelled && closeErr != nil {
 		j.Notify(closeErr.Error())
 	}
-	if store, err := checkpoint.StoreOf(o.Runner); err == nil {
-		infos, _ := store.List() // `cordon checkpoint list` reports a damaged one
-		for _, info := range infos {
-			if info.Session == c.Session && info.ID != j.last.Checkpoint && info.State != checkpoint.Undone {
-				j.last.Earlier = append(j.last.Earlier, info.ID)
-			}
-		}
-	}
+	j.last.Earlier = slices.DeleteFunc(agentrun.Checkpoints(r, c.Session), func(id string) bool { return id == j.last.Checkpoint })
 	return errors.Join(err, closeErr)
 }

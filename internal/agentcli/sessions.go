@@ -97,10 +97,7 @@ func (s sessions) show(store conversation.Store, args []string, asJSON bool) err
 	if err != nil {
 		return err
 	} else if asJSON {
-		return s.JSON(struct {
-			conversation.Info
-			Entries []conversation.Entry `json:"entries"`
-		}{c.Info, c.Entries()})
+		return s.JSON(c.Whole())
 	}
 	rows := [][]string{
 		{"conversation", c.ID}, {"recovered from", c.RecoveredFrom}, {"session", c.Session}, {"workspace", c.Workspace}, {"stage", c.State.Stage},

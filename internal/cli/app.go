@@ -78,6 +78,8 @@ type App struct {
 	Stdin, Stdout, Stderr *os.File
 	Extra                 *Extra // nil in cordon itself
 
+	Host *Host // nil unless another command runs this one
+
 	Meter     *progress.Meter
 	workspace string
 	last      func() // runs after the error is printed, and may end the process
@@ -90,6 +92,9 @@ type Exit struct {
 }
 
 func (e Exit) Error() string { return fmt.Sprintf("status %d: %v", e.Status, e.Err) }
+
+// IsUsage reports whether the command line was wrong.
+func (e Exit) IsUsage() bool { return e.Status == statusUsage }
 
 // Statuses of the commands that do not run a step.
 const (
@@ -147,7 +152,7 @@ The project around the current directory is the only thing of yours that it can 
 	root.Version, root.SilenceErrors, root.SilenceUsage = release.Version, true, true
 	root.PersistentPreRunE = refuseIfTooOld
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return flagError(cmd, err) })
-	root.PersistentFlags().StringVar(&a.workspace, "workspace", "", "use `DIR` as the workspace, not the enclosing Git work tree")
+	root.PersistentFlags().StringVar(&a.workspace, "workspace", a.workspace, "use `DIR` as the workspace, not the enclosing Git work tree")
 	_ = root.MarkPersistentFlagDirname("workspace")
 
 	for name, summary := range extraCommands {
@@ -246,6 +251,9 @@ func (a *App) Runner(config runner.Config) *runner.Runner {
 	}
 	if config.Workspace = a.workspace; config.Notify == nil {
 		config.Notify = a.Notify
+	}
+	if a.Host != nil {
+		config.Flags = a.Host.under(config.Flags)
 	}
 	if config.Progress == nil && a.Meter != nil {
 		config.Progress = a.Meter.Update

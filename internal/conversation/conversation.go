@@ -107,6 +107,15 @@ func Transient() *Conversation { return &Conversation{} }
 // Entries is the whole transcript, which the caller must not change.
 func (c *Conversation) Entries() []Entry { return c.entries }
 
+// Whole is a conversation as it is printed.
+type Whole struct {
+	Info
+	Entries []Entry `json:"entries"`
+}
+
+// Whole returns it.
+func (c *Conversation) Whole() Whole { return Whole{c.Info, c.entries} }
+
 // Stored reports whether a save under its ID has succeeded.
 func (c *Conversation) Stored() bool { return c.stored.head != nil }
 

@@ -12,7 +12,6 @@ import (
 
 	"cordon/hlmbridge"
 	"cordon/internal/cli"
-	"cordon/internal/console"
 	"cordon/internal/termtext"
 	"cordon/internal/tools"
 	"cordon/policy"
@@ -71,8 +70,7 @@ func (c commands) work(ctx context.Context, dir string, flags stepFlags, asJSON 
 	r := c.Runner(runner.Config{Dir: dir, Flags: flags.Flags, Confirm: func(question string) bool {
 		screen.Lock()
 		defer screen.Unlock()
-		c.Meter.Clear()
-		return flags.yes || console.Confirm(c.Stdin, c.Stderr, termtext.Line(question))
+		return flags.yes || c.Confirm(question, "")
 	}})
 	defer r.Close()
 	b, err := hlmbridge.Open(r, c.kind, hlmbridge.Options{Notify: c.Notify, Progress: func(what string, done, total int64) {
@@ -106,10 +104,10 @@ func show(app *cli.App, result report, asJSON bool) (err error) {
 
 // readText reads a script or a suite that the user names. "-" is standard input.
 // Ctrl-C leaves the read behind, since nothing interrupts one of a terminal or a pipe.
-func (c commands) readText(what, path string) ([]byte, error) {
+func (c commands) readText(ctx context.Context, what, path string) ([]byte, error) {
 	var data []byte
 	read := make(chan error, 1)
-	err := cli.Interruptible(context.Background(), func(ctx context.Context) error {
+	err := cli.Interruptible(ctx, func(ctx context.Context) error {
 		go func() {
 			var err error
 			data, err = c.awaitText(what, path)

@@ -37,11 +37,11 @@ func (c commands) energyPreview() (cmd *cobra.Command) {
 			if len(args) == 3 && args[1] == "-" && args[2] == "-" {
 				return nil, cli.Usage(cmd, "standard input can hold the script or the suite, but not both")
 			}
-			script, err := c.readText("script", args[1])
+			script, err := c.readText(ctx, "script", args[1])
 			if err != nil {
 				return nil, err
 			}
-			suite, err := c.energySuite(args[2:])
+			suite, err := c.energySuite(ctx, args[2:])
 			if err == nil {
 				err = fromHere(&args[0], &model.Code, &model.Tokenizer)
 			}
@@ -60,7 +60,7 @@ func (c commands) energyEvaluate() *cobra.Command {
 	var model energy.Model
 	cmd := c.boxed("evaluate [flags] ID [SUITE]", "Measure a proposal again, with its own suite or another", 1, 2,
 		func(ctx context.Context, b *hlmbridge.Bench, args []string) (report, error) {
-			suite, err := c.energySuite(args[1:])
+			suite, err := c.energySuite(ctx, args[1:])
 			if err == nil {
 				err = fromHere(&model.Code, &model.Tokenizer)
 			}
@@ -79,11 +79,11 @@ func energyModelFlags(cmd *cobra.Command, model *energy.Model) {
 }
 
 // energySuite reads the suite, if the remaining arguments name one.
-func (c commands) energySuite(args []string) (*energy.Suite, error) {
+func (c commands) energySuite(ctx context.Context, args []string) (*energy.Suite, error) {
 	if len(args) == 0 {
 		return nil, nil
 	}
-	text, err := c.readText("suite", args[0])
+	text, err := c.readText(ctx, "suite", args[0])
 	if err != nil {
 		return nil, err
 	}

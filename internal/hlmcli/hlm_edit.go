@@ -52,11 +52,11 @@ func (c commands) hlmPreview() (cmd *cobra.Command) {
 			if args[1] == "-" && args[2] == "-" {
 				return nil, cli.Usage(cmd, "only one of SCRIPT and CONTROLS can be standard input")
 			}
-			script, err := c.readText("script", args[1])
+			script, err := c.readText(ctx, "script", args[1])
 			if err != nil {
 				return nil, err
 			}
-			data, err := c.readText("controls", args[2])
+			data, err := c.readText(ctx, "controls", args[2])
 			if err != nil {
 				return nil, err
 			}

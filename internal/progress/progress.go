@@ -21,6 +21,7 @@ const (
 type Meter struct {
 	out      io.Writer
 	terminal bool
+	sink     func(status string)
 
 	mu    sync.Mutex
 	stage string
@@ -30,6 +31,11 @@ type Meter struct {
 
 // New returns a Meter that writes to out.
 func New(out io.Writer, terminal bool) *Meter { return &Meter{out: out, terminal: terminal} }
+
+// Into returns a Meter that writes only the lines that stay to out, and gives sink each status, or "" for none.
+func Into(out io.Writer, sink func(status string)) *Meter {
+	return &Meter{out: out, terminal: true, sink: sink}
+}
 
 // Update reports the amount done in a stage. A total of 0 is unknown.
 func (m *Meter) Update(stage string, done, total int64) {
@@ -70,7 +76,9 @@ func (m *Meter) due(stage string) bool {
 
 func (m *Meter) show(stage, line string) {
 	m.stage, m.shown, m.dirty = stage, time.Now(), m.terminal
-	if m.terminal {
+	if m.sink != nil {
+		m.sink(strings.TrimPrefix(line, "cordon: "))
+	} else if m.terminal {
 		fmt.Fprintf(m.out, "\r%.*s\x1b[K", width, line)
 	} else {
 		fmt.Fprintln(m.out, line)
@@ -87,7 +95,9 @@ func (m *Meter) Println(line string) {
 func (m *Meter) Clear() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.dirty {
+	if m.dirty && m.sink != nil {
+		m.sink("")
+	} else if m.dirty {
 		fmt.Fprint(m.out, "\r\x1b[K")
 	}
 	m.dirty = false

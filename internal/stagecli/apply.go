@@ -9,8 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"cordon/internal/cli"
-	"cordon/internal/console"
-	"cordon/internal/termtext"
 	"cordon/policy"
 	"cordon/runner"
 )
@@ -38,8 +36,7 @@ func (c commands) apply() (cmd *cobra.Command) {
 		}
 		flags.Engine, flags.Image = cmp.Or(flags.Engine, info.Engine), cmp.Or(flags.Image, info.Image)
 		r := c.Runner(runner.Config{Flags: flags, Confirm: func(question string) bool {
-			c.Meter.Clear()
-			return yes || console.Confirm(c.Stdin, c.Stderr, termtext.Line(question))
+			return yes || c.Confirm(question, "")
 		}})
 		defer r.Close()
 		result, err := r.ApplyStage(in.ctx, info, how)

@@ -61,7 +61,7 @@ func (c *change) apply(edit func(*verify.Draft) error) error {
 	} else if !c.yes && console.IsTerminal(c.app.Stdin) {
 		fmt.Fprint(c.app.Stderr, preview)
 	}
-	if !c.yes && !console.Confirm(c.app.Stdin, c.app.Stderr, "Write this change?") {
+	if !c.yes && !c.app.Confirm("Write this change?", c.Diff) {
 		return cli.Exit{Status: cli.StatusReview, Err: errors.New("nothing was written; that needs your word, at a terminal or with --yes")}
 	}
 	if err := draft.Save(); err != nil {

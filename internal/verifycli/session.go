@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -46,8 +47,14 @@ func newSession(ctx context.Context, app *cli.App, o *runOptions) *session {
 	s.ctx, s.cancel = context.WithCancel(ctx)
 	s.runner = app.Runner(runner.Config{Flags: o.flags, Notify: s.notify, Confirm: s.confirm})
 	o.Started, o.Finished = s.started, s.finished
-	signals, interval := cli.ForwardedSignals(), 30*time.Second
-	if console.IsTerminal(app.Stderr) {
+	var signals <-chan os.Signal
+	if app.Host == nil {
+		signals = cli.ForwardedSignals()
+	} else {
+		o.ReadOnly = app.Host.ReadOnly
+	}
+	interval := 30 * time.Second
+	if app.Host != nil || console.IsTerminal(app.Stderr) {
 		interval = time.Second
 	}
 	go func() {
@@ -84,8 +91,7 @@ func (s *session) notify(notice string) {
 func (s *session) confirm(question string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.app.Meter.Clear()
-	return s.yes || console.Confirm(s.app.Stdin, s.app.Stderr, termtext.Line(question))
+	return s.yes || s.app.Confirm(question, "")
 }
 
 func (s *session) started(c catalog.Check, index, count int) {

@@ -1,0 +1,186 @@
+package chat
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"cordon/internal/agentrun"
+	"cordon/internal/capture"
+	"cordon/internal/chat/screen"
+	"cordon/internal/tools"
+	"cordon/policy"
+	"cordon/runner"
+)
+
+// How much of the start and of the end of a command's output is shown.
+const keptHead, keptTail = 4 << 20, 1 << 20
+
+// ErrUsage marks the error of a command line that was not understood.
+var ErrUsage = errors.New("usage")
+
+// CommandLine is Cordon's own commands, in the chat's workspace and away from the terminal.
+type CommandLine interface {
+	// Runner returns one that tells the Config's Notify and status all that it would print.
+	Runner(config runner.Config, status func(string)) *runner.Runner
+	// Describe gives the metadata of the command with that path.
+	Describe(path ...string) screen.Command
+	// Run returns once the command has written all its output.
+	Run(context.Context, Invocation) error
+}
+
+// Invocation is one command to run.
+type Invocation struct {
+	Args           []string
+	Flags          policy.Flags // stand in for those that Args leave out
+	ReadOnly       bool         // checks cannot write to the workspace
+	Stdout, Stderr io.Writer    // one writer for both keeps their order
+	Status         func(string)
+	Confirm        func(question, diff string) bool
+	// Before sees the command once it is parsed, unless it only prints help. It returns the arguments to run it with.
+	Before func(path string, flags Flags, args []string) ([]string, error)
+}
+
+// Flags are a parsed command's.
+type Flags interface {
+	Changed(name string) bool
+	GetBool(name string) (bool, error)
+	Set(name, value string) error
+}
+
+func (c *Chat) invocation(ctx context.Context, args []string, flags policy.Flags) Invocation {
+	return Invocation{
+		Args: args, Flags: flags, ReadOnly: c.planning(), Status: c.display.activity,
+		Before: func(path string, flags Flags, args []string) ([]string, error) {
+			return c.before(ctx, path, flags, args)
+		},
+		Confirm: func(question, diff string) bool {
+			a := screen.Approval{Title: "/" + strings.Join(args, " "), Reason: "the command needs your word", Detail: question}
+			if diff != "" {
+				a.Reason, a.Detail, a.Diff = question, diff, true
+			}
+			verdict, err := c.display.Approve(ctx, a)
+			return err == nil && verdict != screen.Reject
+		},
+	}
+}
+
+// run runs a command, and shows its output as it comes.
+func (c *Chat) run(ctx context.Context, args []string) error {
+	_ = c.refresh(ctx) // the command reports a policy that cannot be read, unless it is there to mend one
+	in, output := c.invocation(ctx, args, c.flags()), capture.New(keptHead, keptTail)
+	in.Stdout, in.Stderr = output, output
+	item := screen.Item{ID: c.display.newID(), Kind: screen.Output}
+	show := func() {
+		if text, _ := output.Marked(); strings.TrimRight(text, "\n") != item.Text {
+			item.Text = strings.TrimRight(text, "\n")
+			c.display.Show(item)
+		}
+	}
+	ended := make(chan error)
+	go func() { ended <- c.config.CommandLine.Run(ctx, in) }()
+	for ticks := time.Tick(250 * time.Millisecond); ; {
+		select {
+		case <-ticks:
+			show()
+		case err := <-ended:
+			show()
+			_ = c.refresh(context.WithoutCancel(ctx))
+			return keepIfMistyped(err)
+		}
+	}
+}
+
+// query runs a command for its JSON, which may come with an error.
+func (c *Chat) query(ctx context.Context, result any, args []string) error {
+	var stdout, stderr bytes.Buffer
+	in := c.invocation(ctx, append(slices.Clone(args), "--json"), c.boxFlags())
+	in.Stdout, in.Stderr = &stdout, &stderr
+	err := c.config.CommandLine.Run(ctx, in)
+	for line := range strings.Lines(stderr.String()) {
+		c.display.notify(strings.TrimPrefix(strings.TrimSpace(line), "cordon: "))
+	}
+	c.display.activity("")
+	if jsonErr := json.Unmarshal(stdout.Bytes(), result); err == nil {
+		err = jsonErr
+	}
+	return keepIfMistyped(err)
+}
+
+func keepIfMistyped(err error) error {
+	if errors.Is(err, ErrUsage) {
+		return kept{err}
+	}
+	return err
+}
+
+// planning is also true with no mode at all, which allows no more than the strictest.
+func (c *Chat) planning() bool { return c.mode == tools.Plan || c.mode == "" }
+
+// before holds a command to the chat's workspace, mode and stage.
+func (c *Chat) before(ctx context.Context, path string, flags Flags, args []string) ([]string, error) {
+	if flags.Changed("workspace") {
+		return nil, kept{fmt.Errorf("a chat works in %s alone; leave out --workspace", c.setting.Workspace.Root)}
+	} else if c.planning() && !onlyLooks(path, flags) {
+		return nil, kept{fmt.Errorf("plan mode changes nothing, so /%s is blocked; choose another mode with /mode", path)}
+	}
+	unnamed := len(args) == 0 && (path == "stage diff" || path == "stage apply" || path == "stage discard" && !flags.Changed("all"))
+	switch id := c.stageID(); {
+	case path == "memory recall" && c.planning():
+		return args, flags.Set("peek", "true")
+	case path == "verify" && id != "" && !flags.Changed("stage"):
+		return args, flags.Set("stage", id)
+	case unnamed && id != "":
+		args = []string{id}
+	case unnamed && c.stage != "": // the newest open one would be somebody else's
+		return nil, errors.New("this chat has no stage until its next task; name one that /stage list shows")
+	}
+	switch path {
+	case "stage apply", "stage discard", "stage undo", "checkpoint undo", "checkpoint redo", "checkpoint discard":
+		// The box holds the stage, and a checkpoint runs until the agent is closed.
+		if _, err := c.release(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if len(args) == 0 && (path == "checkpoint diff" || path == "checkpoint undo") {
+		r := c.runner(c.boxFlags())
+		defer r.Close()
+		own := agentrun.Checkpoints(r, c.conversation.Session)
+		args = own[:min(1, len(own))]
+	}
+	return args, nil
+}
+
+// onlyLooks lists what plan mode allows, so that a new command is blocked until it is added here.
+func onlyLooks(path string, flags Flags) bool {
+	group, name, _ := strings.Cut(path, " ")
+	among := func(names string) bool { return name == "" || slices.Contains(strings.Fields(names), name) }
+	switch group {
+	case "capabilities", "models":
+		return true
+	case "verify":
+		return !flags.Changed("junit")
+	case "policy":
+		return among("show check explain")
+	case "trust", "sessions":
+		return among("show list")
+	case "servers":
+		return among("local scan")
+	case "stage", "checkpoint":
+		return among("list diff")
+	case "verifiers":
+		return among("list validate dry-run")
+	case "memory":
+		preview, _ := flags.GetBool("dry-run") // only prune has it
+		return among("recall show list probe") || name == "prune" && preview
+	case "hlm", "energy":
+		return among("catalog doctor status show inspect predict compare preview evaluate")
+	}
+	return false
+}
