@@ -256,13 +256,20 @@ func FuzzDecode(f *testing.F) {
 		return text.String()
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		entries, err := decode(strings.NewReader(text))
+		entries, err := decodeAll(strings.NewReader(text))
 		if err != nil && entries != nil {
 			t.Fatal("a partial transcript")
 		}
-		again, err := decode(strings.NewReader(encode(t, entries)))
+		again, err := decodeAll(strings.NewReader(encode(t, entries)))
 		if fixture.Must(t, err); encode(t, again) != encode(t, entries) {
 			t.Fatal("the transcript changed")
 		}
 	})
+}
+
+func decodeAll(r *strings.Reader) (entries []Entry, err error) {
+	if err = decode(r, func(e Entry) { entries = append(entries, e) }); err != nil {
+		return nil, err
+	}
+	return entries, nil
 }

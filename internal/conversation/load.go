@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 	"os"
 	"path/filepath"
@@ -82,33 +83,42 @@ func (c *Conversation) read(dir string) error {
 		return err
 	}
 	defer f.Close()
-	file, err := f.Stat()
+	file, sum, err := h.scan(f, func(e Entry) { c.entries = append(c.entries, e) })
 	if err != nil {
 		return err
-	}
-	sum := sha256.New()
-	if c.entries, err = decode(io.TeeReader(io.LimitReader(f, h.Length), sum)); err != nil {
-		return fmt.Errorf("%s: %w", transcriptFile, err)
-	} else if file.Size() < h.Length || hex.EncodeToString(sum.Sum(nil)) != h.Sum {
-		return fmt.Errorf("%s has changed since it was saved", transcriptFile)
 	}
 	c.busy = errors.Is(flock.Probe(f.Name()), flock.ErrBusy)
 	c.Info, c.stored = h.Info, stored{text, file, len(c.entries), h.Length, sum}
 	return nil
 }
 
-func decode(r io.Reader) (entries []Entry, _ error) {
-	for decoder := json.NewDecoder(r); ; {
+// scan gives take each entry of the transcript that h commits.
+func (h head) scan(f *os.File, take func(Entry)) (os.FileInfo, hash.Hash, error) {
+	file, err := f.Stat()
+	if err != nil {
+		return nil, nil, err
+	}
+	sum := sha256.New()
+	if err := decode(io.TeeReader(io.LimitReader(f, h.Length), sum), take); err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", transcriptFile, err)
+	} else if file.Size() < h.Length || hex.EncodeToString(sum.Sum(nil)) != h.Sum {
+		return nil, nil, fmt.Errorf("%s has changed since it was saved", transcriptFile)
+	}
+	return file, sum, nil
+}
+
+func decode(r io.Reader, take func(Entry)) error {
+	for decoder, count := json.NewDecoder(r), 0; ; count++ {
 		var e Entry
 		err := decoder.Decode(&e)
 		if errors.Is(err, io.EOF) {
-			return entries, nil
-		} else if err == nil && e.Summary != nil && (e.Summary.Entries < 0 || e.Summary.Entries > len(entries)) {
+			return nil
+		} else if err == nil && e.Summary != nil && (e.Summary.Entries < 0 || e.Summary.Entries > count) {
 			err = errors.New("a summary covers entries that are not there")
 		}
 		if err != nil {
-			return nil, fmt.Errorf("entry %d: %w", len(entries)+1, err)
+			return fmt.Errorf("entry %d: %w", count+1, err)
 		}
-		entries = append(entries, e)
+		take(e)
 	}
 }
