@@ -92,7 +92,7 @@ func (p *approval) view(width, height int) panel {
 			shown = lines[last.block-1].number
 		}
 		if position = fmt.Sprintf("line %d/%d", shown, all); !p.preview.atEnd {
-			position = "↓ more, " + position
+			position = more + ", " + position
 		}
 	}
 	rows = slices.Concat([]row{rule(width, "Approval", alert, position)}, rows, make([]row, spacing))

@@ -2,6 +2,7 @@ package tui
 
 import (
 	"fmt"
+	"strings"
 
 	"cordon/internal/chat/screen"
 )
@@ -31,7 +32,7 @@ func newEntry(item screen.Item) *entry {
 	case screen.Task:
 		e.mark, e.ink = cells("› ", chosen), strong
 	case screen.Answer:
-		e.mark, e.text.syntax = cells("● ", accent), markdown
+		e.mark, e.text = cells("● ", accent), text{source: strings.TrimLeft(item.Text, "\r\n"), syntax: markdown}
 	case screen.Call:
 		e.margin, e.ink, e.text.syntax = cells("│ ", muted), muted, output
 		e.folds, e.tail = true, item.State == screen.Running || item.State == screen.Failed

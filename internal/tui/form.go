@@ -50,11 +50,11 @@ func (p *form) paste(s string) string {
 func (p *form) view(width, height int) panel {
 	field := p.editor.view(width, max(min(height/2, draftRows), 1), "")
 	rows, _ := p.prompt.view(width, max(height-1-len(field.rows), 0))
-	var more string
+	var note string
 	if !p.prompt.atEnd {
-		more = "↓ more, pgdn"
+		note = more + ", pgdn"
 	}
-	return stack(panel{rows: append([]row{rule(width, p.Title, chosen, more)}, rows...)}, field)
+	return stack(panel{rows: append([]row{rule(width, p.Title, chosen, note)}, rows...)}, field)
 }
 
 func (p *form) hints() []hint {

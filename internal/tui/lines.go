@@ -36,12 +36,12 @@ type text struct {
 	scanned int
 }
 
-func (t *text) add(more string) {
+func (t *text) add(delta string) {
 	if t.growing == nil {
 		t.growing = new(strings.Builder)
 		t.growing.WriteString(t.source)
 	}
-	t.growing.WriteString(more)
+	t.growing.WriteString(delta)
 	t.source = t.growing.String()
 }
 

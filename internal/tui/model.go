@@ -80,13 +80,19 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		if msg.Mode == ansi.ModeUnicodeCore && !msg.Value.IsNotRecognized() && !msg.Value.IsPermanentlyReset() {
 			m.measure = ansi.GraphemeWidth
 		}
+	case tea.PasteStartMsg:
+		m.flash = "Pasting…"
 	case tea.PasteMsg:
 		m.paste(pasted(msg.Content))
 	case tea.KeyPressMsg:
-		if msg.String() == "ctrl+z" {
+		switch {
+		case msg.String() != "ctrl+z":
+			m.press(msg)
+		case suspendable():
 			return m, tea.Suspend
+		default:
+			m.flash = "There is no shell to go back to."
 		}
-		m.press(msg)
 	}
 	switch {
 	case m.ended:

@@ -3,6 +3,7 @@ package tui
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"cordon/internal/chat/screen"
 )
@@ -120,8 +121,12 @@ func (t *transcript) reset(items []screen.Item) {
 func (t *transcript) show(item screen.Item) *entry {
 	e := newEntry(item)
 	if old := t.byID[item.ID]; old != nil {
+		e.spaced = old.spaced
 		*old = *e
 		return old
+	}
+	if n := len(t.entries); n > 0 && e.folds && t.entries[n-1].folds { // calls stay together
+		e.spaced = false
 	}
 	if t.entries = append(t.entries, e); item.ID != "" {
 		t.byID[item.ID] = e
@@ -129,12 +134,15 @@ func (t *transcript) show(item screen.Item) *entry {
 	return e
 }
 
-func (t *transcript) stream(id, more string) {
+func (t *transcript) stream(id, delta string) {
 	e := t.byID[id]
 	if e == nil {
 		e = t.show(screen.Item{ID: id, Kind: screen.Answer})
 	}
-	e.text.add(more)
+	if e.text.source == "" {
+		delta = strings.TrimLeft(delta, "\r\n")
+	}
+	e.text.add(delta)
 }
 
 func (t *transcript) remove(id string) {

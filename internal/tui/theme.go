@@ -47,7 +47,7 @@ func newTheme(b background) *theme {
 	styles := map[ink]ansi.Style{
 		muted: colour(0, 245, 242), strong: none.Bold(), slanted: none.Italic(true), spelled: none.Reverse(true),
 		accent: blue, chosen: blue.Bold(), caution: amber, alert: amber.Bold(),
-		code: colour(ansi.Cyan, 152, 24), good: colour(ansi.Green, 114, 28), bad: colour(ansi.Red, 210, 124),
+		code: colour(ansi.Cyan, 116, 24), good: colour(ansi.Green, 114, 28), bad: colour(ansi.Red, 210, 124),
 	}
 	if b == unknown {
 		styles[muted] = none.Faint()

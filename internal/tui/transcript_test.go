@@ -12,7 +12,7 @@ import (
 func TestItemsStreamChangeAndGo(t *testing.T) {
 	atDesk(t, func(d *desk) {
 		d.Show(screen.Item{Kind: screen.Task, Text: "the task"})
-		d.Stream("a", "half a w\xc3")
+		d.Stream("a", "\n\nhalf a w\xc3")
 		d.sees("› the task\n\n● half a w")
 		d.Stream("a", "\xb6rd")
 		d.Show(screen.Item{ID: "c", Kind: screen.Call, Title: "make"})

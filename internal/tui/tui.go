@@ -21,6 +21,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/colorprofile"
 	uv "github.com/charmbracelet/ultraviolet"
+	"golang.org/x/sys/unix"
 )
 
 // Options name the terminal.
@@ -133,6 +134,13 @@ func (m *model) finish(ctx context.Context, cause error, signals <-chan os.Signa
 			}
 		}
 	}
+}
+
+// suspendable reports whether a shell runs this as a job. Otherwise the kernel discards the signal to stop,
+// and Bubble Tea would wait for ever to be continued.
+func suspendable() bool {
+	session, err := unix.Getsid(0)
+	return err == nil && session != syscall.Getpgrp() && !signal.Ignored(syscall.SIGTSTP)
 }
 
 // keyboard reports the end of input, which Bubble Tea would sit out.

@@ -33,13 +33,20 @@ func stack(panels ...panel) (all panel) {
 	return all
 }
 
+// more says that a question goes on below what is in sight.
+const more = "↓ more"
+
 // rule names the control below it. Of a note that does not fit, it keeps the part before a comma.
 func rule(width int, title string, i ink, note string) row {
 	dashes := func(n int) row { return cells(strings.Repeat("─", max(n, 0)), muted) }
 	left := join(dashes(1), blanks(1), label(title, i, width-3), blanks(1))
 	short, _, _ := strings.Cut(note, ",")
+	colour := muted
+	if short == more {
+		colour = alert
+	}
 	for _, s := range []string{note, short} {
-		if right := join(blanks(1), label(s, muted, chunk), blanks(1)); s != "" && left.width()+right.width() <= width {
+		if right := join(blanks(1), label(s, colour, chunk), blanks(1)); s != "" && left.width()+right.width() <= width {
 			gap := width - left.width() - right.width()
 			return join(left, dashes(gap-1), right, dashes(min(gap, 1)))
 		}

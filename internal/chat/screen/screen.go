@@ -11,12 +11,13 @@ import "context"
 type Chat interface {
 	// Start fills the Screen, and keeps it. With an error the chat cannot begin.
 	Start(ctx context.Context, s Screen) error
-	// Submit takes a task or a slash command. An error that matches ErrKeepDraft puts the text back.
-	// With quit, the terminal ends.
+	// Submit takes a task or a slash command, and shows it if it should be shown.
+	// An error that matches ErrKeepDraft puts the text back. With quit, the terminal ends.
 	Submit(ctx context.Context, text string) (quit bool, err error)
 	// CycleMode moves to the next approval mode that policy allows.
 	CycleMode(ctx context.Context) error
 	// Quit saves. With an error the terminal stays open, since the conversation would be lost.
+	// It is also called once a signal has closed the terminal, and then every question fails as cancelled.
 	Quit(ctx context.Context) error
 	// Commands is local metadata, and may be called at any time.
 	Commands() []Command
@@ -132,7 +133,7 @@ type Choice struct {
 type Form struct {
 	Title   string
 	Prompt  string   // may have several lines
-	Options []string // suggested answers, numbered from 1
+	Options []string // suggested answers, numbered from 1; a typed number comes back as it is
 	Action  string   // what Enter does, for the footer, such as "save locally"
 	Draft   string   // the text to begin with
 }
