@@ -1,8 +1,6 @@
 package memory
 
 import (
-	"context"
-	"database/sql"
 	"database/sql/driver"
 	"sync"
 
@@ -61,14 +59,3 @@ func (b binding) newDriver() *sqlite.Driver {
 	}
 	return d
 }
-
-// open gives a pool in which every connection is bound.
-func (b binding) open(name string) *sql.DB { return sql.OpenDB(connector{b.driver(), name}) }
-
-type connector struct {
-	driver *sqlite.Driver
-	name   string
-}
-
-func (c connector) Connect(context.Context) (driver.Conn, error) { return c.driver.Open(c.name) }
-func (c connector) Driver() driver.Driver                        { return c.driver }

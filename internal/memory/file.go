@@ -2,7 +2,6 @@ package memory
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,7 +15,7 @@ import (
 )
 
 // settings has recursive triggers because the deletion in INSERT OR REPLACE fires none without.
-const settings = "_txlock=immediate&_pragma=busy_timeout(60000)&_pragma=foreign_keys(1)&_pragma=recursive_triggers(1)&_pragma=synchronous(FULL)"
+const settings = "_pragma=busy_timeout(60000)&_pragma=foreign_keys(1)&_pragma=recursive_triggers(1)&_pragma=synchronous(FULL)"
 
 func source(path, options string) string {
 	return (&url.URL{Scheme: "file", Path: path, RawQuery: options + "&" + settings}).String()
@@ -28,7 +27,7 @@ func hasLog(path string) bool {
 }
 
 // connect opens the file, or fails with fs.ErrNotExist.
-func (s *Store) connect(ctx context.Context) (*sql.DB, error) {
+func (s *Store) connect(ctx context.Context) (*connection, error) {
 	path := s.home.Memory()
 	if err := plausible(path); err != nil {
 		return nil, err
@@ -73,10 +72,13 @@ func plausible(path string) error {
 }
 
 // identified opens a database if it has this format.
-func (b binding) identified(ctx context.Context, name string) (*sql.DB, error) {
-	db := b.open(name)
+func (b binding) identified(ctx context.Context, name string) (*connection, error) {
+	db, err := b.open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
 	var id, found int
-	err := db.QueryRowContext(ctx, "PRAGMA application_id").Scan(&id)
+	err = db.QueryRowContext(ctx, "PRAGMA application_id").Scan(&id)
 	if err == nil {
 		err = db.QueryRowContext(ctx, "PRAGMA user_version").Scan(&found)
 	}
@@ -94,7 +96,7 @@ func (b binding) identified(ctx context.Context, name string) (*sql.DB, error) {
 }
 
 // useLog puts a new or restored file into WAL mode. Two switches at once would not wait for each other.
-func (s *Store) useLog(ctx context.Context, db *sql.DB) error {
+func (s *Store) useLog(ctx context.Context, db *connection) error {
 	var mode string
 	if err := db.QueryRowContext(ctx, "PRAGMA journal_mode").Scan(&mode); err != nil || mode == "wal" {
 		return err
@@ -109,9 +111,12 @@ func (s *Store) useLog(ctx context.Context, db *sql.DB) error {
 }
 
 // blank is an empty memory without a file.
-func (b binding) blank(ctx context.Context) (*sql.DB, error) {
-	db := b.open("file::memory:?" + settings)
-	db.SetMaxOpenConns(1)
+func (b binding) blank(ctx context.Context) (*connection, error) {
+	db, err := b.open(ctx, "file::memory:?"+settings)
+	if err != nil {
+		return nil, err
+	}
+	db.blank = true
 	if _, err := db.ExecContext(ctx, schema()); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
@@ -150,12 +155,7 @@ func (b binding) blankImage(ctx context.Context) (image []byte, err error) {
 		return nil, err
 	}
 	defer db.Close()
-	conn, err := db.Conn(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	err = conn.Raw(func(c any) (err error) {
+	err = db.Raw(func(c any) (err error) {
 		image, err = c.(interface{ Serialize() ([]byte, error) }).Serialize()
 		return err
 	})

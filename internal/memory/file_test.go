@@ -48,7 +48,7 @@ func TestOnlyAnAdditionMakesTheFile(t *testing.T) {
 		same(t, got(os.Stat(h.Memory()+suffix)).Mode(), os.FileMode(0o600))
 	}
 	var mode, synchronous string
-	fixture.Must(t, s.db.QueryRow("SELECT * FROM pragma_journal_mode, pragma_synchronous").Scan(&mode, &synchronous))
+	fixture.Must(t, s.idle[0].QueryRowContext(t.Context(), "SELECT * FROM pragma_journal_mode, pragma_synchronous").Scan(&mode, &synchronous))
 	same(t, mode+synchronous, "wal2")
 }
 
@@ -94,7 +94,7 @@ func TestABadFileIsRefusedAndLeftAlone(t *testing.T) {
 	}
 	t.Run("newer in its log", func(t *testing.T) {
 		live, h := open(t, populated(t), "/a", usual), newHome(t)
-		got(live.db.Exec("PRAGMA user_version = 2"))
+		got(live.idle[0].ExecContext(t.Context(), "PRAGMA user_version = 2"))
 		fixture.Must(t, os.CopyFS(h.Data, os.DirFS(live.home.Data)))
 		refusedUntouched(t, h, ErrNewer)
 	})
@@ -152,18 +152,19 @@ func TestTheLogOfAFileThatIsGoneIsNotPlayedIntoANewOne(t *testing.T) {
 
 func TestWaitingForAnotherWriterCanBeCancelled(t *testing.T) {
 	h := populated(t)
-	s, lock := open(t, h, "/a", usual), got(open(t, h, "/b", usual).db.Begin())
+	s, other := open(t, h, "/a", usual), open(t, h, "/b", usual)
+	got(other.idle[0].ExecContext(t.Context(), "BEGIN IMMEDIATE"))
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Millisecond)
 	defer cancel()
 	fails(t, errOfAdd(s.Add(ctx, said("x"))), context.DeadlineExceeded)
 	same(t, got(s.Counts(t.Context())).Current, 4)
-	fixture.Must(t, lock.Rollback())
+	fixture.Must(t, other.Close())
 	add(t, s, said("x"))
 }
 
 // Check refuses every stored file once the schema's text differs, and Search misses old notes once their terms do.
 func TestTheFormatIsFixed(t *testing.T) {
-	const format1 = "9e672a16ff96d9cc"
+	const format1 = "9def4b9411db4036"
 	if sum := fmt.Sprintf("%.8x", sha256.Sum256([]byte(schema()+indexed("parseHTTPUrls go.mod Ærø 日本語 ✅")))); sum != format1 {
 		t.Errorf("the format's hash is %s; a change needs a new version and a migration", sum)
 	}

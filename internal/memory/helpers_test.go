@@ -100,7 +100,7 @@ func texts(notes []Note) (all []string) {
 func dump(t *testing.T, s *Store) (all []string) {
 	t.Helper()
 	for _, table := range []string{"scopes", "notes", "links", "history", "vectors", "lessons", "words_docsize"} {
-		rows := got(s.db.Query("SELECT * FROM " + table))
+		rows := got(s.idle[0].QueryContext(t.Context(), "SELECT * FROM "+table))
 		for rows.Next() {
 			values := make([]any, len(got(rows.Columns())))
 			into := make([]any, len(values))

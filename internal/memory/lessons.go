@@ -72,7 +72,7 @@ func (s *Store) Propose(ctx context.Context, l Lesson) (_ Lesson, added bool, er
 			return l, err
 		}
 		var id string
-		if err := t.tx.QueryRowContext(ctx, "SELECT id FROM readable_lessons WHERE scope = ? AND key = ?", scope, l.Key).Scan(&id); err != nil {
+		if err := t.one("SELECT id FROM readable_lessons WHERE scope = ? AND key = ?", []any{scope, l.Key}, &id); err != nil {
 			return l, err
 		}
 		return t.lesson(id)

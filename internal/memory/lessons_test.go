@@ -25,7 +25,7 @@ func TestEachScopeHasItsOwnLimitOfLessons(t *testing.T) {
 	h, ctx := newHome(t), t.Context()
 	s := open(t, h, "/a", everything)
 	first := propose(t, s, "", "first")
-	got(s.db.Exec(fmt.Sprintf(`WITH RECURSIVE n(i) AS (SELECT 3 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
+	got(s.idle[0].ExecContext(t.Context(), fmt.Sprintf(`WITH RECURSIVE n(i) AS (SELECT 3 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
 		INSERT INTO lessons SELECT 'Lx' || i, 1, i, 'x', 'proposed', '[]', '[]', 0, NULL FROM n`, MaxLessons)))
 	propose(t, s, "", "the last")
 	fails(t, errOfAdd(s.Propose(ctx, Lesson{Text: "one more", Evidence: []string{"e"}})), ErrInvalid, "500 lessons", "prune")

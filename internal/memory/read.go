@@ -108,13 +108,13 @@ type Counts struct {
 // Counts counts.
 func (s *Store) Counts(ctx context.Context) (Counts, error) {
 	return within(ctx, s, reading, func(t transaction) (c Counts, err error) {
-		err = t.tx.QueryRowContext(ctx, `SELECT count(*) FILTER (WHERE state = 'current'),
+		err = t.one(`SELECT count(*) FILTER (WHERE state = 'current'),
 			count(*) FILTER (WHERE state = 'current' AND scope_name = 'global'),
 			(SELECT count(*) FROM readable_vectors WHERE near AND state = 'current'),
 			count(*) FILTER (WHERE state = 'superseded'), count(*) FILTER (WHERE state = 'forgotten'),
 			(SELECT count(*) FROM readable_links WHERE near AND live),
 			(SELECT count(*) FROM readable_lessons WHERE near), (SELECT count(*) FROM readable_lessons WHERE near AND review = 'approved')
-			FROM readable_notes WHERE near`).Scan(&c.Current, &c.Global, &c.Embedded, &c.Superseded, &c.Forgotten, &c.Links, &c.Lessons, &c.Approved)
+			FROM readable_notes WHERE near`, nil, &c.Current, &c.Global, &c.Embedded, &c.Superseded, &c.Forgotten, &c.Links, &c.Lessons, &c.Approved)
 		return c, err
 	})
 }

@@ -82,9 +82,8 @@ CREATE VIRTUAL TABLE words USING fts5 (terms, content = '', contentless_delete =
 // CROSS JOIN fixes the order of the loops, since the file has no statistics.
 const views = `
 CREATE VIEW readable_scopes AS SELECT *, is_near(name) AS near FROM scopes WHERE may_read(name);
-CREATE VIEW readable_notes AS SELECT n.*, s.name AS scope_name,
-	+n.scope IN (SELECT id FROM readable_scopes WHERE near) AS near
-	FROM notes n CROSS JOIN scopes s ON s.id = n.scope WHERE +n.scope IN (SELECT id FROM readable_scopes);
+CREATE VIEW readable_notes AS SELECT n.*, s.name AS scope_name, is_near(s.name) AS near
+	FROM notes n CROSS JOIN scopes s ON s.id = n.scope WHERE may_read(s.name);
 CREATE VIEW readable_links AS SELECT l.*, a.id AS origin_id, b.id AS target_id, a.near AND b.near AS near,
 	a.state = 'current' AND b.state = 'current' AS live, may_write(a.scope_name) AND may_write(b.scope_name) AS writable
 	FROM links l CROSS JOIN readable_notes a ON a.seq = l.origin CROSS JOIN readable_notes b ON b.seq = l.target;

@@ -54,8 +54,8 @@ func TestTriggersStopRawSQL(t *testing.T) {
 		s := open(t, h, "/a", access)
 		before := dump(t, s)
 		for _, statement := range writes {
-			fixture.Fails(t, errOf(s.db.Exec(strings.NewReplacer("$s", "2", "$1", "3", "$2", "4").Replace(statement))), refusedProject)
-			fixture.Fails(t, errOf(s.db.Exec(strings.NewReplacer("$s", "3", "$1", "5", "$2", "6").Replace(statement))), refusedGlobal)
+			fixture.Fails(t, errOf(s.idle[0].ExecContext(t.Context(), strings.NewReplacer("$s", "2", "$1", "3", "$2", "4").Replace(statement))), refusedProject)
+			fixture.Fails(t, errOf(s.idle[0].ExecContext(t.Context(), strings.NewReplacer("$s", "3", "$1", "5", "$2", "6").Replace(statement))), refusedGlobal)
 		}
 		for _, statement := range []string{
 			"INSERT INTO scopes (name) VALUES ('/c')",
@@ -76,14 +76,14 @@ func TestTriggersStopRawSQL(t *testing.T) {
 			"UPDATE lessons SET scope = 3, key = 'k' WHERE scope = 1",
 			"INSERT OR REPLACE INTO lessons SELECT id, 1, 'k', text, review, evidence, regressions, 0, 0 FROM lessons WHERE scope = 2",
 		} {
-			fixture.Fails(t, errOf(s.db.Exec(statement)), "refused: ")
+			fixture.Fails(t, errOf(s.idle[0].ExecContext(t.Context(), statement)), "refused: ")
 		}
-		fixture.Fails(t, errOf(open(t, h, "/b", access).db.Exec("DELETE FROM links WHERE origin = 2 AND target = 4")), refusedProject)
+		fixture.Fails(t, errOf(open(t, h, "/b", access).idle[0].ExecContext(t.Context(), "DELETE FROM links WHERE origin = 2 AND target = 4")), refusedProject)
 		same(t, dump(t, s), before)
 	}
 	own := open(t, h, "/a", usual)
 	for _, statement := range writes {
-		fixture.Must(t, errOf(own.db.Exec(strings.NewReplacer("$s", "1", "$1", "1", "$2", "2").Replace(statement))))
+		fixture.Must(t, errOf(own.idle[0].ExecContext(t.Context(), strings.NewReplacer("$s", "1", "$1", "1", "$2", "2").Replace(statement))))
 	}
 }
 
@@ -92,7 +92,7 @@ func TestViewsShowOnlyReadableRows(t *testing.T) {
 	for access, want := range map[policy.MemoryAccess][]int{{}: {1, 2, 1, 4, 1, 1, 1}, usual: {2, 4, 3, 10, 2, 2, 2}, everything: {3, 6, 5, 16, 3, 3, 3}} {
 		s, counts := open(t, h, "/a", access), make([]int, len(want))
 		for i, view := range []string{"scopes", "notes", "links", "history", "vectors", "lessons", "words WHERE words MATCH 'first'"} {
-			fixture.Must(t, s.db.QueryRow("SELECT count(*) FROM readable_"+view).Scan(&counts[i]))
+			fixture.Must(t, s.idle[0].QueryRowContext(t.Context(), "SELECT count(*) FROM readable_"+view).Scan(&counts[i]))
 		}
 		same(t, counts, want)
 	}

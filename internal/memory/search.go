@@ -34,20 +34,16 @@ const saturation, lengthWeight = 1.2, 0.75
 // FTS5's own ranking counts words over the whole index, and so would tell what unreadable scopes hold.
 func (t transaction) score(words []string, reach Reach) (map[int64]float64, error) {
 	var notes, length float64
-	err := t.tx.QueryRowContext(t.ctx, "SELECT total(notes), total(length) FROM readable_scopes WHERE near OR ?", reach.AllProjects).Scan(&notes, &length)
+	err := t.one("SELECT total(notes), total(length) FROM readable_scopes WHERE near OR ?", []any{reach.AllProjects}, &notes, &length)
 	if err != nil || length == 0 {
 		return nil, err
 	}
 	// One value for all the rows, which is far quicker to fetch.
-	find, err := t.tx.PrepareContext(t.ctx, "SELECT coalesce(group_concat(entry, ' '), '') FROM readable_words WHERE words MATCH ? AND (near OR ?)")
-	if err != nil {
-		return nil, err
-	}
-	defer find.Close()
+	const find = "SELECT coalesce(group_concat(entry, ' '), '') FROM readable_words WHERE words MATCH ? AND (near OR ?)"
 	scores := map[int64]float64{}
 	for _, word := range words {
 		var entries string
-		if err := find.QueryRowContext(t.ctx, `"`+word+`"`, reach.AllProjects).Scan(&entries); err != nil {
+		if err := t.one(find, []any{`"` + word + `"`, reach.AllProjects}, &entries); err != nil {
 			return nil, err
 		}
 		having := float64(strings.Count(entries, " ") + 1)

@@ -7,7 +7,6 @@ package memory
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -39,8 +38,7 @@ type Store struct {
 	readOnly bool
 
 	mu     sync.Mutex
-	db     *sql.DB // nil until there is a file
-	empty  *sql.DB // stands in until then
+	idle   []*connection
 	closed bool
 }
 
@@ -52,8 +50,10 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 		return nil, errors.New("open memory: it needs a home and Shield")
 	}
 	s := &Store{binding: binding{o.Workspace, o.Access}, home: o.Home, screen: o.Screen, readOnly: o.ReadOnly}
-	var err error
-	if s.db, err = s.connect(ctx); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	c, err := s.connect(ctx)
+	if err == nil {
+		s.idle = append(s.idle, c)
+	} else if !errors.Is(err, fs.ErrNotExist) {
 		return nil, s.explain(ctx, err)
 	}
 	return s, nil
@@ -63,119 +63,42 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 func (s *Store) Close() (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.closed = true
-	for _, db := range []*sql.DB{s.db, s.empty} {
-		if db != nil {
-			err = errors.Join(err, db.Close())
-		}
+	for _, c := range s.idle {
+		err = errors.Join(err, c.Close())
 	}
+	s.idle, s.closed = nil, true
 	return err
 }
 
-// intent is what a transaction is for.
-type intent int
+// take returns a connection that nobody else is using. Until there is a file, that is one to an empty memory.
+func (s *Store) take(ctx context.Context, to intent) (c *connection, err error) {
+	s.mu.Lock()
+	closed := s.closed
+	if last := len(s.idle) - 1; last >= 0 {
+		c, s.idle = s.idle[last], s.idle[:last]
+	}
+	s.mu.Unlock()
+	if closed {
+		return nil, errors.New("memory is closed")
+	} else if c != nil {
+		return c, nil
+	}
+	if c, err = s.connect(ctx); !errors.Is(err, fs.ErrNotExist) {
+		return c, err
+	} else if to != adding {
+		return s.blank(ctx)
+	} else if err := s.create(ctx); err != nil {
+		return nil, err
+	}
+	return s.connect(ctx)
+}
 
-const (
-	reading intent = iota
-	changing
-	adding // which makes the file if there is none
-)
-
-func (s *Store) database(ctx context.Context, to intent) (db *sql.DB, err error) {
+func (s *Store) giveBack(c *connection, sound bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed {
-		return nil, errors.New("memory is closed")
-	} else if s.db != nil {
-		return s.db, nil
+	if sound && !s.closed && !c.blank {
+		s.idle = append(s.idle, c)
+	} else {
+		_ = c.Close()
 	}
-	if to == adding {
-		if err := s.create(ctx); err != nil {
-			return nil, err
-		}
-	}
-	if s.db, err = s.connect(ctx); to == adding || !errors.Is(err, fs.ErrNotExist) {
-		return s.db, err
-	}
-	if s.empty != nil {
-		return s.empty, nil
-	}
-	s.empty, err = s.blank(ctx)
-	return s.empty, err
-}
-
-// transaction is one view of memory.
-type transaction struct {
-	*Store
-	ctx context.Context
-	tx  *sql.Tx
-}
-
-// transact commits unless do fails.
-func (s *Store) transact(ctx context.Context, to intent, do func(transaction) error) error {
-	if to != reading && s.readOnly {
-		return ErrReadOnly
-	}
-	db, err := s.database(ctx, to)
-	if err != nil {
-		return s.explain(ctx, err)
-	}
-	tx, err := db.BeginTx(ctx, &sql.TxOptions{ReadOnly: to == reading})
-	if err != nil {
-		return s.explain(ctx, err)
-	}
-	defer func() { _ = tx.Rollback() }()
-	if err = do(transaction{s, ctx, tx}); err == nil {
-		err = tx.Commit()
-	}
-	return s.explain(ctx, err)
-}
-
-// within is transact for work with a result, of which a failure leaves nothing.
-func within[T any](ctx context.Context, s *Store, to intent, do func(transaction) (T, error)) (T, error) {
-	var result, none T
-	err := s.transact(ctx, to, func(t transaction) (err error) {
-		result, err = do(t)
-		return err
-	})
-	if err != nil {
-		return none, err
-	}
-	return result, nil
-}
-
-// exec reports whether the statement changed a row.
-func (t transaction) exec(query string, args ...any) (changed bool, err error) {
-	result, err := t.tx.ExecContext(t.ctx, query, args...)
-	if err != nil {
-		return false, err
-	}
-	n, err := result.RowsAffected()
-	return n > 0, err
-}
-
-// each calls do for each row.
-func (t transaction) each(do func(*sql.Rows) error, query string, args ...any) error {
-	rows, err := t.tx.QueryContext(t.ctx, query, args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		if err := do(rows); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
-}
-
-// collect returns every row, in a list that is never nil.
-func collect[T any](t transaction, scan func(*sql.Rows) (T, error), query string, args ...any) ([]T, error) {
-	list := []T{}
-	err := t.each(func(rows *sql.Rows) error {
-		item, err := scan(rows)
-		list = append(list, item)
-		return err
-	}, query, args...)
-	return list, err
 }

@@ -66,20 +66,15 @@ func (s *Store) UnembeddedAfter(ctx context.Context, model, id string, limit int
 // SetVectors stores the vectors of the notes with these whole ids. A note has one, so it replaces that of another model.
 func (s *Store) SetVectors(ctx context.Context, model string, vectors map[string][]float32) error {
 	return s.transact(ctx, changing, func(t transaction) error {
-		set, err := t.tx.PrepareContext(ctx, "INSERT OR REPLACE INTO vectors SELECT seq, ?, ? FROM readable_notes WHERE id = ?")
-		if err != nil {
-			return err
-		}
-		defer set.Close()
 		for _, id := range slices.Sorted(maps.Keys(vectors)) {
 			blob, err := encode(vectors[id])
 			if err != nil {
 				return err
 			}
-			result, err := set.ExecContext(ctx, model, blob, id)
+			found, err := t.exec("INSERT OR REPLACE INTO vectors SELECT seq, ?, ? FROM readable_notes WHERE id = ?", model, blob, id)
 			if err != nil {
 				return err
-			} else if n, _ := result.RowsAffected(); n == 0 {
+			} else if !found {
 				return ErrNotFound
 			}
 		}

@@ -49,7 +49,7 @@ func (s *Store) Add(ctx context.Context, d Draft) (n Note, added bool, err error
 // scopeID fails unless the scope is writable, since the trigger runs before the conflict is seen.
 func (t transaction) scopeID(name string) (id int64, err error) {
 	if _, err = t.exec("INSERT INTO scopes (name) VALUES (?) ON CONFLICT DO NOTHING", name); err == nil {
-		err = t.tx.QueryRowContext(t.ctx, "SELECT id FROM readable_scopes WHERE name = ?", name).Scan(&id)
+		err = t.one("SELECT id FROM readable_scopes WHERE name = ?", []any{name}, &id)
 	}
 	return id, err
 }
