@@ -17,7 +17,7 @@ import (
 
 func main() {
 	bin := flag.String("bin", "bin", "the `directory` of Cordon's programs")
-	only := flag.String("only", "start,engines,box,mcp,pipe,build,stage,checkpoint,journal,conversation,trials,trial-memory", "the `measurements` to take")
+	only := flag.String("only", "start,engines,box,mcp,pipe,build,stage,checkpoint,journal,conversation,memory,trials,trial-memory", "the `measurements` to take")
 	role := flag.String("role", "", "internal: the part that runs as the ordinary user")
 	flag.Parse()
 	var err error
@@ -28,6 +28,12 @@ func main() {
 		err = takeCheckpoint(*bin)
 	case "fill":
 		err = fillJournal(flag.Arg(0))
+	case "notes":
+		err = fillNotes(flag.Arg(0))
+	case "keywords":
+		err = timeKeywords()
+	case "vectors":
+		err = timeVectors()
 	default:
 		err = run(*bin, strings.Split(*only, ","))
 	}
@@ -58,7 +64,7 @@ func run(bin string, only []string) (err error) {
 	}{
 		{"start", lab.startUp}, {"engines", lab.engines}, {"box", lab.openBox}, {"mcp", lab.mcp}, {"pipe", lab.pipe}, {"build", lab.build},
 		{"stage", lab.stage}, {"checkpoint", lab.checkpoint}, {"journal", lab.journal}, {"conversation", conversations},
-		{"trials", lab.trials}, {"trial-memory", lab.trialMemory},
+		{"memory", lab.memory}, {"trials", lab.trials}, {"trial-memory", lab.trialMemory},
 	} {
 		if !slices.Contains(only, m.name) {
 			continue
