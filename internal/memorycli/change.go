@@ -32,7 +32,7 @@ func (c commands) add() *cobra.Command {
 		}
 		return in.report(result, "added note %s", n.ID)
 	})
-	takesText(cmd, "TEXT", "Models in this workspace can recall it.")
+	c.takesText(cmd, 0, "TEXT", "Models in this workspace can recall it.")
 	cmd.Flags().BoolVar(&global, "global", false, "keep it for every workspace, if memory_access.write_global allows")
 	return cmd
 }
@@ -50,7 +50,7 @@ func (c commands) supersede() *cobra.Command {
 		in.warn(n)
 		return in.report(n, "note %s supersedes %s", n.ID, in.args[0])
 	})
-	takesText(cmd, "TEXT", "The correction is a new note in the same scope, which takes over the links.")
+	c.takesText(cmd, 1, "TEXT", "The correction is a new note in the same scope, which takes over the links.")
 	return cmd
 }
 

@@ -69,9 +69,18 @@ func (c commands) command(use, short string, args cobra.PositionalArgs, may acce
 	return cmd
 }
 
-// takesText explains a command whose last arguments go through call.text.
-func takesText(cmd *cobra.Command, name, more string) {
+// takesText explains a command whose arguments, after that many ids, go through call.text.
+func (c commands) takesText(cmd *cobra.Command, ids int, name, more string) {
 	cmd.Long = fmt.Sprintf("%s.\n%s\n%s needs no quotes, and - reads it from stdin. If a word of it starts with a dash, put -- first.", cmd.Short, more, name)
+	// The parser would take --json out of "pass --json to the linter", and the rest would be kept as if it were all.
+	count := cmd.Args
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		words := args[min(ids, len(args)):]
+		if !strings.Contains(strings.Join(c.Args, "\x00"), strings.Join(words, "\x00")) {
+			return cli.Usage(cmd, "a flag stands among the words of %s; move it, or if it is one of them, put -- before %[1]s", name)
+		}
+		return count(cmd, args)
+	}
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if errors.As(err, new(*pflag.NotExistError)) || errors.As(err, new(*pflag.InvalidSyntaxError)) {
 			return cli.Usage(cmd, "%.80v; if that is part of %s, put -- before %[2]s", err, name)

@@ -25,7 +25,7 @@ func (c commands) asking(name, short, more string, may access, run func(call, re
 		in.reach(q.AllProjects)
 		return run(in, q)
 	})
-	takesText(cmd, "QUERY", more)
+	c.takesText(cmd, 0, "QUERY", more)
 	allProjectsFlag(cmd, &q.AllProjects)
 	cmd.Flags().IntVar(&q.Limit, "limit", recall.DefaultLimit, "find at most `N` notes")
 	return cmd
