@@ -86,7 +86,7 @@ type Journal struct {
 // Open opens the journal at path, and makes or migrates it if need be. Its directory must exist.
 func Open(ctx context.Context, path string, hooks Hooks) (*Journal, error) {
 	// A short log, because the first process to open the journal reads all of it.
-	db, err := sql.Open("sqlite", source(path, "_pragma=synchronous(FULL)&_pragma=wal_autocheckpoint(32)"))
+	db, err := sql.Open("sqlite", Source(path, "_pragma=synchronous(FULL)&_pragma=wal_autocheckpoint(32)"))
 	if err != nil {
 		return nil, err
 	}

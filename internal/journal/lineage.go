@@ -89,7 +89,7 @@ func EarlierKeys(ctx context.Context, path string) (keys []signkey.Public) {
 	if err != nil || empty(path) {
 		return nil
 	}
-	j, err := openAsIs(ctx, path, source(path, "mode=ro"))
+	j, err := openAsIs(ctx, path, Source(path, "mode=ro"))
 	if err != nil {
 		return nil
 	}

@@ -15,9 +15,9 @@ import (
 // Frozen reports whether the journal at path is in a directory that cannot be written, and so can only be read.
 func Frozen(path string) bool { return unix.Access(filepath.Dir(path), unix.W_OK) != nil }
 
-// source names the journal for SQLite. Its usual way to read needs a -wal and a -shm file, which it cannot make beside
+// Source names the journal, or another database with a log, for SQLite. Its usual way to read needs a -wal and a -shm file, which it cannot make beside
 // a frozen one. Where either is absent nobody is writing, so no lock is needed.
-func source(path, options string) string {
+func Source(path, options string) string {
 	if Frozen(path) {
 		options = "mode=ro"
 		if _, err := os.Stat(path + "-wal"); errors.Is(err, fs.ErrNotExist) {
@@ -34,7 +34,7 @@ func source(path, options string) string {
 func OpenReadOnly(ctx context.Context, path string) (*sql.DB, error) {
 	_, err := os.Stat(path)
 	missing := errors.Is(err, fs.ErrNotExist)
-	name := source(path, "mode=ro")
+	name := Source(path, "mode=ro")
 	if missing {
 		name = ":memory:"
 	}

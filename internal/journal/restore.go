@@ -42,27 +42,28 @@ func (j *Journal) checkCopy(ctx context.Context, progress func(string, int64, in
 
 // Adopt gives a new key to the copy of a journal at path, if it verifies under the key with this fingerprint.
 // The chain stays as it is, and goes on with a record of the restore. What was running becomes unknown.
+// It returns the new key, and those changes for a witness.
 //
 // Nobody else may use the directory meanwhile, and after an error or a crash it must be thrown away.
-func Adopt(ctx context.Context, path, fingerprint string, hooks Hooks, progress func(stage string, done, total int64)) (_ signkey.Public, err error) {
+func Adopt(ctx context.Context, path, fingerprint string, progress func(stage string, done, total int64)) (_ signkey.Public, _ []Event, err error) {
 	if _, err := os.Lstat(KeyFile(path)); !errors.Is(err, fs.ErrNotExist) {
-		return signkey.Public{}, cmp.Or(err, fmt.Errorf("%s exists already", KeyFile(path)))
+		return signkey.Public{}, nil, cmp.Or(err, fmt.Errorf("%s exists already", KeyFile(path)))
 	}
 	// With no log, every page is written once.
-	j, err := openAsIs(ctx, path, source(path, "mode=rw&_pragma=journal_mode(OFF)"))
+	j, err := openAsIs(ctx, path, Source(path, "mode=rw&_pragma=journal_mode(OFF)"))
 	if err != nil {
-		return signkey.Public{}, err
+		return signkey.Public{}, nil, err
 	}
 	defer func() { err = errors.Join(err, j.Close()) }()
 	if report, err := j.checkCopy(ctx, progress); err != nil {
-		return signkey.Public{}, err
+		return signkey.Public{}, nil, err
 	} else if report.Key != fingerprint {
-		return signkey.Public{}, Fault{Problem: BadKey, Detail: fmt.Sprintf("the journal's head names the key %s, not %s", report.Key, fingerprint)}
+		return signkey.Public{}, nil, Fault{Problem: BadKey, Detail: fmt.Sprintf("the journal's head names the key %s, not %s", report.Key, fingerprint)}
 	}
 	text := signkey.Generate()
 	w := writer{}
 	if w.key, err = signkey.Parse(text); err != nil {
-		return signkey.Public{}, err
+		return signkey.Public{}, nil, err
 	}
 	err = j.transact(ctx, writing, func(t *transaction) error {
 		w.transaction = t
@@ -75,10 +76,12 @@ func Adopt(ctx context.Context, path, fingerprint string, hooks Hooks, progress 
 		err = durable.WriteFile(KeyFile(path), text)
 	}
 	if err != nil {
-		return signkey.Public{}, j.failed("write to", err)
+		return signkey.Public{}, nil, j.failed("write to", err)
 	}
-	j.hooks = hooks
-	return w.key.Public(), j.witness(w.events, w.head)
+	for i := range w.events {
+		w.events[i].Head = w.head
+	}
+	return w.key.Public(), w.events, nil
 }
 
 // takeOver believes all that is stored, so it must follow a verification.

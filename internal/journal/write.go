@@ -56,18 +56,11 @@ func (j *Journal) write(ctx context.Context, do func(*writer) error) error {
 		j.signed = w.head
 		return err
 	})
-	if err != nil {
+	if err != nil || j.hooks.Witness == nil {
 		return j.failed("write to", err)
 	}
-	return j.witness(w.events, w.head)
-}
-
-func (j *Journal) witness(events []Event, head Head) error {
-	if j.hooks.Witness == nil {
-		return nil
-	}
-	for _, event := range events {
-		event.Head = head
+	for _, event := range w.events {
+		event.Head = w.head
 		if err := j.hooks.Witness(event); err != nil {
 			return Unwitnessed{err}
 		}

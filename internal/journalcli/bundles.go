@@ -137,7 +137,7 @@ func listCommand(app *cli.App) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		all, own, progress := []inspection{}, map[signkey.Public]bool{}, patient(app)
+		all, own, progress := []inspection{}, map[signkey.Public]bool{}, Patient(app)
 		err = store.Each(func(id string, report evidence.Report, signer signkey.Public, err error) {
 			i := inspection{ID: id, Path: store.Dir(id)}
 			if _, judged := own[signer]; !judged {

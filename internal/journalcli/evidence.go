@@ -60,7 +60,7 @@ Building it again gives the same bytes. The exit status is 0 however the runs en
 func buildBundle(cmd *cobra.Command, app *cli.App, source evidence.Source) (inspection, error) {
 	r := app.Runner(runner.Config{})
 	defer r.Close()
-	bundle, signer, err := evidence.Make(cmd.Context(), r, source, patient(app))
+	bundle, signer, err := evidence.Make(cmd.Context(), r, source, Patient(app))
 	if err != nil {
 		return inspection{}, err
 	}

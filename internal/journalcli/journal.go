@@ -36,7 +36,7 @@ The exit status is 1 for a finding, and 3 if retention has pruned all that the s
 		defer r.Close()
 		var report journal.Audited
 		verify := func(saved io.Reader) (err error) {
-			report, err = r.VerifyJournal(cmd.Context(), journal.Audit{Key: key, Saved: saved, Progress: patient(app)})
+			report, err = r.VerifyJournal(cmd.Context(), journal.Audit{Key: key, Saved: saved, Progress: Patient(app)})
 			return err
 		}
 		switch {
@@ -67,8 +67,8 @@ The exit status is 1 for a finding, and 3 if retention has pruned all that the s
 	group.AddCommand(cmd)
 }
 
-// patient shows progress only once the work has proved long.
-func patient(app *cli.App) func(string, int64, int64) {
+// Patient shows progress only once the work has proved long.
+func Patient(app *cli.App) func(string, int64, int64) {
 	start := time.Now()
 	return func(stage string, done, total int64) {
 		if time.Since(start) > time.Second/2 {
