@@ -70,6 +70,11 @@ bench-energy: build
 bench-hlm: build
 	go run ./bench/hlm -env "$$(test/hlm/prepare.sh bin/cordon)" $(BENCHFLAGS)
 
+# RECALL_PYTHON names any interpreter that has torch and transformers.
+.PHONY: bench-recall
+bench-recall: $(if $(RECALL_PYTHON),,build)
+	go run ./bench/recall -python "$(or $(RECALL_PYTHON),$$(test/hlm/prepare.sh bin/cordon)/env/bin/python3)" $(BENCHFLAGS)
+
 .PHONY: dist
 dist:
 	rm -rf dist
