@@ -25,7 +25,7 @@ var serverText string
 // serve starts the model's server, and returns its address.
 func serve(python, model string) (address string, stop func(), err error) {
 	cmd := exec.Command(python, "-I", "-c", serverText, model)
-	cmd.Stderr = os.Stderr
+	cmd.Env, cmd.Stderr = append(os.Environ(), "HF_HUB_DISABLE_PROGRESS_BARS=1"), os.Stderr
 	in, err := cmd.StdinPipe()
 	if err != nil {
 		return "", nil, err

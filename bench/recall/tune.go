@@ -17,27 +17,31 @@ func merit(all outcomes) float64 {
 	return mean(values)
 }
 
-// tune goes twice through the numbers that both policies share, one at a time, and then tries each mix of Hopfield's own.
+// tune goes twice through the numbers that all policies share, one at a time, and then tries each mix of Hopfield's own.
 // A blend of 0 is left out, since that is plain recall.
-func (l *lab) tune(ctx context.Context, queries []row) (_ recall.Tuning, err error) {
+func (l *lab) tune(ctx context.Context, queries []row) (recall.Tuning, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	t := recall.Tuning{Floor: 0.25, Keyword: 0.15, Decay: 3, Link: 0.5, Beta: 16, Updates: 1, Blend: 0.5}
 	best, most := t, -1.0
-	try := func(by string) {
+	try := func(policies ...string) {
 		var all outcomes
-		if err == nil {
-			all, err = l.ask(ctx, by, t, queries)
+		for _, by := range policies {
+			some, err := l.ask(ctx, by, t, queries)
+			if err != nil {
+				cancel(err)
+				return
+			}
+			all = append(all, some...)
 		}
-		if err != nil {
-			return
-		}
-		log.Printf("%s %+v: %.4f", by, t, merit(all))
+		log.Printf("%s %+v: %.4f", policies, t, merit(all))
 		if merit(all) > most {
 			best, most = t, merit(all)
 		}
 	}
 	vary := func(number *float64, values ...float64) {
 		for _, *number = range values {
-			try(policy.RecallPlain)
+			try(recall.Keywords, policy.RecallPlain)
 		}
 		t = best
 	}
@@ -55,5 +59,5 @@ func (l *lab) tune(ctx context.Context, queries []row) (_ recall.Tuning, err err
 			}
 		}
 	}
-	return best, err
+	return best, context.Cause(ctx)
 }

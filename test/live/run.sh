@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs the providers' clients against a real Ollama and a real llama.cpp, on loopback.
-# The first run fetches both from conda-forge, and a small model, into CORDON_LIVE_DIR.
+# The first run fetches both from conda-forge, and two small models, into CORDON_LIVE_DIR.
 set -eu
 
 dir=${CORDON_LIVE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/cordon-test-live}
@@ -24,6 +24,12 @@ if [ ! -f "$dir/model/complete" ]; then
 	"$dir/hub/bin/hf" download --local-dir "$dir/model" HuggingFaceTB/SmolLM2-135M-Instruct \
 		config.json special_tokens_map.json tokenizer.json tokenizer_config.json model.safetensors
 	touch "$dir/model/complete"
+fi
+if [ ! -f "$dir/embedder/complete" ]; then
+	provide hub huggingface_hub hf
+	"$dir/hub/bin/hf" download --local-dir "$dir/embedder" sentence-transformers/all-MiniLM-L6-v2 \
+		config.json modules.json 1_Pooling/config.json special_tokens_map.json tokenizer.json tokenizer_config.json model.safetensors
+	touch "$dir/embedder/complete"
 fi
 
 cd "$(dirname "$0")"

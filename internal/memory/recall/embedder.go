@@ -72,6 +72,12 @@ func (e *embedder) embed(ctx context.Context, texts []string, hurry bool) ([][]f
 	return e.model.Embed(ctx, inputs, hurry)
 }
 
+// check asks whether the model embeds anything.
+func (e *embedder) check(ctx context.Context) error {
+	_, err := e.embed(ctx, anchors[:1], false)
+	return err
+}
+
 // quickly embeds for someone who is waiting, and has keywords to fall back on.
 func (e *embedder) quickly(ctx context.Context, texts ...string) ([][]float32, error) {
 	if e.failed != nil {

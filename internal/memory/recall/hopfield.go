@@ -29,16 +29,16 @@ func (n network) attend(state []float32) (weights []float64, logSum float64) {
 	return weights, most + math.Log(sum)
 }
 
-// update returns X·softmax(β·Xᵀξ), whose energy is never higher.
-func (n network) update(state []float32) []float32 {
-	weights, _ := n.attend(state)
-	next := make([]float32, len(state))
+// update returns X·softmax(β·Xᵀξ), whose energy is never higher, and each pattern's weight in it.
+func (n network) update(state []float32) (next []float32, weights []float64) {
+	weights, _ = n.attend(state)
+	next = make([]float32, len(state))
 	for i, p := range n.patterns {
 		for j, x := range p.vector {
 			next[j] += float32(weights[i]) * x
 		}
 	}
-	return next
+	return next, weights
 }
 
 // energy is −lse(β, Xᵀξ) + ½ξᵀξ + β⁻¹·log N + ½, which is never negative.
@@ -47,21 +47,21 @@ func (n network) energy(state []float32) float64 {
 	return max(0, (math.Log(float64(len(n.patterns)))-logSum)/n.beta+dot(state, state)/2+0.5)
 }
 
-// settle returns a query's network, and its state after the updates.
-func (t Tuning) settle(s *space) (network, []float32) {
+// settle returns a query's network, and what its last update gave.
+func (t Tuning) settle(s *space) (n network, state []float32, weights []float64) {
 	// A model that packs all texts close together needs a larger β to tell them apart.
-	n, state := network{s.nearest, t.Beta / (1 - s.baseline)}, s.query
+	n, state = network{s.nearest, t.Beta / (1 - s.baseline)}, s.query
 	for range t.Updates {
-		state = n.update(state)
+		state, weights = n.update(state)
 	}
-	return n, state
+	return n, state, weights
 }
 
 // associate returns the similarities that the Hopfield policy goes by: the query's own, blended with those
 // of the state that it settles in. Any state settles near some note, so that nearness is no evidence of a match.
 // It is scaled by that of the query's best one, and so an unrelated query stays unrelated.
 func (t Tuning) associate(s *space) map[string]float64 {
-	_, state := t.settle(s)
+	_, state, _ := t.settle(s)
 	cosines := make([]float64, len(s.nearest))
 	length := max(math.Sqrt(dot(state, state)), math.SmallestNonzeroFloat32)
 	for i, p := range s.nearest {

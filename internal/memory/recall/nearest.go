@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"cordon/internal/memory"
 )
@@ -32,7 +31,7 @@ type pattern struct {
 type space struct {
 	query    []float32
 	baseline float64            // the query's cosine with unrelated text
-	nearest  []pattern          // at most pool, nearest first
+	nearest  []pattern          // at most pool, nearest first, and the newer of equals
 	matched  map[string]float64 // the cosines of the notes that matched by keyword
 	compared int
 	misfits  int // vectors of another size
@@ -101,9 +100,7 @@ func (s *space) add(id string, vector []float32) float64 {
 	return p.cosine
 }
 
-func nearer(a, b pattern) int {
-	return cmp.Or(cmp.Compare(b.cosine, a.cosine), strings.Compare(a.id, b.id))
-}
+func nearer(a, b pattern) int { return cmp.Compare(b.cosine, a.cosine) }
 
 // gaps tells of notes that a query's meaning cannot find, if Reembed could mend that.
 func (m *Memory) gaps(ctx context.Context, s *space) ([]string, error) {

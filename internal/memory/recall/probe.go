@@ -75,16 +75,11 @@ func without(hits, others []Hit) []string {
 }
 
 func (m *Memory) measure(ctx context.Context, s *space) (*Readings, error) {
-	n, state := m.tuning.settle(s)
+	n, state, weights := m.tuning.settle(s)
 	r := &Readings{
 		Vectors: s.compared, Patterns: len(s.nearest), Energy: n.energy(s.query), SettledEnergy: n.energy(state),
 		Novelty: min(max(1-s.similarity(s.nearest[0].cosine), 0), 1), Composition: []Share{},
 	}
-	// The last update made the state from these weights.
-	before := m.tuning
-	before.Updates--
-	_, state = before.settle(s)
-	weights, _ := n.attend(state)
 	var entropy float64
 	var parts []*candidate
 	shares := map[string]float64{}

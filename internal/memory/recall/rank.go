@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"cordon/internal/memory"
 )
@@ -47,12 +48,24 @@ func (m *Memory) rank(ctx context.Context, e evidence, by string) ([]Hit, error)
 		c.Note, c.score = note, m.tuning.Keyword/(1+float64(place)/m.tuning.Decay)
 	}
 	if e.space != nil {
+		r.favourQuotes(e.Text)
 		m.addMeaning(&r, e.space, by)
 	}
 	if err := m.addLinks(ctx, &r, e.AllProjects); err != nil {
 		return nil, err
 	}
 	return m.read(ctx, r.best(e.Limit))
+}
+
+// favourQuotes puts the notes that hold the whole query first. A model makes little of an identifier or a number,
+// and would rank look-alikes above the note that has it.
+func (r *ranking) favourQuotes(query string) {
+	query = strings.ToLower(strings.Trim(query, "\"'`“”‘’?"))
+	for _, c := range r.list {
+		if !c.Withheld && strings.Contains(strings.ToLower(c.Text), query) {
+			c.score++
+		}
+	}
 }
 
 func (m *Memory) addMeaning(r *ranking, s *space, by string) {
@@ -81,7 +94,7 @@ func (m *Memory) addMeaning(r *ranking, s *space, by string) {
 
 func (m *Memory) addLinks(ctx context.Context, r *ranking, allProjects bool) error {
 	var from []string
-	lent := map[string]float64{}
+	lent, followed := map[string]float64{}, map[string]float64{}
 	for _, c := range r.best(seeds) {
 		from, lent[c.ID] = append(from, c.ID), m.tuning.Link*c.score
 	}
@@ -92,8 +105,9 @@ func (m *Memory) addLinks(ctx context.Context, r *ranking, allProjects bool) err
 	for _, l := range links {
 		for _, ends := range [][2]string{{l.From, l.To}, {l.To, l.From}} {
 			if score, seed := lent[ends[0]]; seed {
+				followed[ends[0]]++ // each further link gets less, so that one note's cannot crowd out the other hits
 				c := r.found(ends[1], ViaLink)
-				c.score = max(c.score, score)
+				c.score = max(c.score, score/followed[ends[0]])
 			}
 		}
 	}

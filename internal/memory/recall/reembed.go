@@ -28,9 +28,10 @@ func (m *Memory) Reembed(ctx context.Context, all bool, progress func(Counts)) (
 	c := Counts{Model: m.embedder.name}
 	if c.Model == "" {
 		return c, errors.New("no embedding model is chosen; set embedding_model under [memory] in your config.toml, such as \"ollama/all-minilm\"")
+	} else if m.options.ReadOnly {
+		return c, memory.ErrReadOnly
 	}
-	// A model that does not work must neither cost the old vectors nor be asked about each note in turn.
-	if _, err := m.embedder.embed(ctx, anchors[:1], false); err != nil {
+	if err := m.embedder.check(ctx); err != nil { // or a model that does not work would cost the old vectors
 		return c, fmt.Errorf("embed with memory.embedding_model: %w", err)
 	}
 	if all {
@@ -47,7 +48,7 @@ func (m *Memory) Reembed(ctx context.Context, all bool, progress func(Counts)) (
 		send := slices.DeleteFunc(slices.Clone(notes), func(note memory.Note) bool { return !m.sendable(note) })
 		c.Withheld += len(notes) - len(send)
 		if err := m.embedAll(ctx, send, &c); err != nil {
-			return c, fmt.Errorf("stopped after embedding %d: %w; `cordon memory reembed` does the rest", c.Embedded, err)
+			return c, fmt.Errorf("embed the notes (%d done): %w; `cordon memory reembed` does the rest", c.Embedded, err)
 		}
 		if progress != nil {
 			progress(c)
@@ -71,6 +72,9 @@ func (m *Memory) embedAll(ctx context.Context, notes []memory.Note, c *Counts) e
 	vectors, err := m.embedder.embed(ctx, texts, false)
 	switch refused := errors.Is(err, provider.ErrInputRefused) || errors.Is(err, provider.ErrBadVectors); {
 	case refused && len(notes) == 1:
+		if err := m.embedder.check(ctx); err != nil { // the note is not to blame
+			return err
+		}
 		c.Failed++
 		m.options.Notify(fmt.Sprintf("note %s has no vector: %v", notes[0].ID, err))
 		return nil

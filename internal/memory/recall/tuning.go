@@ -13,5 +13,5 @@ type Tuning struct {
 
 // Tuned returns what `make bench-recall BENCHFLAGS=-tune` chose.
 func Tuned() Tuning {
-	return Tuning{Floor: 0.25, Keyword: 0.15, Decay: 3, Link: 0.5, Beta: 16, Updates: 1, Blend: 0.5}
+	return Tuning{Floor: 0.3, Keyword: 0.02, Decay: 1, Link: 0.9, Beta: 8, Updates: 1, Blend: 0.25}
 }
