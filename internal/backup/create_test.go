@@ -196,7 +196,7 @@ func TestDestinations(t *testing.T) {
 }
 
 func TestLargeFileIsStreamed(t *testing.T) {
-	const size = 32 << 20
+	const size = 16 << 20
 	dir := t.TempDir()
 	h, err := home.At(dir + "/home")
 	write(t, h.Feedback()+"/large", "")

@@ -15,6 +15,7 @@ import (
 	"cordon/internal/home"
 	"cordon/internal/journal"
 	"cordon/internal/signkey"
+	"cordon/internal/testenv"
 	"cordon/internal/testenv/fixture"
 )
 
@@ -123,6 +124,7 @@ func TestBadBackupIsRefused(t *testing.T) {
 func TestMain(m *testing.M) {
 	stage := os.Getenv("KILL_AT")
 	if stage == "" {
+		_ = os.Setenv("TMPDIR", testenv.Volatile()) // each backup flushes its whole file system
 		os.Exit(m.Run())
 	}
 	h, err := home.Find()

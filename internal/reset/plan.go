@@ -116,11 +116,11 @@ func (o Options) plan() (Plan, error) {
 		}
 		plan.Parts = append(plan.Parts, found)
 	}
-	if plan.has(records) && !plan.has(evidence) && isDir(o.Home.Evidence()) {
+	if plan.has(records) && !plan.has(evidence) && slices.ContainsFunc(children(o.Home.Evidence()), isBundle) {
 		plan.Notes = append(plan.Notes, "bundles that stay will have an unknown signer; first save the output of `cordon receipt key`")
 	}
-	if plan.has(images) {
-		plan.Notes = append(plan.Notes, "a pin that stays, in a workspace or in config.toml, stops steps until its image is imported again")
+	if _, err := os.Stat(o.Home.ConfigFile()); plan.has(images) && (err == nil || !plan.has(workspaces)) {
+		plan.Notes = append(plan.Notes, "if config.toml or `cordon image use` pins one of these images, steps are refused until it is imported again")
 	}
 	return plan, nil
 }

@@ -54,6 +54,7 @@ func record(t *testing.T, h home.Home) {
 }
 
 func full(t *testing.T, managed string) Options {
+	t.Setenv("TMPDIR", testenv.Volatile())
 	dir := testenv.TempDir(t)
 	h, err := home.At(dir + "/home")
 	must(t, errors.Join(err, os.WriteFile(dir+"/managed.toml", []byte(strings.ReplaceAll(managed, "HOME", h.Data)), 0o644)))
