@@ -53,14 +53,15 @@ type Model struct {
 	ContextTokens int64
 }
 
-// Config describes an Agent. Only Fast, Secrets and Emit are optional.
+// Config describes an Agent. Only Fast, Memory, Secrets and Emit are optional.
 type Config struct {
 	Model        Model
-	Fast         Model // writes the summaries, instead of Model
+	Fast         Model // writes the summaries and takes the notes, instead of Model
 	System       string
 	Tools        Tools
 	Conversation *conversation.Conversation
 	Journal      Journal
+	Memory       Memory
 	Secrets      []string // no task may hold one
 
 	MaxRequests, MaxTokens int64 // of each Turn
@@ -77,6 +78,7 @@ type Agent struct {
 	specs []provider.ToolSpec
 	gauge gauge
 
+	recalled   recollection
 	background background
 }
 
@@ -118,6 +120,7 @@ func (a *Agent) Turn(ctx context.Context, task string) (Result, error) {
 	} else if shield.New(policy.Shield{Mode: "off"}, a.Secrets...).Check(task).Withheld {
 		return t.Result, errKeyInTask
 	}
+	a.background.makeWay()
 	var ended error
 	var began bool
 	receipt, err := a.Journal(ctx, task, func(facts *journal.Facts) error {
@@ -138,6 +141,9 @@ func (a *Agent) Turn(ctx context.Context, task string) (Result, error) {
 	case ctx.Err() != nil:
 		t.Outcome = conversation.Cancelled
 	}
+	if err == nil && t.Outcome == conversation.Answered {
+		t.takeNotes()
+	}
 	return t.Result, err
 }
 
@@ -145,6 +151,7 @@ func (a *Agent) Turn(ctx context.Context, task string) (Result, error) {
 func (a *Agent) save() error {
 	c := a.Conversation
 	c.State = a.Tools.State()
+	a.book()
 	id := c.ID
 	err := c.Save()
 	if c.ID != id {

@@ -50,6 +50,7 @@ func Open(ctx context.Context, o Options) (*Agent, *tools.Session, error) {
 	c.Model, c.Mode = o.Model.Name, o.Mode
 	return New(Config{
 		Model: o.Model, Fast: o.Fast, Tools: session, Conversation: c, Emit: o.Emit, Secrets: o.Secrets,
+		Memory:      Memory{Runner: o.Runner, Capture: o.Capture && o.Mode != tools.Plan},
 		MaxRequests: s.Policy.Agent.MaxTurns, MaxTokens: s.Policy.Agent.MaxTokens,
 		System: Situation{
 			Workspace: s.Workspace.Root, Dir: s.Workspace.Dir, Mode: o.Mode, Staged: stage != "", Resumed: c.Stored(),

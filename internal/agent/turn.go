@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"cordon/internal/conversation"
@@ -40,6 +41,7 @@ func (t *turn) run(ctx context.Context, task string) error {
 	if t.Conversation.Outcome = conversation.Unfinished; task != "" {
 		t.Conversation.Add(conversation.Entry{Message: &provider.Message{Role: provider.User, Text: task}})
 	}
+	recollect := sync.OnceFunc(func() { t.recollect(ctx) })
 	for {
 		// What comes next follows from the transcript alone, so a resumed turn takes the same path.
 		if last := lastMessage(t.Conversation.Entries()); last.Message != nil && last.Message.Role == provider.Assistant {
@@ -50,6 +52,7 @@ func (t *turn) run(ctx context.Context, task string) error {
 		if err := t.save(); err != nil {
 			return err
 		}
+		recollect() // once the task is safe on disk
 		reply, err := t.request(ctx)
 		if err != nil {
 			return err
@@ -123,7 +126,7 @@ func (t *turn) request(ctx context.Context) (reply provider.Reply, err error) {
 		}
 	}
 	for overflows := 0; ; overflows++ {
-		request := provider.Request{System: t.System, Messages: t.view(), Tools: t.specs}
+		request := provider.Request{System: t.system(), Messages: t.view(), Tools: t.specs}
 		reply, err = t.complete(ctx, t.Model, request, true)
 		if err == nil {
 			t.Requests++

@@ -47,7 +47,7 @@ func weigh(entries []conversation.Entry) (sum int64) {
 
 // size estimates the tokens of the next request. A server that silently drops part of a request counts too few, so the larger figure holds.
 func (a *Agent) size() int64 {
-	estimate := tokens(len(a.System))
+	estimate := tokens(len(a.system()))
 	for _, spec := range a.specs {
 		estimate += tokens(len(spec.Name) + len(spec.Description) + len(spec.Schema))
 	}
@@ -79,6 +79,8 @@ func lastSummary(entries []conversation.Entry) conversation.Summary {
 	return conversation.Summary{}
 }
 
+func (a *Agent) system() string { return a.System + a.recalled.lessons }
+
 // view is what the model is sent: the user's own words and a summary of the rest, and then the recent exchanges.
 func (a *Agent) view() (messages []provider.Message) {
 	entries := a.Conversation.Entries()
@@ -91,6 +93,8 @@ func (a *Agent) view() (messages []provider.Message) {
 		if cost := weight(e.Message); i < summary.Entries && (current || cost <= room) {
 			if messages = append(messages, *e.Message); !current {
 				room -= cost
+			} else {
+				messages = append(messages, a.recalled.before(i)...)
 			}
 		}
 		current = false
@@ -98,7 +102,8 @@ func (a *Agent) view() (messages []provider.Message) {
 	if slices.Reverse(messages); summary.Entries > 0 {
 		messages = append(messages, provider.Message{Role: provider.User, Text: fromCordon + summaryFrame + fenced("summary", summary.Text)})
 	}
-	for _, e := range entries[summary.Entries:] {
+	for i, e := range entries[summary.Entries:] {
+		messages = append(messages, a.recalled.before(summary.Entries+i)...)
 		// Providers refuse a message with nothing in it.
 		if m := e.Message; m != nil && (strings.TrimSpace(m.Text) != "" || len(m.ToolCalls)+len(m.ToolResults) > 0) {
 			messages = append(messages, *m)

@@ -2,6 +2,7 @@ package evidence
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,7 +19,7 @@ type Cited struct {
 }
 
 // Cite opens the bundle whose id is, or starts with, prefix, if it is intact, whole, and signed by this home.
-func Cite(r *runner.Runner, prefix string) (c Cited, err error) {
+func Cite(ctx context.Context, r *runner.Runner, prefix string) (c Cited, err error) {
 	h, err := r.Home()
 	if err != nil {
 		return Cited{}, err
@@ -37,7 +38,7 @@ func Cite(r *runner.Runner, prefix string) (c Cited, err error) {
 	} else if err != nil {
 		return Cited{}, fmt.Errorf("%s is not verified: %w; build it again", id, err)
 	}
-	if key, err := journal.ReadKey(h.Journal()); err != nil || key.Public() != signer {
+	if !journal.IsOwn(ctx, h.Journal(), signer) {
 		return Cited{}, fmt.Errorf("%s is not verified: its signer, %s, is not this home's key; cite a bundle that was built here", id, signer.Fingerprint())
 	} else if len(report.Runs) == 0 || slices.Contains(report.Tags, journal.TagReceiptIntegrity) {
 		return Cited{}, fmt.Errorf("%s leaves out records that fail verification; `cordon journal verify` says more", id)

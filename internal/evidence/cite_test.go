@@ -16,7 +16,7 @@ func (h *home) cite(b *Bundle, prefix string) (Cited, error) {
 	}
 	r := runner.New(runner.Config{Home: h.dir})
 	defer r.Close()
-	return Cite(r, prefix)
+	return Cite(h.Context(), r, prefix)
 }
 
 func in(root string) func(*journal.Record) {
