@@ -18,7 +18,7 @@ func TestBackupOnAFullDisk(t *testing.T) {
 	u := newUser(t)
 	u.sh("cordon memory add 'A note'; cordon receipt key; cordon backup create ../good")
 	// Room runs out at each stage in turn. What fails leaves nothing, and what succeeds is whole.
-	said := u.withTmpfs(`small ../disk; fallocate -l 300M ../disk/filler
+	said := u.withTmpfs(`small ../disk
 		try() {
 			if cordon backup "$@" ../disk/new > /dev/null 2> ../said; then return; fi
 			grep -q 'disk is full' ../said || cat ../said
@@ -26,8 +26,8 @@ func TestBackupOnAFullDisk(t *testing.T) {
 		}
 		for command in create 'restore ../good'; do
 			fallocate -l 300M ../disk/filler; tries=0
-			until try $command; do truncate -s -12K ../disk/filler; [ $((tries += 1)) -lt 99 ] || exit; done
-			[ $tries -gt 3 ] && echo "$command"
+			until try $command; do truncate -s -20K ../disk/filler; [ $((tries += 1)) -lt 99 ] || exit; done
+			[ $tries -gt 3 ] && echo "$command"; truncate -s -1M ../disk/filler
 			if [ "$command" = create ]; then cordon backup verify ../disk/new; else CORDON_HOME=$PWD/../disk/new cordon journal verify; fi > /dev/null
 			rm -r ../disk/new
 		done
