@@ -13,6 +13,7 @@ import (
 	"cordon/internal/provider/models"
 	"cordon/internal/tools"
 	"cordon/internal/tools/files"
+	"cordon/internal/tools/notes"
 	"cordon/internal/tools/web"
 	"cordon/internal/tools/workbench"
 	"cordon/runner"
@@ -76,7 +77,8 @@ func (r *Run) open(ctx context.Context, o Options, s *runner.Setting) error {
 	r.Agent, r.session, err = agent.Open(ctx, agent.Options{
 		Runner: o.Runner, Conversation: c, Model: main, Fast: fast, Mode: tools.Mode(p.Agent.Mode), Stage: o.Stage,
 		User: o.User, Secrets: r.providers.Secrets(), Capture: o.Capture, Emit: o.Emit, Notify: o.Notify,
-		Tools: slices.Concat(tools.Steps(), files.All(), web.Tools(r.transport), workbench.Tools(p), []tools.Tool{tools.AskUser(), files.Artifact()}),
+		Tools: slices.Concat(tools.Steps(), files.All(), web.Tools(r.transport), workbench.Tools(p), notes.Tools(p),
+			[]tools.Tool{tools.AskUser(), files.Artifact()}),
 	})
 	return err
 }

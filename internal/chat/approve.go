@@ -17,7 +17,7 @@ func editsFile(a tools.Approval) bool { return a.Tool == "write_file" || a.Tool 
 // offer returns what an "always" would cover, in words too. With no words, the call is asked for each time.
 func (c *Chat) offer(a tools.Approval) (grant, string) {
 	switch {
-	case !strings.HasPrefix(a.Reason, string(c.mode)+" mode asks "):
+	case a.ByPolicy:
 	case editsFile(a):
 		if p, err := c.open.runner.Reload(c.open.setting); err == nil && tools.AutoEdit.Check(p) == nil {
 			return grant{}, "every file edit in this conversation"

@@ -77,6 +77,7 @@ type App struct {
 	Args                  []string // without the program's name
 	Stdin, Stdout, Stderr *os.File
 	Extra                 *Extra // nil in cordon itself
+	Programs              string // the directory of cordon-init, if it is not beside this program
 
 	Host *Host // nil unless another command runs this one
 
@@ -248,6 +249,9 @@ func (a *App) Runner(config runner.Config) *runner.Runner {
 	config.Init, config.Programs = program(initProgram), []string{program(mainProgram), program(extraProgram)}
 	if config.GuestInit = GuestInit(); config.GuestInit != config.Init {
 		config.Programs = append(config.Programs, config.GuestInit)
+	}
+	if a.Programs != "" {
+		config.Init, config.GuestInit = filepath.Join(a.Programs, initProgram), filepath.Join(a.Programs, filepath.Base(config.GuestInit))
 	}
 	if config.Workspace = a.workspace; config.Notify == nil {
 		config.Notify = a.Notify

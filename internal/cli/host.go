@@ -19,7 +19,7 @@ type Host struct {
 
 // Hosted returns an invocation in a's workspace that has no input, and no way to the terminal but host.
 func (a *App) Hosted(host Host, stdin, stdout, stderr *os.File, meter *progress.Meter) *App {
-	return &App{Stdin: stdin, Stdout: stdout, Stderr: stderr, Extra: a.Extra, Host: &host, Meter: meter, workspace: a.workspace}
+	return &App{Stdin: stdin, Stdout: stdout, Stderr: stderr, Extra: a.Extra, Programs: a.Programs, Host: &host, Meter: meter, workspace: a.workspace}
 }
 
 // Confirm asks for the user's word. A diff that the question is about has been printed already, but a Host shows it again.
