@@ -12,7 +12,9 @@ import (
 // grant is what an "always" covers: one exact call, or with no tool every edit of a file.
 type grant struct{ tool, summary, detail string }
 
-func editsFile(a tools.Approval) bool { return a.Tool == "write_file" || a.Tool == "edit_file" }
+func editsFile(a tools.Approval) bool {
+	return a.Effect == tools.Edits && (a.Tool == "write_file" || a.Tool == "edit_file")
+}
 
 // offer returns what an "always" would cover, in words too. With no words, the call is asked for each time.
 func (c *Chat) offer(a tools.Approval) (grant, string) {
@@ -33,7 +35,11 @@ func (c *Chat) approve(ctx context.Context, a tools.Approval) (bool, error) {
 	if always != "" && c.always[covers] {
 		return true, nil
 	}
-	verdict, err := c.display.Approve(ctx, screen.Approval{Title: a.Summary, Reason: a.Reason, Detail: a.Detail, Diff: editsFile(a), Always: always})
+	question := screen.Approval{Title: a.Summary, Reason: a.Reason, Detail: a.Detail, Diff: editsFile(a), Always: always}
+	if a.Detail == "" { // a step's own question, which may be long
+		question.Title, question.Detail = a.Tool, a.Summary
+	}
+	verdict, err := c.display.Approve(ctx, question)
 	if err != nil {
 		return false, err
 	}

@@ -44,7 +44,7 @@ func commandsAndAlways(w *world) {
 	s.equal(s.approvals[0], screen.Approval{
 		Title: "run a command", Reason: "suggest mode asks for each change", Detail: "echo 1 >> count", Always: "this exact command in this conversation",
 	})
-	s.match(s.approvals[2].Reason, "config.toml.* matches touch asked")
+	s.match(s.approvals[2].Reason, `the rule ask "touch asked"`)
 	s.equal(s.approvals[2].Always, "")
 	s.equal(s.status.Image, s.shows(`^notice: pinned (sha256:\w{64})`))
 }

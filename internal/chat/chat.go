@@ -38,11 +38,12 @@ type Chat struct {
 	slashes []slash
 	working sync.Mutex // held by each call of the terminal's, which may give one up
 
-	setting     *runner.Setting // as last read, without the chat's model and mode
-	ruled, shed bool            // the project's trusted rules have applied; and have since stopped applying
-	mode        tools.Mode      // "" if policy allows only looser ones than was wanted
-	model       string          // "" leaves it to policy
-	stage       string          // an id, runner.StageNew for one that the next task makes, or ""
+	setting       *runner.Setting // as last read, without the chat's model and mode
+	projectNotice string          // the last that was shown
+	ruled, shed   bool            // the project's trusted rules have applied; and have since stopped applying
+	mode          tools.Mode      // "" if policy allows only looser ones than was wanted
+	model         string          // "" leaves it to policy
+	stage         string          // an id, runner.StageNew for one that the next task makes, or ""
 
 	conversation *conversation.Conversation
 	named        agentrun.Named
@@ -89,9 +90,6 @@ func Open(ctx context.Context, config Config) (*Chat, error) {
 func (c *Chat) Start(_ context.Context, s screen.Screen) error {
 	s.Reset(c.opening(c.conversation))
 	c.display.attach(s)
-	if notice := c.setting.ProjectNotice(); notice != "" {
-		c.display.notify(notice)
-	}
 	c.advise()
 	return nil
 }

@@ -95,6 +95,7 @@ func TestSwitchingConversations(t *testing.T) {
 	s.task(finishes(providertest.Reply{Reject: "zebras", Calls: writes("b", "1").Calls}))
 	second := s.save()
 	s.keepsDraft("/resume zz", "there is no conversation", "`/sessions --all`")
+	s.fails("/sessions rm "+second[:len(second)-1], "/clear first")
 	s.do("/sessions", closed{})
 	s.shows("^answer: Done")
 	s.do("/sessions", picked(first))
@@ -135,7 +136,7 @@ func TestConversationFollowsNoChangedAddress(t *testing.T) {
 	s.configure(usual + "agent.context_tokens = 100000\nproviders.openai.base_url = '" + moved + "/v1'\n")
 	s.keepsDraft("Go on", "has not been sent before", "/model openai/scripted")
 	s.do("/model openai/scripted")
-	s.fails("Go on", "/continue")
+	s.fails("Go on", "/continue carries") // the turn has begun, and the transport has its say
 }
 
 func TestFeedbackStaysLocal(t *testing.T) {

@@ -21,10 +21,18 @@ const waiting = "waiting for the model"
 type events struct {
 	*display
 	runner *runner.Runner
+	told   sync.Map
 
 	turn   sync.Mutex
 	answer string      // the id of the reply that is arriving
 	call   screen.Item // that is running; a model's own ids may repeat
+}
+
+// once leaves out a notice that each step repeats. The call's result still has it.
+func (v *events) once(notice string) {
+	if _, told := v.told.LoadOrStore(notice, true); !told {
+		v.notify(notice)
+	}
 }
 
 func (v *events) show(e agent.Event) {
@@ -82,7 +90,7 @@ func (v *events) result(e agent.Event) {
 	}
 	v.Show(item)
 	for _, notice := range e.Result.Notices {
-		v.notify(notice)
+		v.once(notice)
 	}
 	v.activity(waiting)
 	if now, err := v.runner.Renew(); err == nil { // the first step pins an image

@@ -41,6 +41,11 @@ func (c *Chat) refresh(ctx context.Context) error {
 	c.setting = s
 	defer c.showStatus()
 
+	if notice := s.ProjectNotice(); notice != c.projectNotice {
+		if c.projectNotice = notice; notice != "" {
+			c.display.notify(notice)
+		}
+	}
 	// As within one turn, checking out another branch must be no way to shed the rules.
 	project := s.Policy.Project
 	if c.shed = c.ruled && !project.RulesApply && s.State.Trusted != ""; !c.shed {

@@ -83,7 +83,7 @@ func TestPlanModeBlocksChanges(t *testing.T) {
 		"hlm apply a", "hlm restore a", "hlm fetch a", "hlm import a b", "hlm remove a", "energy apply a", "energy discard --all",
 		"memory add Zebras", "memory --global=false add Zebras", "memory forget a", "memory reembed", "server " + s.server.URL,
 	} {
-		s.keepsDraft("/"+command, "plan mode changes nothing")
+		s.fails("/"+command, "plan mode changes nothing")
 	}
 	s.do("/memory list --json")
 	before := s.items[len(s.items)-1].Text
@@ -115,7 +115,7 @@ func TestChoosingAModel(t *testing.T) {
 	s := newWorld(t, usual+"network.mode = 'local-only'\n").open(chat.Config{})
 	s.server.Models = append(s.server.Models, providertest.Model{Name: "other", ContextTokens: 65536})
 	s.task(replies{says("About zebras.")})
-	s.keepsDraft("/model ollama/missing", "not found")
+	s.fails("/model ollama/missing", "not found")
 	s.keepsDraft("/model other", "does not name a model")
 	_, err := s.try("/models ollama", picked("ollama/relayed"))
 	s.match(fmt.Sprint(err), "cloud model")

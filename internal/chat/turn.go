@@ -67,9 +67,10 @@ func (c *Chat) openWith(ctx context.Context, r *runner.Runner, task string) (*op
 		return nil, err
 	}
 	news := &events{display: &c.display, runner: r}
+	news.told.Store(c.projectNotice, true)
 	run, err := agentrun.Open(ctx, agentrun.Options{
 		Runner: r, Conversation: c.conversation, Stage: stage, Named: c.named, Task: task, Capture: true,
-		User: tools.User{Approve: c.approve, Answer: c.answer}, Emit: news.show, Notify: c.display.notify,
+		User: tools.User{Approve: c.approve, Answer: c.answer}, Emit: news.show, Notify: news.once,
 	})
 	return &open{Run: run, runner: r, setting: s, events: news}, err
 }
@@ -114,19 +115,23 @@ func (c *Chat) carryOn(ctx context.Context, _ []string) error {
 func (c *Chat) turn(ctx context.Context, task string) error {
 	if len(task) > agent.MaxTask {
 		return kept{agent.ErrTaskTooLarge}
-	} else if err := c.prepare(ctx, task); err != nil {
-		return kept{err}
 	}
-	v, echo := c.conversation, ""
+	v, refuse := c.conversation, func(err error) error { return err }
 	if task != "" {
-		echo = c.display.echo(task)
+		echo := c.display.echo(task)
+		refuse = func(err error) error {
+			c.display.Remove(echo)
+			return kept{err}
+		}
+	}
+	if err := c.prepare(ctx, task); err != nil {
+		return refuse(err)
 	}
 	c.open.events.begin()
 	before := len(v.Entries())
 	result, err := c.open.Turn(ctx, task)
 	if task != "" && !slices.ContainsFunc(v.Entries()[before:], conversation.Entry.IsTask) {
-		c.display.Remove(echo)
-		return kept{err}
+		return refuse(err)
 	}
 	c.elsewhere, c.unsaved = false, errors.Is(err, agent.ErrUnsaved)
 	c.showStatus()

@@ -1,0 +1,79 @@
+package chat
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"cordon/internal/agentrun"
+	"cordon/internal/tools"
+)
+
+// planning is also true with no mode at all, which allows no more than the strictest.
+func (c *Chat) planning() bool { return c.mode == tools.Plan || c.mode == "" }
+
+// before holds a command to the chat's workspace, mode and stage.
+func (c *Chat) before(ctx context.Context, path string, flags Flags, args []string) ([]string, error) {
+	if flags.Changed("workspace") {
+		return nil, kept{fmt.Errorf("a chat works in %s alone; leave out --workspace", c.setting.Workspace.Root)}
+	} else if c.planning() && !onlyLooks(path, flags) {
+		return nil, fmt.Errorf("plan mode changes nothing, so /%s is blocked; choose another mode with /mode", path)
+	}
+	unnamed := len(args) == 0 && (path == "stage diff" || path == "stage apply" || path == "stage discard" && !flags.Changed("all"))
+	switch id := c.stageID(); {
+	case path == "memory recall" && c.planning():
+		return args, flags.Set("peek", "true")
+	case path == "sessions rm" && slices.ContainsFunc(args, func(id string) bool { return id != "" && strings.HasPrefix(c.conversation.ID, id) }):
+		return nil, errors.New("that is this conversation, which the next task would save again; leave it with /clear first")
+	case path == "verify" && id != "" && !flags.Changed("stage"):
+		return args, flags.Set("stage", id)
+	case unnamed && id != "":
+		args = []string{id}
+	case unnamed && c.stage != "": // the newest open one would be somebody else's
+		return nil, errors.New("this chat has no stage until its next task; name one that /stage list shows")
+	}
+	switch path {
+	case "stage apply", "stage discard", "stage undo", "checkpoint undo", "checkpoint redo", "checkpoint discard":
+		// The box holds the stage, and a checkpoint runs until the agent is closed.
+		if _, err := c.release(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if len(args) == 0 && (path == "checkpoint diff" || path == "checkpoint undo") {
+		r := c.runner(c.boxFlags())
+		defer r.Close()
+		own := agentrun.Checkpoints(r, c.conversation.Session)
+		args = own[:min(1, len(own))]
+	}
+	return args, nil
+}
+
+// onlyLooks lists what plan mode allows, so that a new command is blocked until it is added here.
+func onlyLooks(path string, flags Flags) bool {
+	group, name, _ := strings.Cut(path, " ")
+	among := func(names string) bool { return name == "" || slices.Contains(strings.Fields(names), name) }
+	switch group {
+	case "capabilities", "models":
+		return true
+	case "verify":
+		return !flags.Changed("junit")
+	case "policy":
+		return among("show check explain")
+	case "trust", "sessions":
+		return among("show list")
+	case "servers":
+		return among("local scan")
+	case "stage", "checkpoint":
+		return among("list diff")
+	case "verifiers":
+		return among("list validate dry-run")
+	case "memory":
+		preview, _ := flags.GetBool("dry-run") // only prune has it
+		return among("recall show list probe") || name == "prune" && preview
+	case "hlm", "energy":
+		return among("catalog doctor status show inspect predict compare preview evaluate")
+	}
+	return false
+}
