@@ -28,7 +28,10 @@ fi
 if [ ! -f "$dir/embedder/complete" ]; then
 	provide hub huggingface_hub hf
 	"$dir/hub/bin/hf" download --local-dir "$dir/embedder" sentence-transformers/all-MiniLM-L6-v2 \
-		config.json modules.json 1_Pooling/config.json special_tokens_map.json tokenizer.json tokenizer_config.json model.safetensors
+		config.json special_tokens_map.json tokenizer.json tokenizer_config.json model.safetensors
+	# Ollama's import fails with the pooling's own config.json beside the model's, so one file serves as both.
+	sed -i '1a "pooling_mode_mean_tokens": true,' "$dir/embedder/config.json"
+	echo '[{"type": "sentence_transformers.models.Pooling", "path": "."}]' >"$dir/embedder/modules.json"
 	touch "$dir/embedder/complete"
 fi
 

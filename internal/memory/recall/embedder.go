@@ -8,14 +8,15 @@ import (
 	"strings"
 	"time"
 
+	"cordon/internal/provider"
 	"cordon/internal/provider/exchange"
 	"cordon/internal/provider/models"
 	"cordon/internal/shield"
 	"cordon/policy"
 )
 
-// maxInput keeps a text within OpenAI's 8,192 tokens, even at one for each byte.
-const maxInput = 8000
+// Even at a token for each byte, these keep a text within OpenAI's 8,192 tokens, and within the 512 of many local servers.
+const maxInput, shortInput = 8000, 500
 
 // patience is how long a query or a new note waits for its vector. Tests shorten it.
 var patience = 5 * time.Second
@@ -62,14 +63,27 @@ func (e *embedder) embed(ctx context.Context, texts []string, hurry bool) ([][]f
 	if err := e.open(ctx); err != nil {
 		return nil, err
 	}
-	inputs := make([]string, len(texts))
-	for i, text := range texts {
-		if e.secret(text) { // before the cut, which could leave too little of a key to be recognised
-			return nil, errCredential
-		}
-		inputs[i] = strings.ToValidUTF8(text[:min(len(text), maxInput)], "")
+	if slices.ContainsFunc(texts, e.secret) { // before the cut, which could leave too little of a key to be recognised
+		return nil, errCredential
 	}
-	return e.model.Embed(ctx, inputs, hurry)
+	inputs, _ := cut(texts, maxInput)
+	vectors, err := e.model.Embed(ctx, inputs, hurry)
+	// Of several long texts, only one may be too long, and the others should stay whole.
+	if inputs, long := cut(texts, shortInput); long == 1 && errors.Is(err, provider.ErrInputRefused) {
+		return e.model.Embed(ctx, inputs, hurry)
+	}
+	return vectors, err
+}
+
+// cut returns the start of each text, and how many were longer.
+func cut(texts []string, size int) (starts []string, long int) {
+	for _, text := range texts {
+		if len(text) > size {
+			text, long = text[:size], long+1
+		}
+		starts = append(starts, strings.ToValidUTF8(text, ""))
+	}
+	return starts, long
 }
 
 // check asks whether the model embeds anything.

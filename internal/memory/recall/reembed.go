@@ -17,7 +17,7 @@ const batch = 32
 type Counts struct {
 	Model    string `json:"model"`
 	Embedded int    `json:"embedded"`
-	Withheld int    `json:"withheld"` // not sent, since they hold a credential
+	Withheld int    `json:"withheld"` // not sent, for a credential that policy lets a note hold
 	Failed   int    `json:"failed"`   // refused by the model; Notify hears which, and why
 }
 

@@ -97,3 +97,22 @@ func TestAFailedReembedKeepsTheOldVectors(t *testing.T) {
 	}
 	finds(t, s.recall(s.open(plain), "authorise").Hits, "Authentication uses OIDC [meaning]")
 }
+
+func TestTheStartOfATextDoesForAServerThatRefusesItAll(t *testing.T) {
+	s := newSite(t)
+	s.Embed = func(text string) []float32 {
+		if len(text) > 2*shortInput {
+			return nil
+		}
+		return providertest.BagOfWords(text)
+	}
+	// The second fits, and only its end will match.
+	s.remember(s.open(""), strings.Repeat("authentication ", 100), strings.Repeat("-", shortInput)+" deployment")
+	m := s.open(plain)
+	counts, err := m.Reembed(t.Context(), false, nil)
+	equal(t, []any{counts, err}, "[{openai/scripted 2 0 0} <nil>]")
+	for _, query := range []string{strings.Repeat("authorise ", 200), "deplore"} {
+		r := s.recall(m, query)
+		equal(t, []any{len(r.Hits), r.Notices}, "[1 []]")
+	}
+}
