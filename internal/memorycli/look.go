@@ -19,9 +19,9 @@ const (
 
 // listing is what list --json prints.
 type listing struct {
-	Notes     []memory.Note   `json:"notes"`
-	Truncated bool            `json:"truncated"` // there are older notes
-	Lessons   []memory.Lesson `json:"lessons"`
+	Notes     []memory.Note `json:"notes"`
+	Truncated bool          `json:"truncated"` // there are older notes
+	Lessons   []shownLesson `json:"lessons"`
 }
 
 func (c commands) list() (cmd *cobra.Command) {
@@ -43,7 +43,7 @@ func (c commands) list() (cmd *cobra.Command) {
 			filter.Limit = max(limit, limit+1)
 		}
 		in.reach(filter.AllProjects)
-		l := listing{Lessons: []memory.Lesson{}}
+		l := listing{Lessons: []shownLesson{}}
 		if l.Notes, err = in.mem.List(in.ctx, filter); err != nil {
 			return err
 		} else if l.Truncated = limit > 0 && len(l.Notes) > limit; l.Truncated {
@@ -51,14 +51,21 @@ func (c commands) list() (cmd *cobra.Command) {
 			defer c.Notify("there are older notes; --limit 0 lists them all")
 		}
 		if state == "" || state == anyState {
-			if l.Lessons, err = in.mem.Lessons(in.ctx, memory.Reach{AllProjects: filter.AllProjects}); err != nil {
+			all, err := in.mem.Lessons(in.ctx, memory.Reach{AllProjects: filter.AllProjects})
+			if err != nil {
 				return err
 			}
+			l.Lessons = in.standings(all)
 		}
 		if in.json {
 			return c.JSON(l)
 		}
-		return in.printListing(l, state)
+		if err := in.printListing(l, state); err != nil {
+			return err
+		} else if len(l.Notes) > 0 && len(l.Lessons) > 0 {
+			c.Printf("\n")
+		}
+		return in.printLessons(l.Lessons)
 	})
 	allProjectsFlag(cmd, &filter.AllProjects)
 	cli.ChoiceFlag(cmd, &state, "state", "list the notes in `STATE`", append(states, anyState))
@@ -89,6 +96,9 @@ func (in call) printListing(l listing, state string) error {
 
 func (c commands) show() *cobra.Command {
 	return c.command("show [flags] ID", "Show a note with its links and history, or a lesson", cli.Arguments(1, 1), reads, func(in call) error {
+		if memory.IsLesson(in.args[0]) {
+			return in.showLesson(in.args[0])
+		}
 		d, err := in.mem.Show(in.ctx, in.args[0])
 		if err != nil {
 			return err

@@ -26,6 +26,7 @@ A lesson is advice that rests on evidence, and reaches a model only once you app
 	parent.Example = "  cordon memory add The API tests need a running Postgres\n  cordon memory recall 'How do I run the API tests?'\n  cordon memory list"
 	c := commands{app}
 	parent.AddCommand(c.add(), c.supersede(), c.link(), c.unlink(), c.forget(), c.restore(), c.list(), c.show(), c.recall(), c.probe(), c.reembed())
+	parent.AddCommand(c.lessonCommands()...)
 }
 
 type commands struct{ *cli.App }

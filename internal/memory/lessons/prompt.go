@@ -29,6 +29,7 @@ const (
 	Uncited    Use = "no_evidence"
 	Withheld   Use = "withheld"
 	Elsewhere  Use = "other_project"
+	Disabled   Use = "memory_off" // which is for a caller to say
 )
 
 // Section is the lessons of a prompt.
