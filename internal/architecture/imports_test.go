@@ -18,7 +18,8 @@ func TestImportsPointOneWay(t *testing.T) {
 		// With cgo, which these bring, a process cannot drop the capabilities of all its threads.
 		"cordon/cmd/cordon-init": above + " cordon/policy net os/user runtime/cgo",
 		// Man pages are made when a package is, and every Kubernetes API group would be initialised at each start.
-		"cordon/cmd/...": "github.com/spf13/cobra/doc k8s.io/client-go/kubernetes/scheme",
+		// Initialising Lip Gloss starts tmux from PATH.
+		"cordon/cmd/...": "github.com/spf13/cobra/doc k8s.io/client-go/kubernetes/scheme charm.land/lipgloss/v2",
 		// Every step pays for what this links.
 		"cordon/cmd/cordon": "cordon/images/snapshot cordon/images/unpack cordon/images/transfer cordon/internal/egress cordon/internal/fetch net/http " +
 			"cordon/internal/kubeapi cordon/internal/dockerapi cordon/internal/containerdapi cordon/internal/engineimage cordon/internal/imagebuild cordon/internal/receipt cordon/internal/trace",

@@ -195,6 +195,28 @@ func TestAWindowThatHidesAnApprovalCannotApprove(t *testing.T) {
 	})
 }
 
+func TestAnAnswerAfterAnInterruptionDoesNotCount(t *testing.T) {
+	b := newBridge()
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	late := lateDone{ctx, func() { // both are ready by the time that Approve looks
+		m := offline(80, 24)
+		b.apply(m)
+		m.resolve(m.question(), answer{verdict: screen.Once})
+	}}
+	if verdict, err := b.Approve(late, command); verdict != screen.Reject || err == nil {
+		t.Errorf("got %v, %v", verdict, err)
+	}
+}
+
+// lateDone is a context whose end a select is too late to see.
+type lateDone struct {
+	context.Context
+	meanwhile func()
+}
+
+func (c lateDone) Done() <-chan struct{} { c.meanwhile(); return nil }
+
 func TestAQuestionEndsWithItsContext(t *testing.T) {
 	atDesk(t, func(d *desk) {
 		d.submit = func(ctx context.Context, _ string) (bool, error) {

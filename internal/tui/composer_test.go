@@ -172,6 +172,21 @@ func TestCtrlCInterruptsThenClearsThenQuits(t *testing.T) {
 	})
 }
 
+func TestCtrlCLeavesWorkThatWillNotStop(t *testing.T) {
+	atDesk(t, func(d *desk) {
+		d.submit = func(context.Context, string) (bool, error) { <-d.ctx.Done(); return false, nil }
+		d.press("task", enter, ctrl('c'), ctrl('c'))
+		d.sees("Interrupting", "!leave")
+		time.Sleep(5 * time.Second)
+		d.sees("ctrl+c leave the chat")
+		d.press(ctrl('c'))
+		d.pause()
+		if _, stopped := errors.AsType[*Stopped](context.Cause(d.model.ctx)); !stopped || !d.ended.Load() {
+			t.Error("the chat is still open")
+		}
+	})
+}
+
 func TestAFailedQuitKeepsTheChatOpen(t *testing.T) {
 	atDesk(t, func(d *desk) {
 		d.Show(screen.Item{Kind: screen.Answer, Text: "precious"})

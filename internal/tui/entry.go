@@ -52,7 +52,7 @@ func newEntry(item screen.Item) *entry {
 	case screen.Failure:
 		e.mark, e.ink = cells("! ", bad), bad
 	default:
-		e.mark, e.ink = cells("· ", caution), muted
+		e.mark = cells("· ", alert)
 	}
 	return e
 }

@@ -48,7 +48,11 @@ func (p *form) paste(s string) string {
 }
 
 func (p *form) view(width, height int) panel {
-	field := p.editor.view(width, max(min(height/2, draftRows), 1), "")
+	var placeholder string
+	if len(p.Options) > 0 {
+		placeholder = "A number, or your own words"
+	}
+	field := p.editor.view(width, max(min(height/2, draftRows), 1), placeholder)
 	rows, _ := p.prompt.view(width, max(height-1-len(field.rows), 0))
 	var note string
 	if !p.prompt.atEnd {

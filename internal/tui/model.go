@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"cordon/internal/chat/screen"
@@ -25,6 +26,7 @@ type (
 // model is the interface's state. Only the goroutine that draws touches it.
 type model struct {
 	ctx    context.Context
+	stop   context.CancelCauseFunc
 	chat   screen.Chat
 	bridge *bridge
 	frames func() int64 // how many have been written
@@ -50,7 +52,8 @@ type model struct {
 }
 
 func newModel(ctx context.Context, chat screen.Chat) *model {
-	m := &model{ctx: ctx, chat: chat, bridge: newBridge()}
+	m := &model{chat: chat, bridge: newBridge()}
+	m.ctx, m.stop = context.WithCancelCause(ctx)
 	m.composer.commands = chat.Commands
 	m.transcript.reset(nil)
 	return m
@@ -121,6 +124,8 @@ func (m *model) press(key tea.KeyPressMsg) {
 	c, name, q := &m.composer, key.String(), m.question()
 	idle := m.work == nil
 	switch {
+	case name == "ctrl+c" && q == nil && m.stuck():
+		m.stop(&Stopped{syscall.SIGINT})
 	case name == "ctrl+c" && (!idle || q != nil):
 		if !idle {
 			m.interrupt()

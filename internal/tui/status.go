@@ -91,6 +91,8 @@ func (m *model) hints() []hint {
 	switch c := &m.composer; {
 	case m.question() != nil:
 		return m.question().hints()
+	case m.stuck():
+		return []hint{{"ctrl+c", "leave the chat"}}
 	case c.partial():
 		return []hint{{"tab/enter", "fill"}, {"esc", "hide"}, {"↑↓", "move"}}
 	case c.suggesting():

@@ -59,27 +59,27 @@ func Run(ctx context.Context, chat screen.Chat, o Options) error {
 	if err := Check(o); err != nil {
 		return err
 	}
-	live, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
+	m, out := newModel(ctx, chat), &display{File: o.Out}
+	m.frames = out.writes.Load
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer signal.Stop(signals)
 	go func() {
 		select {
 		case s := <-signals:
-			stop(&Stopped{s.(syscall.Signal)})
-		case <-live.Done():
+			m.stop(&Stopped{s.(syscall.Signal)})
+		case <-m.ctx.Done():
 		}
 	}()
 
-	m, out := newModel(live, chat), &display{File: o.Out}
-	m.frames = out.writes.Load
-	_, err := m.program(&keyboard{o.In, func() { stop(&Stopped{syscall.SIGHUP}) }}, out, o.environment()).Run()
+	_, err := m.program(&keyboard{o.In, func() { m.stop(&Stopped{syscall.SIGHUP}) }}, out, o.environment()).Run()
 	if err != nil {
 		err = fmt.Errorf("use the terminal: %w", err)
 	}
-	stop(err)
-	return m.finish(context.WithoutCancel(ctx), context.Cause(live), signals)
+	m.stop(err)
+	slow := time.AfterFunc(time.Second, func() { fmt.Fprintln(o.Out, "cordon: waiting to save the conversation; Ctrl-C gives that up") })
+	defer slow.Stop()
+	return m.finish(context.WithoutCancel(ctx), context.Cause(m.ctx), signals)
 }
 
 // program returns a program that gets the Chat's changes, and quits when the model's context ends.

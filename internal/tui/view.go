@@ -136,7 +136,7 @@ func (m *model) activity() row {
 	}
 	spinner, elapsed := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"), time.Since(m.work.began)
 	doing := cmp.Or(m.status.Activity, "Working")
-	if m.work.interrupted {
+	if !m.work.interrupted.IsZero() {
 		doing = "Interrupting"
 	}
 	var clock row

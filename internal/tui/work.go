@@ -14,7 +14,7 @@ import (
 type work struct {
 	began       time.Time
 	cancel      context.CancelFunc
-	interrupted bool
+	interrupted time.Time
 	cycles      bool // it changes the mode
 }
 
@@ -28,7 +28,7 @@ func (m *model) begin(call func(context.Context) error, done func(error)) {
 		cancel()
 		m.bridge.post(func(*model) {
 			m.work = nil
-			if err != nil || w.interrupted {
+			if err != nil || !w.interrupted.IsZero() {
 				m.unqueue()
 			}
 			done(err)
@@ -96,15 +96,21 @@ func (m *model) quit() {
 }
 
 func (m *model) interrupt() {
-	m.work.interrupted = true
-	m.work.cancel()
+	if m.work.cancel(); m.work.interrupted.IsZero() {
+		m.work.interrupted = time.Now()
+	}
+}
+
+// stuck reports whether work has outlasted its interruption by so much that the user needs another way out.
+func (m *model) stuck() bool {
+	return m.work != nil && !m.work.interrupted.IsZero() && time.Since(m.work.interrupted) > 5*time.Second
 }
 
 func (m *model) report(err error) {
 	switch {
 	case err == nil:
 		return
-	case err == context.Canceled: //nolint:errorlint // anything wrapped around it may be worth reading
+	case err.Error() == context.Canceled.Error(): // any more words may be worth reading
 		m.transcript.show(screen.Item{Kind: screen.Notice, Text: "Interrupted."})
 	default:
 		m.transcript.show(screen.Item{Kind: screen.Failure, Text: err.Error()})
