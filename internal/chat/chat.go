@@ -54,6 +54,7 @@ type Chat struct {
 	open         *open // nil until a task needs it
 
 	sessions, stages []string // those that this chat has worked in
+	left             string   // the id of the last conversation before this one
 	feedback         string   // what could not be saved
 }
 
@@ -173,7 +174,10 @@ func (c *Chat) Close(ctx context.Context, notify, status func(string)) error {
 		}
 	}
 	if c.conversation.Stored() {
-		notify(fmt.Sprintf("go on with `cordon chat --resume %s`", c.conversation.ID))
+		c.left = c.conversation.ID
+	}
+	if c.left != "" {
+		notify(fmt.Sprintf("go on with `cordon chat --resume %s`", c.left))
 	}
 	return err
 }

@@ -136,6 +136,7 @@ func (c *Chat) switchTo(ctx context.Context, prefix string) error {
 			next = again
 		}
 	} else if last.Stored() {
+		c.left = last.ID
 		c.display.notify(fmt.Sprintf("/resume %s returns to the last conversation", last.ID))
 	}
 	c.adopt(next)

@@ -106,6 +106,7 @@ func TestSwitchingConversations(t *testing.T) {
 
 	s.do("/checkpoint diff") // its own, though another is newer
 	s.shows(`^output: (?s:.*)\+\+\+ b/a`)
+	s.do("/clear")
 	lines, err := s.close()
 	fixture.Must(t, err)
 	s.match(lines, "checkpoint undo \\w+`\nearlier changes .*: "+older+"\ngo on with `cordon chat --resume "+first+"`")

@@ -92,10 +92,9 @@ func (f *fake) next(question any) any {
 		return closed{}
 	}
 	step := f.script[0]
-	if f.script = f.script[1:]; step != nil {
-		if do, is := step.(func() any); is {
-			return do()
-		}
+	f.script = f.script[1:]
+	if do, is := step.(func() any); is {
+		return do()
 	}
 	return step
 }

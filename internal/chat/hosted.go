@@ -59,9 +59,9 @@ func (c *Chat) invocation(ctx context.Context, args []string, flags policy.Flags
 			return c.before(ctx, path, flags, args)
 		},
 		Confirm: func(question, diff string) bool {
-			a := screen.Approval{Title: "/" + strings.Join(args, " "), Reason: "the command needs your word", Detail: question}
+			a := screen.Approval{Title: "/" + strings.Join(args, " "), Reason: "/" + args[0] + " needs your word", Detail: question}
 			if diff != "" {
-				a.Reason, a.Detail, a.Diff = question, diff, true
+				a.Title, a.Detail, a.Diff = question, diff, true
 			}
 			verdict, err := c.display.Approve(ctx, a)
 			return err == nil && verdict != screen.Reject

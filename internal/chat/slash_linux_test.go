@@ -106,7 +106,7 @@ func TestCommandAsksThroughTheScreen(t *testing.T) {
 	}
 	s.do(add, screen.Once)
 	a := s.approvals[1]
-	s.equal([]any{a.Title, a.Reason, a.Diff, a.Always}, []any{add, "Write this change?", true, ""})
+	s.equal([]any{a.Title, a.Reason, a.Diff, a.Always}, []any{"Write this change?", "/verifiers needs your word", true, ""})
 	s.match(a.Detail, `^\+id = "unit"`)
 	s.match(s.read(".cordon/verifiers.toml"), "unit")
 }
