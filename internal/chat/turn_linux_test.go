@@ -197,3 +197,23 @@ func TestReopeningShedsNoTrustedRule(t *testing.T) {
 	s.task(finishes(writes("a", "2")))
 	s.equal(s.read("a"), "2")
 }
+
+func TestNotesAreTakenAndNoExitWaitsForever(t *testing.T) {
+	s := newWorld(t, "agent.model = 'ollama/scripted'\n").open(chat.Config{})
+	s.task(replies{says("Tabs it is."), says(`["The project indents with tabs"]`)})
+	s.do("/clear")
+	s.shows(`^notice: .*indents with tabs`)
+	s.do("/recall tabs")
+	s.shows(`^output: (?s:.*)indents with tabs`)
+
+	s.task(replies{says("Yes."), {Hang: true}})
+	testenv.Eventually(t, "notes are being taken", func() bool { return len(s.server.Requests()) == 4 })
+	ctx, skip := context.WithCancel(t.Context())
+	defer skip()
+	fixture.Must(t, s.chat.Close(ctx, func(string) {}, func(status string) {
+		if strings.Contains(status, "notes") {
+			skip()
+		}
+	}))
+	fixture.Fails(t, ctx.Err(), "canceled")
+}
