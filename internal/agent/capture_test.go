@@ -88,6 +88,17 @@ func TestCaptureReadsOnlyTheTaskAndTheAnswer(t *testing.T) {
 	}
 }
 
+func TestTheNextTurnSavesTheTokensOfCapture(t *testing.T) {
+	r := newCapturing(t)
+	r.answers <- answers("[]")
+	r.ask("one")
+	<-r.background.last
+	r.Memory.Capture = false
+	if r.ask("two"); r.resume().Conversation.Usage.Total() != 300 {
+		t.Errorf("saved %v", r.resume().Conversation.Usage)
+	}
+}
+
 func TestCaptureDropsWhatItShouldNotKeep(t *testing.T) {
 	r := newCapturing(t)
 	r.note(r.mine, "The port is 8080.", true)

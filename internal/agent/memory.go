@@ -190,7 +190,7 @@ func (l noteLines) reread(ctx context.Context, store *memory.Store, earlier map[
 func (l noteLines) fit(hits []recall.Hit, shown map[int][]noteLine, room int64) (lines []noteLine) {
 	all, bytes := slices.Concat(slices.Collect(maps.Values(shown))...), int(room)*bytesPerToken
 	for _, hit := range hits {
-		if slices.ContainsFunc(all, func(line noteLine) bool { return line.id == hit.Note.ID }) {
+		if slices.ContainsFunc(all, func(line noteLine) bool { return line.id == hit.ID }) {
 			continue
 		} else if line, ok := l.line(hit.Note); ok && len(line.text) <= bytes {
 			lines, bytes = append(lines, line), bytes-len(line.text)

@@ -52,13 +52,12 @@ func (r remembering) note(store *memory.Store, text string, global bool) string 
 	return n.ID
 }
 
-func (r remembering) lesson(store *memory.Store, text string, review memory.Review) string {
+func (r remembering) lesson(store *memory.Store, text string, review memory.Review) {
 	l, _, err := store.Propose(r.t.Context(), memory.Lesson{Text: text, Evidence: []string{"run-1"}})
 	if err == nil && review != memory.Proposed {
 		_, err = store.ReviewLesson(r.t.Context(), l.ID, review, time.Now())
 	}
 	fixture.Must(r.t, err)
-	return l.ID
 }
 
 // ask runs a turn with a plain answer, and returns its last request.
@@ -91,8 +90,8 @@ func (r *rig) notices() (all []string) {
 
 func TestAnEmptyMemoryChangesNothing(t *testing.T) {
 	r, plain := newRemembering(t), remembering{rig: newRig(t)}
-	for _, task := range []string{"deploy", " \n"} {
-		if got, want := r.ask("x"+task), plain.ask("x"+task); !reflect.DeepEqual(got, want) || len(r.notices()) > 0 {
+	for _, task := range []string{"deploy", "\ufeff"} {
+		if got, want := r.ask(task), plain.ask(task); !reflect.DeepEqual(got, want) || len(r.notices()) > 0 {
 			t.Errorf("got %v and %q, want %v", got, r.notices(), want)
 		}
 	}
