@@ -2,8 +2,12 @@ package main
 
 import (
 	"os"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
+
+	"cordon/internal/testenv"
 )
 
 // withTmpfs runs a script in which `small DIR` mounts a file system there.
@@ -46,6 +50,20 @@ func TestResetOfAFullDiskEntersNoMount(t *testing.T) {
 		cordon reset --yes | grep -c 'something is mounted'; find . -type f -o -path './artifacts/*' | sort | xargs`)
 	if said != "1\n./cache/packages/mounted/file ./filler ./use.lock\n" {
 		t.Errorf("it said:\n%s", said)
+	}
+}
+
+func TestResetGetsPastAnotherUsersFiles(t *testing.T) {
+	if os.Geteuid() != 0 { // only root can make some
+		return
+	}
+	u := newUser(t)
+	u.sh(`cordon memory add 'A note'; cd "$CORDON_HOME"; mkdir -p cache/packages/roots; touch cache/packages/roots/file cache/packages/mine
+		chown -R ` + strconv.Itoa(testenv.OrdinaryID) + ` ..; chown -R 0 cache/packages/roots`)
+	cmd := u.command("sh", "-c", `cordon reset --yes 2>&1 | grep -c 'remove it as root'; cd "$CORDON_HOME"; find . -type f -printf '%f\n' | sort; ls -A cache`)
+	cmd.SysProcAttr.Credential = &syscall.Credential{Uid: testenv.OrdinaryID, Gid: testenv.OrdinaryID}
+	if said, err := cmd.CombinedOutput(); err != nil || string(said) != "1\nfile\nuse.lock\n" {
+		t.Errorf("%v, and it said:\n%s", err, said)
 	}
 }
 

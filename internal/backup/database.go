@@ -7,11 +7,13 @@ import (
 	"io"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"modernc.org/sqlite"
 	sqlitelib "modernc.org/sqlite/lib"
 
+	"cordon/internal/durable"
 	"cordon/internal/journal"
 )
 
@@ -27,7 +29,7 @@ func sqliteCode(err error) int {
 // noRoom includes a quota and a limit on a file's size, which SQLite reports as a failed write.
 func noRoom(err error) bool {
 	code := sqliteCode(err)
-	return code == sqlitelib.SQLITE_FULL || code == sqlitelib.SQLITE_IOERR_WRITE
+	return durable.IsFull(err) || errors.Is(err, syscall.EFBIG) || code == sqlitelib.SQLITE_FULL || code == sqlitelib.SQLITE_IOERR_WRITE
 }
 
 // withDatabase lets use have the database at path, which must exist.

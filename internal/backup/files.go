@@ -16,7 +16,6 @@ import (
 	"strings"
 	"syscall"
 
-	"cordon/internal/durable"
 	"cordon/internal/nolink"
 	"cordon/internal/rootfile"
 )
@@ -32,8 +31,10 @@ type unwritten struct{ error }
 func (u unwritten) Unwrap() error { return u.error }
 
 func explain(err error) error {
-	if durable.IsFull(err) || errors.Is(err, syscall.EFBIG) || noRoom(err) {
+	if noRoom(err) {
 		return fmt.Errorf("%w; the destination's disk is full or takes no file that large, so free some space or choose another", err)
+	} else if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
+		return fmt.Errorf("%w; name a directory that you may use", err)
 	}
 	return err
 }
@@ -147,7 +148,7 @@ func (k kind) items(dir string, do func(item string, unfit error) error) error {
 		case !mode.IsDir() && !mode.IsRegular():
 			return do(item, errSpecial)
 		case mode.IsDir() != wantDir, !fs.ValidPath(item):
-			return do(item, errors.New("Cordon stores nothing like it there")) //nolint:staticcheck // a name
+			return do(item, errors.New("nothing like it belongs there"))
 		case depth == 0:
 			return do(item, nil)
 		}

@@ -39,7 +39,9 @@ func Verify(ctx context.Context, backup string, o Options) (Summary, error) {
 		err = s.readFiles(ctx, "", o)
 	}
 	if err == nil {
-		err = s.checkContents(ctx, filepath.Join(s.Path, dataDir), o)
+		err = s.checkContents(ctx, filepath.Join(s.Path, dataDir), o, func(path string) (journal.Audited, error) {
+			return journal.CheckCopy(ctx, path, o.progress)
+		})
 	}
 	if err != nil {
 		return Summary{}, failed(ctx, backup+" cannot be restored", advise(err))
@@ -61,8 +63,13 @@ func Restore(ctx context.Context, backup, dest string, o Options) (_ Restored, e
 		return Restored{}, failed(ctx, what, err)
 	}
 	// The copies are checked, since the backup could change after a check.
+	var adopted journal.Adopted
 	if err = r.readFiles(ctx, r.Home, o); err == nil {
-		err = r.checkContents(ctx, r.Home, o)
+		err = r.checkContents(ctx, r.Home, o, func(path string) (_ journal.Audited, err error) {
+			adopted, err = journal.Adopt(ctx, path, o.progress)
+			r.NewKey = adopted.Key.Fingerprint()
+			return adopted.Before, err
+		})
 	}
 	if err = advise(err); err == nil {
 		err = r.activate(ctx, o)
@@ -70,12 +77,17 @@ func Restore(ctx context.Context, backup, dest string, o Options) (_ Restored, e
 	if err != nil {
 		return Restored{}, errors.Join(failed(ctx, what, err), abandonHome(r.Home))
 	}
+	for _, event := range adopted.Events {
+		if o.Witness != nil {
+			o.Witness(event)
+		}
+	}
 	return r, nil
 }
 
 // advise adds the remedy for a fault of the backup's own.
 func advise(err error) error {
-	if err == nil || errors.As(err, new(unwritten)) || errors.As(err, new(newer)) || errors.As(err, new(wrongKey)) ||
+	if err == nil || noRoom(err) || errors.As(err, new(unwritten)) || errors.As(err, new(newer)) || errors.As(err, new(wrongKey)) ||
 		errors.Is(err, os.ErrPermission) || strings.Contains(err.Error(), "upgrade Cordon") {
 		return err
 	}
@@ -143,18 +155,20 @@ func (s *Summary) readFiles(ctx context.Context, dest string, o Options) error {
 }
 
 // checkContents reads and counts each item in dir, as the code that uses it would.
-func (s *Summary) checkContents(ctx context.Context, dir string, o Options) error {
+func (s *Summary) checkContents(ctx context.Context, dir string, o Options, audit func(path string) (journal.Audited, error)) error {
 	for _, k := range kinds() {
 		err := k.each(dir, "checking", o, func(item string, err error) error {
 			path := filepath.Join(dir, item)
 			if entries, notDir := os.ReadDir(path); notDir == nil && len(entries) == 0 { // no manifest covers an empty directory
 				return nil
 			} else if err == nil && k.isJournal() {
-				err = s.checkJournal(ctx, path, o)
+				err = s.takeAudit(audit(path))
 			} else if err == nil && k.check != nil {
 				err = k.check(ctx, path)
 			}
-			if *k.count(&s.Contents)++; err != nil {
+			if *k.count(&s.Contents)++; noRoom(err) {
+				return err
+			} else if err != nil {
 				return fmt.Errorf("its %s is not sound: %w", item, err)
 			}
 			return ctx.Err()
@@ -166,8 +180,7 @@ func (s *Summary) checkContents(ctx context.Context, dir string, o Options) erro
 	return nil
 }
 
-func (s *Summary) checkJournal(ctx context.Context, path string, o Options) error {
-	report, err := journal.CheckCopy(ctx, path, o.progress)
+func (s *Summary) takeAudit(report journal.Audited, err error) error {
 	if err == nil && s.Signed && report.Key != s.Key {
 		return fmt.Errorf("it was signed by the key %s, and the manifest by %s", report.Key, s.Key)
 	}
@@ -177,32 +190,16 @@ func (s *Summary) checkJournal(ctx context.Context, path string, o Options) erro
 
 // activate makes a home of the checked copies.
 func (r *Restored) activate(ctx context.Context, o Options) error {
-	h := home.Home{Data: r.Home}
 	if r.Memory > 0 {
-		if err := useLog(ctx, h.Memory()); err != nil {
+		if err := useLog(ctx, home.Home{Data: r.Home}.Memory()); err != nil {
 			return err
 		}
-	}
-	var events []journal.Event
-	if r.Journal > 0 {
-		key, happened, err := journal.Adopt(ctx, h.Journal(), r.Key, o.progress)
-		if err != nil {
-			return err
-		}
-		r.NewKey, events = key.Fingerprint(), happened
 	}
 	o.progress("syncing the new home", 0, 0)
 	if err := errors.Join(durable.SyncTree(r.Home), ctx.Err()); err != nil {
 		return err
 	} else if err := os.Remove(filepath.Join(r.Home, home.IncompleteMarker)); err != nil {
 		return err
-	} else if err := durable.Sync(r.Home); err != nil {
-		return err
 	}
-	for _, event := range events {
-		if o.Witness != nil {
-			o.Witness(event)
-		}
-	}
-	return nil
+	return durable.Sync(r.Home)
 }

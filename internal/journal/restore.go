@@ -40,30 +40,35 @@ func (j *Journal) checkCopy(ctx context.Context, progress func(string, int64, in
 	return report, err
 }
 
-// Adopt gives a new key to the copy of a journal at path, if it verifies under the key with this fingerprint.
-// The chain stays as it is, and goes on with a record of the restore. What was running becomes unknown.
-// It returns the new key, and those changes for a witness.
+// Adopted is a journal that has a new key.
+type Adopted struct {
+	Before Audited // as the earlier key left it
+	Key    signkey.Public
+	Events []Event // what was added, for a witness
+}
+
+// Adopt is CheckCopy, and then gives the journal a new key. The chain stays as it is, and goes on with a record
+// of the restore. What was running becomes unknown.
 //
-// Nobody else may use the directory meanwhile, and after an error or a crash it must be thrown away.
-func Adopt(ctx context.Context, path, fingerprint string, progress func(stage string, done, total int64)) (_ signkey.Public, _ []Event, err error) {
+// Nobody else may use the directory meanwhile. It must be thrown away after an error or a crash,
+// and if the earlier key is not the expected one.
+func Adopt(ctx context.Context, path string, progress func(stage string, done, total int64)) (a Adopted, err error) {
 	if _, err := os.Lstat(KeyFile(path)); !errors.Is(err, fs.ErrNotExist) {
-		return signkey.Public{}, nil, cmp.Or(err, fmt.Errorf("%s exists already", KeyFile(path)))
+		return Adopted{}, cmp.Or(err, fmt.Errorf("%s exists already", KeyFile(path)))
 	}
 	// With no log, every page is written once.
 	j, err := openAsIs(ctx, path, Source(path, "mode=rw&_pragma=journal_mode(OFF)"))
 	if err != nil {
-		return signkey.Public{}, nil, err
+		return Adopted{}, err
 	}
 	defer func() { err = errors.Join(err, j.Close()) }()
-	if report, err := j.checkCopy(ctx, progress); err != nil {
-		return signkey.Public{}, nil, err
-	} else if report.Key != fingerprint {
-		return signkey.Public{}, nil, Fault{Problem: BadKey, Detail: fmt.Sprintf("the journal's head names the key %s, not %s", report.Key, fingerprint)}
+	if a.Before, err = j.checkCopy(ctx, progress); err != nil {
+		return Adopted{}, err
 	}
 	text := signkey.Generate()
-	w := writer{}
+	var w writer
 	if w.key, err = signkey.Parse(text); err != nil {
-		return signkey.Public{}, nil, err
+		return Adopted{}, err
 	}
 	err = j.transact(ctx, writing, func(t *transaction) error {
 		w.transaction = t
@@ -76,12 +81,13 @@ func Adopt(ctx context.Context, path, fingerprint string, progress func(stage st
 		err = durable.WriteFile(KeyFile(path), text)
 	}
 	if err != nil {
-		return signkey.Public{}, nil, j.failed("write to", err)
+		return Adopted{}, err
 	}
 	for i := range w.events {
 		w.events[i].Head = w.head
 	}
-	return w.key.Public(), w.events, nil
+	a.Key, a.Events = w.key.Public(), w.events
+	return a, nil
 }
 
 // takeOver believes all that is stored, so it must follow a verification.

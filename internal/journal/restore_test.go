@@ -23,8 +23,9 @@ func quiet(string, int64, int64) {}
 
 func restored(t testing.TB, j *Journal) *Journal {
 	t.Helper()
+	intact(t, j) // which also loads its key
 	path := keyless(t, j)
-	_, _, err := Adopt(t.Context(), path, intact(t, j).Key, quiet)
+	_, err := Adopt(t.Context(), path, quiet)
 	fixture.Must(t, err)
 	return open(t, path)
 }
@@ -81,7 +82,6 @@ func TestEarlierKeysOutliveRetentionAndLaterRestores(t *testing.T) {
 
 func TestRestoreLaundersNothing(t *testing.T) {
 	j := busy(t)
-	key := intact(t, j).Key
 	for change, want := range map[string]string{
 		"UPDATE operations SET outcome = 'succeeded' WHERE id = 'b'": "operation b was edited",
 		undoB:                                  "operation b",
@@ -94,15 +94,13 @@ func TestRestoreLaundersNothing(t *testing.T) {
 	} {
 		path := keyless(t, j)
 		byHand(t, path, change)
-		_, _, err := Adopt(t.Context(), path, key, quiet)
+		_, err := Adopt(t.Context(), path, quiet)
 		fixture.Fails(t, err, want)
 		if _, err := os.Stat(KeyFile(path)); err == nil {
 			t.Errorf("%s: it got a key", change)
 		}
 	}
-	_, _, err := Adopt(t.Context(), keyless(t, busy(t)), key, quiet)
-	fixture.Fails(t, err, "not "+key)
-	_, _, err = Adopt(t.Context(), j.path, key, quiet)
+	_, err := Adopt(t.Context(), j.path, quiet)
 	fixture.Fails(t, err, "exists already")
 }
 

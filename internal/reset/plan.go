@@ -94,8 +94,8 @@ func (o Options) plan() (Plan, error) {
 		found := Part{Name: p.name, What: p.what}
 		for _, place := range p.places {
 			paths, kept, err := o.list(place, mounts)
-			if err != nil {
-				return plan, fmt.Errorf("list the %s: %w", p.name, err)
+			if err != nil && p.name != leftovers {
+				return plan, fmt.Errorf("list the part %s: %w; mend that, or leave it with --keep", p.name, err)
 			}
 			if found.paths = append(found.paths, paths...); p.name != leftovers {
 				plan.Kept = append(plan.Kept, kept...)

@@ -194,3 +194,11 @@ func TestResetThatEndsAnywhereLeavesAHomeThatWorks(t *testing.T) {
 		has(t, o.Home.Data, others...)
 	}
 }
+
+func TestHalfAppliedStageIsNotForgotten(t *testing.T) {
+	o, plan := full(t, ""), "stages/"+key+"/transaction/plan"
+	write(t, o.Home.Data, plan)
+	_, err := run(t, o)
+	fixture.Fails(t, err, "nothing was deleted", "could not be put in order")
+	has(t, o.Home.Data, slices.Concat(cordons, others, withJournal, []string{plan})...)
+}
