@@ -64,11 +64,10 @@ func (s *Store) explain(ctx context.Context, err error) error {
 		return ctx.Err()
 	}
 	var remedy string
+	if code(err) == sqlitelib.SQLITE_CONSTRAINT {
+		err = s.refused(err.Error())
+	}
 	switch err = asDamage(err); code(err) {
-	case sqlitelib.SQLITE_CONSTRAINT:
-		if refused := s.refused(err.Error()); refused != nil {
-			return refused
-		}
 	case sqlitelib.SQLITE_FULL, sqlitelib.SQLITE_IOERR:
 		remedy = "; the disk is full or failing, so free some space or check it, and try again"
 	case sqlitelib.SQLITE_BUSY:
@@ -96,7 +95,7 @@ func (s *Store) refused(raised string) error {
 	case strings.Contains(raised, refusedLesson):
 		return refuse(ErrInvalid, "that scope has %d lessons, which is the limit; `cordon memory prune` removes the stale ones", MaxLessons)
 	}
-	return nil
+	return damage(raised) // no statement breaks any other rule of a sound file
 }
 
 // MayWrite returns the error that a write to a scope would meet, so that nobody is asked about one in vain.
@@ -113,6 +112,9 @@ func (s *Store) MayWrite(scope string) error {
 }
 
 func (s *Store) denied(what, key string, reads, writes bool) error {
+	if reads && writes {
+		return damage("something in it has no scope")
+	}
 	var keys []string
 	if !reads {
 		keys = append(keys, "memory_access.read_"+key)

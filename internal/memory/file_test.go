@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -92,6 +93,13 @@ func TestABadFileIsRefusedAndLeftAlone(t *testing.T) {
 			refusedUntouched(t, h, c.kind)
 		})
 	}
+	t.Run("emptied beside its log", func(t *testing.T) {
+		live, h := open(t, populated(t), "/a", usual), newHome(t)
+		add(t, live, said("only in the log"))
+		fixture.Must(t, os.CopyFS(h.Data, os.DirFS(live.home.Data)))
+		fixture.Must(t, os.Truncate(h.Memory(), 0))
+		refusedUntouched(t, h, ErrDamaged)
+	})
 	t.Run("newer in its log", func(t *testing.T) {
 		live, h := open(t, populated(t), "/a", usual), newHome(t)
 		got(live.idle[0].ExecContext(t.Context(), "PRAGMA user_version = 2"))
@@ -126,6 +134,12 @@ func TestCheckFindsWhatWasPlantedOrLost(t *testing.T) {
 		alter(t, path, statement)
 		fails(t, Check(t.Context(), path), ErrDamaged, phrase)
 	}
+	s := open(t, populated(t), "/a", usual)
+	got(s.idle[0].ExecContext(t.Context(), "PRAGMA foreign_keys = 0; DROP TRIGGER notes_delete; DELETE FROM notes WHERE seq = 1;"+
+		regexp.MustCompile(`CREATE TRIGGER notes_delete[^;]*;\nEND`).FindString(schema())))
+	fails(t, Check(t.Context(), s.home.Memory()), ErrDamaged, "notes or scopes that are gone")
+	lost := open(t, s.home, "/a", everything)
+	fails(t, lost.explain(t.Context(), errOf(lost.idle[0].ExecContext(t.Context(), "DELETE FROM vectors"))), ErrDamaged, "no scope")
 	fixture.Must(t, os.WriteFile(path, bytes.Replace(good, []byte("/b"), []byte("/c"), 1), 0o600))
 	fails(t, Check(t.Context(), path), ErrDamaged, "integrity")
 }
