@@ -61,7 +61,10 @@ func (s seal) message() []byte { return []byte("cordon-backup-v1 " + s.SHA256) }
 // writeManifest lists what is in s.Path, and so commits the backup. key may be nil.
 func writeManifest(ctx context.Context, s *Summary, key *signkey.Key, o Options) error {
 	var total, done int64
-	for f := range tree(s.Path) {
+	for f, err := range tree(s.Path) {
+		if err != nil {
+			return err
+		}
 		total += f.size
 	}
 	buffer, tick := make([]byte, bufferSize), func(n int) { done += int64(n); o.progress("hashing the backup", done, total) }
