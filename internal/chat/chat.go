@@ -48,7 +48,6 @@ type Chat struct {
 	conversation *conversation.Conversation
 	named        agentrun.Named
 	elsewhere    bool // another process was running its last turn
-	unsaved      bool
 	discarded    bool // the user has given up what is unsaved
 	always       map[grant]bool
 	open         *open // nil until a task needs it
@@ -156,7 +155,7 @@ func (c *Chat) Close(ctx context.Context, notify, status func(string)) error {
 	defer c.working.Unlock()
 	c.display.detach(notify, status)
 	_, err := c.release(ctx)
-	if c.unsaved && !c.discarded {
+	if c.conversation.Unsaved() && !c.discarded {
 		if saveErr := c.save(); saveErr != nil {
 			err = errors.Join(err, fmt.Errorf("the end of the conversation is lost: %w", saveErr))
 		}
@@ -187,7 +186,7 @@ func (c *Chat) showStatus() {
 	p := c.setting.Policy
 	c.display.update(func(s *screen.Status) {
 		s.Engine, s.Image, s.Network, s.Mode = p.Execution.Engine, p.Execution.Image, p.Network.Mode, cmp.Or(string(c.mode), "no mode")
-		s.Model, s.Stage, s.Unsaved = cmp.Or(c.model, p.Agent.Model), c.stage, c.unsaved
+		s.Model, s.Stage, s.Unsaved = cmp.Or(c.model, p.Agent.Model), c.stage, c.conversation.Unsaved()
 	})
 }
 

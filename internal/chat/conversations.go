@@ -49,14 +49,13 @@ func (c *Chat) save() error {
 	if v.ID != id {
 		c.display.notify(fmt.Sprintf("warning: another writer changed or deleted conversation %s, so this one goes on as %s", id, v.ID))
 	}
-	c.unsaved = err != nil
 	c.showStatus()
 	return err
 }
 
 // keep tries a failed save again. Nothing that would drop the conversation, or add to it, follows its error.
 func (c *Chat) keep() error {
-	if !c.unsaved || c.discarded {
+	if !c.conversation.Unsaved() || c.discarded {
 		return nil
 	} else if err := c.save(); err != nil {
 		return fmt.Errorf("%w\n%s", err, unsavedAdvice)

@@ -163,7 +163,7 @@ func TestChoosingAServer(t *testing.T) {
 	s.do("/servers", picked("scan"), closed{})
 	s.equal([]any{searches, len(other.All())}, []any{[]string{"scan"}, 0})
 	s.keepsDraft("/servers everywhere", "local, scan")
-	if err := s.fails("/server "+other.URL+"/nothing", "nothing was changed"); errors.Is(err, screen.ErrKeepDraft) {
+	if err := s.failure("/server "+other.URL+"/nothing", "nothing was changed"); errors.Is(err, screen.ErrKeepDraft) {
 		t.Error("a server's failure was taken for a typing error")
 	}
 

@@ -133,7 +133,7 @@ func (c *Chat) turn(ctx context.Context, task string) error {
 	if task != "" && !slices.ContainsFunc(v.Entries()[before:], conversation.Entry.IsTask) {
 		return refuse(err)
 	}
-	c.elsewhere, c.unsaved = false, errors.Is(err, agent.ErrUnsaved)
+	c.elsewhere = false
 	c.showStatus()
 	c.conclude(result)
 	return errors.Join(c.explain(result, err), c.refresh(context.WithoutCancel(ctx)))
@@ -165,7 +165,7 @@ func (c *Chat) explain(result agent.Result, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case c.unsaved:
+	case c.conversation.Unsaved():
 		return fmt.Errorf("%w\n%s", err, unsavedAdvice)
 	case result.Outcome == conversation.Cancelled:
 		c.display.notify("interrupted; /continue carries the turn on")

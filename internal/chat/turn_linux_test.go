@@ -20,7 +20,7 @@ type replies = []providertest.Reply
 
 func (s *session) keepsDraft(text string, phrases ...string) {
 	s.Helper()
-	if err := s.fails(text, phrases...); !errors.Is(err, screen.ErrKeepDraft) {
+	if err := s.failure(text, phrases...); !errors.Is(err, screen.ErrKeepDraft) {
 		s.Fatalf("%.80s: the draft is gone after %v", text, err)
 	}
 }

@@ -91,6 +91,7 @@ type Conversation struct {
 	store   Store
 	stored  stored
 	busy    bool
+	unsaved bool
 	turn    *os.File // locks the transcript while a saved turn is Unfinished
 }
 

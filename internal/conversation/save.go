@@ -56,11 +56,14 @@ func (c *Conversation) Save() error {
 	if c.Outcome != Unfinished {
 		c.release()
 	}
-	if err != nil {
+	if c.unsaved = err != nil; c.unsaved {
 		return fmt.Errorf("save conversation %s: %w", c.ID, durable.Explain(err))
 	}
 	return nil
 }
+
+// Unsaved reports whether the last Save failed.
+func (c *Conversation) Unsaved() bool { return c.unsaved }
 
 // Amend is Save for a change that is not worth a copy. It does nothing unless the last save is still what is stored.
 func (c *Conversation) Amend() error {
