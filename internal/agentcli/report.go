@@ -50,6 +50,8 @@ type reporter struct {
 	mu      sync.Mutex
 	unasked int             // calls that were denied for want of a person
 	reply   strings.Builder // not known yet to be the answer
+
+	unprinted error // why the answer is not on stdout
 }
 
 func (r *reporter) line(event any) error {
@@ -144,16 +146,22 @@ func (r *reporter) result(e agent.Event) {
 	}
 }
 
-// finish prints the answer, and what the user may want to do next.
-func (r *reporter) finish(e lastEvent) (err error) {
+// answer prints the answer, which does not wait for notes to be taken. With --json the deltas have given it.
+func (r *reporter) answer(text string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.Meter.Clear(); text != "" && !r.json {
+		_, r.unprinted = fmt.Fprintln(r.Stdout, termtext.Prose(strings.TrimRight(text, "\n")))
+	}
+}
+
+// finish prints what the user may want to do next.
+func (r *reporter) finish(e lastEvent) error {
 	if e.Type = "result"; r.json {
 		return r.line(e)
 	}
-	if r.Meter.Clear(); e.Answer != "" {
-		_, err = fmt.Fprintln(r.Stdout, termtext.Prose(strings.TrimRight(e.Answer, "\n")))
-	}
-	if e.Conversation == "" {
-		return err
+	if r.Meter.Clear(); e.Conversation == "" {
+		return r.unprinted
 	}
 	about := ""
 	if e.Usage.Estimated {
@@ -181,5 +189,5 @@ func (r *reporter) finish(e lastEvent) (err error) {
 	} else {
 		r.Notify(fmt.Sprintf("carry on with `cordon agent --resume %s`", e.Conversation))
 	}
-	return err
+	return r.unprinted
 }

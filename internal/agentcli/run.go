@@ -129,7 +129,7 @@ func (j *job) work(ctx context.Context) error {
 	if j.last.Result, err = run.Turn(ctx, j.task); c.Stored() {
 		j.last.Conversation, j.last.Session = c.ID, c.Session
 	}
-	if s.Policy.Agent.FastModel != "" {
+	if j.answer(j.last.Answer); s.Policy.Agent.FastModel != "" {
 		j.status("taking notes")
 	}
 	j.last.Usage = j.last.Usage.Add(run.Settle(ctx))
