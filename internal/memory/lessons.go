@@ -87,17 +87,22 @@ func (s *Store) Lesson(ctx context.Context, id string) (Lesson, error) {
 
 // Lessons returns all that are within reach, by scope and key.
 func (s *Store) Lessons(ctx context.Context, reach Reach) ([]Lesson, error) {
-	return within(ctx, s, reading, func(t transaction) ([]Lesson, error) {
-		return collect(t, s.scanLesson, selectLessons+" WHERE near OR ? ORDER BY scope_name, key", reach.AllProjects)
-	})
+	return within(ctx, s, reading, func(t transaction) ([]Lesson, error) { return t.lessons(reach) })
+}
+
+func (t transaction) lessons(reach Reach) ([]Lesson, error) {
+	return collect(t, t.scanLesson, selectLessons+" WHERE near OR ? ORDER BY scope_name, key", reach.AllProjects)
 }
 
 // ReviewLesson approves or rejects a lesson as of now. Approval clears its regressions, and needs a text that Shield shows.
+// A rejection is final.
 func (s *Store) ReviewLesson(ctx context.Context, id string, review Review, now time.Time) (Lesson, error) {
 	return s.changeLesson(ctx, id, func(l *Lesson) error {
 		switch {
 		case review != Approved && review != Rejected:
 			return refuse(ErrInvalid, "a lesson is approved or rejected, not %q", string(review))
+		case review == Approved && l.Review == Rejected:
+			return refuse(ErrInvalid, "lesson %s was rejected, which is final; propose it from other evidence, or with a better text", l.ID)
 		case review == Approved && l.Withheld:
 			return refuse(ErrBlocked, "Shield withholds the text of lesson %s, so it cannot be approved; reject it, and propose another", l.ID)
 		case review == Approved:
@@ -140,11 +145,20 @@ func (s *Store) changeLesson(ctx context.Context, id string, change func(*Lesson
 	})
 }
 
-// DeleteLessons removes the lessons with these whole ids, and ignores those that it does not find.
+// DeleteLessons removes the readable lessons that chosen picks, and returns them. Nobody can change one in between.
 // If one is not Writable, it removes none.
-func (s *Store) DeleteLessons(ctx context.Context, ids []string) error {
-	return s.transact(ctx, changing, func(t transaction) error {
-		_, err := t.exec("DELETE FROM lessons WHERE id IN (SELECT id FROM readable_lessons WHERE id IN (SELECT value FROM json_each(?)))", array(ids))
-		return err
+func (s *Store) DeleteLessons(ctx context.Context, chosen func(Lesson) bool) ([]Lesson, error) {
+	return within(ctx, s, changing, func(t transaction) ([]Lesson, error) {
+		all, err := t.lessons(Reach{AllProjects: true})
+		if err != nil {
+			return nil, err
+		}
+		all = slices.DeleteFunc(all, func(l Lesson) bool { return !chosen(l) })
+		for _, l := range all {
+			if _, err := t.exec("DELETE FROM lessons WHERE id = ?", l.ID); err != nil {
+				return nil, err
+			}
+		}
+		return all, nil
 	})
 }

@@ -32,6 +32,24 @@ func TestEachScopeHasItsOwnLimitOfLessons(t *testing.T) {
 	same(t, propose(t, s, "", "first"), first)
 	propose(t, s, Global, "global")
 	propose(t, open(t, h, "/b", usual), "", "theirs")
-	fixture.Must(t, s.DeleteLessons(ctx, []string{first.ID}))
+	got(s.DeleteLessons(ctx, func(l Lesson) bool { return l.ID == first.ID }))
 	propose(t, s, "", "one more")
+}
+
+func TestNoLessonIsRenewedBetweenItsChoiceAndItsDeletion(t *testing.T) {
+	h, ctx := newHome(t), t.Context()
+	s := open(t, h, "/a", usual)
+	l, other := propose(t, s, "", "old"), open(t, h, "/a", usual)
+	got(other.idle[0].ExecContext(ctx, "PRAGMA busy_timeout = 0"))
+	deleted := got(s.DeleteLessons(ctx, func(Lesson) bool {
+		fixture.Fails(t, errOf(other.ReviewLesson(ctx, l.ID, Approved, moment(1))), "locked")
+		return true
+	}))
+	same(t, deleted, []Lesson{l})
+}
+
+func TestARejectionIsFinal(t *testing.T) {
+	s, ctx := open(t, newHome(t), "/a", usual), t.Context()
+	l := got(s.ReviewLesson(ctx, propose(t, s, "", "bad").ID, Rejected, moment(1)))
+	fails(t, errOf(s.ReviewLesson(ctx, l.ID, Approved, moment(2))), ErrInvalid, "final")
 }

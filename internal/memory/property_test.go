@@ -232,7 +232,9 @@ func (s step) review() {
 func (s step) delete() {
 	chosen := where(s.lessons, func(*Lesson) bool { return s.toss("delete") })
 	seen := where(chosen, func(l *Lesson) bool { return s.reaches(l.Scope, true) })
-	if s.went(s.store.DeleteLessons(s.ctx, each(chosen, func(l *Lesson) string { return l.ID })), s.mayWrite(each(seen, func(l *Lesson) string { return l.Scope })...)) {
+	ids := each(chosen, func(l *Lesson) string { return l.ID })
+	_, err := s.store.DeleteLessons(s.ctx, func(l Lesson) bool { return slices.Contains(ids, l.ID) })
+	if s.went(err, s.mayWrite(each(seen, func(l *Lesson) string { return l.Scope })...)) {
 		s.lessons = where(s.lessons, func(l *Lesson) bool { return !slices.Contains(seen, l) })
 	}
 }

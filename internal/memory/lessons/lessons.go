@@ -98,9 +98,6 @@ func (b Book) Propose(ctx context.Context, bundle, text string, global bool) (_ 
 
 // Approve lets a lesson into prompts, or renews it and clears its regressions. Its evidence must still verify.
 func (b Book) Approve(ctx context.Context, l memory.Lesson) (memory.Lesson, error) {
-	if l.Review == memory.Rejected {
-		return l, fmt.Errorf("lesson %s was rejected, which is final; propose it from other evidence, or with a better text", l.ID)
-	}
 	for _, bundle := range l.Evidence {
 		if _, err := b.cite(ctx, bundle, l.Scope); err != nil {
 			return l, fmt.Errorf("lesson %s cannot be approved without its evidence: %w", l.ID, err)
@@ -130,27 +127,21 @@ func (b Book) Suppress(ctx context.Context, l memory.Lesson, bundle string) (mem
 
 // Prune removes the stale lessons of each scope that policy lets it change, or with dryRun only lists them.
 // It also counts those that it can read and must leave.
-func (b Book) Prune(ctx context.Context, dryRun bool) (pruned []memory.Lesson, left int, _ error) {
-	all, err := b.Store.Lessons(ctx, memory.Reach{AllProjects: true})
-	if err != nil {
-		return nil, 0, err
-	}
-	var ids []string
-	for _, l := range all {
-		switch {
-		case !Stale(l, b.Now):
-		case !b.Store.Writable(l.Scope):
+func (b Book) Prune(ctx context.Context, dryRun bool) (pruned []memory.Lesson, left int, err error) {
+	goes := func(l memory.Lesson) bool {
+		stale, writable := Stale(l, b.Now), b.Store.Writable(l.Scope)
+		if stale && !writable {
 			left++
-		default:
-			pruned, ids = append(pruned, l), append(ids, l.ID)
 		}
+		return stale && writable
 	}
-	if len(ids) > 0 && !dryRun {
-		if err := b.Store.DeleteLessons(ctx, ids); err != nil {
-			return nil, 0, err
-		}
+	if dryRun {
+		pruned, err = b.Store.Lessons(ctx, memory.Reach{AllProjects: true})
+		pruned = slices.DeleteFunc(pruned, func(l memory.Lesson) bool { return !goes(l) })
+	} else {
+		pruned, err = b.Store.DeleteLessons(ctx, goes)
 	}
-	return pruned, left, nil
+	return pruned, left, err
 }
 
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
