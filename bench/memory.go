@@ -51,14 +51,14 @@ func (l *lab) memory() (rows []row, err error) {
 	for _, q := range queries {
 		rows = append(rows,
 			row{"recall of " + q.name + " words, 100,000 notes", "bare FTS5", 1000 * ms[q.name], 1000 * ms[q.name+" bare"], "µs", 2},
-			row{"the same, opened and counted", "bare FTS5, opened", ms[q.name+" whole"], ms[q.name+" bare whole"], "ms", 2})
+			row{"the same, opened and counted", "bare FTS5, opened, no write", ms[q.name+" whole"], ms[q.name+" bare whole"], "ms", 0})
 	}
 	vectors, err := l.vectorRecall()
 	return append(rows, vectors...), err
 }
 
 // timeKeywords prints the medians of each query: where both sides stay open and only read, and where
-// each opens and closes its file, and Cordon also syncs the count of its recalls, as a command does.
+// each opens and closes its file, and Cordon also counts the recall, as a command does. Only the first is like for like.
 func timeKeywords() error {
 	ctx, r := context.Background(), runner.New(runner.Config{})
 	s, err := r.Setting()

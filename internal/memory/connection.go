@@ -35,6 +35,16 @@ func (c *connection) prepare(ctx context.Context, query string) (s *sql.Stmt, er
 	return s, err
 }
 
+// syncCommits is never OFF, with which a power cut could damage the file.
+func (c *connection) syncCommits(ctx context.Context, sync bool) error {
+	level := "NORMAL"
+	if sync {
+		level = "FULL"
+	}
+	_, err := c.ExecContext(ctx, "PRAGMA synchronous = "+level)
+	return err
+}
+
 func (c *connection) Close() error {
 	for _, s := range c.statements {
 		_ = s.Close()

@@ -28,21 +28,21 @@ func hasLog(path string) bool {
 
 // connect opens the file, or fails with fs.ErrNotExist.
 func (s *Store) connect(ctx context.Context) (*connection, error) {
-	path := s.home.Memory()
+	path, readOnly := s.home.Memory(), s.unwritable != nil
 	if err := plausible(path); err != nil {
 		return nil, err
 	}
 	if hasLog(path) { // a connection that can write would fold the log into the file as it closes, whatever the file is
 		db, err := s.identified(ctx, source(path, "mode=ro"))
-		if err != nil || s.readOnly {
+		if err != nil || readOnly {
 			return db, err
 		}
 		_ = db.Close()
 	}
 	switch {
-	case s.readOnly && unix.Access(s.home.Data, unix.W_OK) != nil: // where SQLite can make no log, nobody writes
+	case readOnly && unix.Access(s.home.Data, unix.W_OK) != nil: // where SQLite can make no log, nobody writes
 		return s.identified(ctx, source(path, "mode=ro&immutable=1"))
-	case s.readOnly: // mode=ro would leave a -wal and a -shm file behind
+	case readOnly: // mode=ro would leave a -wal and a -shm file behind
 		return s.identified(ctx, source(path, "mode=rw&_pragma=query_only(1)"))
 	}
 	if err := s.home.Create(); err != nil { // which keeps a reset from deleting the file under a writer

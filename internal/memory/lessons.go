@@ -101,10 +101,10 @@ func (s *Store) ReviewLesson(ctx context.Context, id string, review Review, now 
 		switch {
 		case review != Approved && review != Rejected:
 			return refuse(ErrInvalid, "a lesson is approved or rejected, not %q", string(review))
-		case review == Approved && l.Review == Rejected:
-			return refuse(ErrInvalid, "lesson %s was rejected, which is final; propose it from other evidence, or with a better text", l.ID)
 		case review == Approved && l.Withheld:
 			return refuse(ErrBlocked, "Shield withholds the text of lesson %s, so it cannot be approved; reject it, and propose another", l.ID)
+		case review == Approved && l.Review == Rejected:
+			return refuse(ErrInvalid, "lesson %s was rejected, which is final; propose it from other evidence, or with a better text", l.ID)
 		case review == Approved:
 			l.Regressions = nil
 		}

@@ -30,16 +30,17 @@ type Options struct {
 // Store is memory as one workspace may use it. It is safe for concurrent use, by many processes too.
 //
 // Where a method takes one id, any start of it will do that no other readable id has.
-// A write is on disk when its method returns, and one that fails changes nothing.
+// A write, but for Reinforce, is on disk when its method returns, and one that fails changes nothing.
 type Store struct {
 	binding
-	home     home.Home
-	screen   *shield.Screen
-	readOnly bool
+	home       home.Home
+	screen     *shield.Screen
+	unwritable error // what every write fails with, if anything
 
 	mu     sync.Mutex
 	idle   []*connection
 	closed bool
+	did    intent // the most that any transaction was for
 }
 
 // Open opens the home's memory, which is cheap. Only the first note or lesson makes a file.
@@ -49,13 +50,21 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	} else if o.Screen == nil || o.Home.Data == "" {
 		return nil, errors.New("open memory: it needs a home and Shield")
 	}
-	s := &Store{binding: binding{o.Workspace, o.Access}, home: o.Home, screen: o.Screen, readOnly: o.ReadOnly}
+	s := &Store{binding: binding{o.Workspace, o.Access}, home: o.Home, screen: o.Screen}
+	if o.ReadOnly {
+		s.unwritable = ErrReadOnly
+	}
 	c, err := s.connect(ctx)
-	if err == nil {
-		s.idle = append(s.idle, c)
-	} else if !errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) {
+		return s, nil
+	} else if err != nil && !o.ReadOnly { // a home that cannot be written can still be read
+		s.unwritable = s.explain(ctx, err)
+		c, err = s.connect(ctx)
+	}
+	if err != nil {
 		return nil, s.explain(ctx, err)
 	}
+	s.idle = append(s.idle, c)
 	return s, nil
 }
 
@@ -63,6 +72,9 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 func (s *Store) Close() (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.did == counting && !s.closed {
+		defer s.keepLog()()
+	}
 	for _, c := range s.idle {
 		err = errors.Join(err, c.Close())
 	}
@@ -74,6 +86,7 @@ func (s *Store) Close() (err error) {
 func (s *Store) take(ctx context.Context, to intent) (c *connection, err error) {
 	s.mu.Lock()
 	closed := s.closed
+	s.did = max(s.did, to)
 	if last := len(s.idle) - 1; last >= 0 {
 		c, s.idle = s.idle[last], s.idle[:last]
 	}

@@ -9,7 +9,8 @@ import (
 type intent int
 
 const (
-	reading intent = iota
+	reading  intent = iota
+	counting        // which is not synced
 	changing
 	adding // which makes the file if there is none
 )
@@ -24,10 +25,10 @@ type transaction struct {
 // transact commits unless do fails.
 func (s *Store) transact(ctx context.Context, to intent, do func(transaction) error) error {
 	begin := "BEGIN IMMEDIATE"
-	if to == reading {
+	if to == reading || to == counting {
 		begin = "BEGIN"
-	} else if s.readOnly {
-		return ErrReadOnly
+	} else if s.unwritable != nil {
+		return s.unwritable
 	}
 	c, err := s.take(ctx, to)
 	if err != nil {
@@ -36,7 +37,13 @@ func (s *Store) transact(ctx context.Context, to intent, do func(transaction) er
 	ended := false // otherwise closing the connection rolls back
 	defer func() { s.giveBack(c, ended) }()
 	t := transaction{s, c, ctx}
-	if _, err = t.exec(begin); err == nil {
+	if to != reading {
+		err = c.syncCommits(ctx, to != counting)
+	}
+	if err == nil {
+		_, err = t.exec(begin)
+	}
+	if err == nil {
 		err = do(t)
 	}
 	t.ctx = context.WithoutCancel(ctx) // so that the answer is true to what happened

@@ -173,15 +173,3 @@ func (s *Store) move(ctx context.Context, id, action string, by Source, next fun
 		return n.Note, t.record(n.seq, 0, action, by)
 	})
 }
-
-// Reinforce counts a recall of each of the notes with these whole ids that is current and writable.
-func (s *Store) Reinforce(ctx context.Context, ids []string) error {
-	if s.readOnly || len(ids) == 0 {
-		return nil
-	}
-	return s.transact(ctx, changing, func(t transaction) error {
-		_, err := t.exec(`UPDATE notes SET recalls = recalls + 1 WHERE seq IN (SELECT seq FROM readable_notes
-			WHERE id IN (SELECT value FROM json_each(?)) AND state = 'current' AND may_write(scope_name))`, array(ids))
-		return err
-	})
-}
