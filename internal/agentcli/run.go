@@ -129,14 +129,16 @@ func (j *job) work(ctx context.Context) error {
 	if j.last.Result, err = run.Turn(ctx, j.task); c.Stored() {
 		j.last.Conversation, j.last.Session = c.ID, c.Session
 	}
+	// The checkpoint ends before the answer, or it would take in what the user does next.
+	var closeErr error
+	if j.last.Checkpoint, closeErr = run.EndWork(); j.last.Outcome == conversation.Cancelled && closeErr != nil {
+		j.Notify(closeErr.Error())
+	}
 	if j.answer(j.last.Answer); s.Policy.Agent.FastModel != "" {
 		j.status("taking notes")
 	}
 	j.last.Usage = j.last.Usage.Add(run.Settle(ctx))
-	var closeErr error
-	if j.last.Checkpoint, closeErr = run.Close(); j.last.Outcome == conversation.Cancelled && closeErr != nil {
-		j.Notify(closeErr.Error())
-	}
+	run.Disconnect()
 	j.last.Earlier = slices.DeleteFunc(agentrun.Checkpoints(r, c.Session), func(id string) bool { return id == j.last.Checkpoint })
 	return errors.Join(err, closeErr)
 }

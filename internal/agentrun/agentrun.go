@@ -40,7 +40,7 @@ type Run struct {
 	transport *egress.Transport
 }
 
-// Open sends none of the conversation yet. The caller settles the Run, and then closes it.
+// Open sends none of the conversation yet. The caller settles the Run before it disconnects.
 func Open(ctx context.Context, o Options) (_ *Run, err error) {
 	s, err := o.Runner.Setting()
 	if err != nil {
@@ -58,7 +58,7 @@ func Open(ctx context.Context, o Options) (_ *Run, err error) {
 		return nil, err
 	}
 	if err = r.open(ctx, o, s); err != nil {
-		r.disconnect()
+		r.Disconnect()
 		return nil, err
 	}
 	return r, nil
@@ -83,7 +83,8 @@ func (r *Run) open(ctx context.Context, o Options, s *runner.Setting) error {
 	return err
 }
 
-func (r *Run) disconnect() {
+// Disconnect closes the models and the web tools' connections.
+func (r *Run) Disconnect() {
 	r.transport.Close()
 	r.providers.Close()
 }
@@ -91,10 +92,14 @@ func (r *Run) disconnect() {
 // Stage is the id of the stage that the Run works in, or "".
 func (r *Run) Stage() string { return r.session.State().Stage }
 
-// Close ends the box. It returns the id of the checkpoint that undoes the Run's changes, or "" if there were none.
+// EndWork ends the box. It returns the id of the checkpoint that undoes the Run's changes, or "" if there were none.
+// Notes can still be taken until Disconnect.
+func (r *Run) EndWork() (undo string, err error) { return r.session.Close() }
+
+// Close is EndWork and Disconnect.
 func (r *Run) Close() (undo string, err error) {
-	defer r.disconnect()
-	return r.session.Close()
+	defer r.Disconnect()
+	return r.EndWork()
 }
 
 // Checkpoints lists those of the sessions that are not undone, newest first.
