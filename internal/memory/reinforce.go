@@ -11,7 +11,7 @@ import (
 // Reinforce counts a recall of each of the notes with these whole ids that is current and writable.
 // A count is promised to nobody: it is not synced, and is dropped if another writer is busy or the file is read-only.
 func (s *Store) Reinforce(ctx context.Context, ids []string) error {
-	if s.unwritable != nil || len(ids) == 0 {
+	if readOnly := s.unwritable != nil; readOnly || len(ids) == 0 {
 		return nil
 	}
 	err := s.transact(ctx, counting, func(t transaction) error {
