@@ -11,8 +11,8 @@ import (
 // Reinforce counts a recall of each of the notes with these whole ids that is current and writable.
 // A count is promised to nobody: it is not synced, and is dropped if another writer is busy or the file is read-only.
 func (s *Store) Reinforce(ctx context.Context, ids []string) error {
-	if readOnly := s.unwritable != nil; readOnly || len(ids) == 0 {
-		return nil
+	if s.unwritable != nil || len(ids) == 0 {
+		return nil //nolint:nilerr // a reader counts nothing
 	}
 	err := s.transact(ctx, counting, func(t transaction) error {
 		// SQLite does not wait for the lock once a transaction has read.
