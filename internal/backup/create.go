@@ -39,7 +39,9 @@ func Create(ctx context.Context, dest string, o Options) (Summary, error) {
 	if _, err := os.Stat(o.Home.Data); err != nil {
 		return Summary{}, fmt.Errorf("there is nothing to back up: %w; `cordon paths` shows which home is meant", err)
 	}
-	_ = o.Home.Create() // keeps a reset away, unless the home is read-only or someone else's
+	if !journal.Frozen(o.Home.Journal()) { // or Create would make a read-only home writable
+		_ = o.Home.Create() // keeps a reset away, unless the home is someone else's
+	}
 	if err = makeParents(dest); err == nil {
 		err = os.Mkdir(dest, 0o700)
 	}

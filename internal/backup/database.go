@@ -4,12 +4,15 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"sync"
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"modernc.org/sqlite"
 	sqlitelib "modernc.org/sqlite/lib"
 
@@ -52,6 +55,12 @@ func (c *creation) copyDatabase(from, to string) error {
 		}
 		return errNothing
 	}
+	// SQLite would not say which file it cannot open, nor whether that is the copy.
+	for _, name := range []string{from, from + logSuffix, from + "-shm"} {
+		if err := unix.Access(name, unix.R_OK); errors.Is(err, fs.ErrPermission) {
+			return &fs.PathError{Op: "read", Path: name, Err: err}
+		}
+	}
 	err = withDatabase(from, "mode=ro", func(db *sql.DB) error {
 		var objects int
 		if err := db.QueryRowContext(c.ctx, "SELECT count(*) FROM sqlite_schema").Scan(&objects); err != nil {
@@ -71,7 +80,7 @@ func (c *creation) copyDatabase(from, to string) error {
 		code&0xff == sqlitelib.SQLITE_CORRUPT, code&0xff == sqlitelib.SQLITE_NOTADB, code&0xff == sqlitelib.SQLITE_CONSTRAINT:
 		return err
 	}
-	return unwritten{err}
+	return unwritten{fmt.Errorf("copy %s: %w", from, err)}
 }
 
 // watch reports the growth of a file, until the result is called.

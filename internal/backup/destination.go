@@ -55,7 +55,7 @@ func (o Options) destination(name, source string) (string, error) {
 	for _, taken := range []struct {
 		what string
 		dirs []string
-	}{{"the backup itself", []string{source}}, {"Cordon's home", homes}, {"a workspace, where steps could read it", o.Workspaces}} {
+	}{{"the backup itself", []string{source}}, {"Cordon's home", homes}, {"a workspace, where steps could read it (the current directory counts as one)", o.Workspaces}} {
 		for _, dir := range taken.dirs {
 			if dir != "" && linkpath.Within(dir, dest) {
 				return "", fmt.Errorf("%s would lie in %s; name a directory outside %s", dest, taken.what, dir)

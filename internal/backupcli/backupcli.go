@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 
@@ -76,11 +77,14 @@ func options(app *cli.App, cmd *cobra.Command) (o backup.Options, err error) {
 	for _, state := range known {
 		o.Workspaces = append(o.Workspaces, state.Root)
 	}
+	named := cmd.Flag("workspace").Value.String()
 	cwd, err := os.Getwd()
-	if err != nil {
-		return o, err
+	if err != nil && named == "" { // as under `sudo -u`; no step can start there either
+		return o, nil
+	} else if err != nil {
+		return o, fmt.Errorf("find the current directory: %w; change to one that you may enter", err)
 	}
-	w, err := workspace.Find(cwd, cmd.Flag("workspace").Value.String())
+	w, err := workspace.Find(cwd, named)
 	if err == nil && w.Check(o.Home, runner.ManagedDir) == nil {
 		o.Workspaces = append(o.Workspaces, w.Root)
 	}

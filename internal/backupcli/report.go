@@ -91,7 +91,7 @@ func judge(s backup.Summary) error {
 		return nil
 	}
 	return cli.Exit{Status: cli.StatusReview, Err: fmt.Errorf("%s in the home could not be saved in a form that restores; all the rest was. "+
-		"What could be read is in %s/damaged; keep any earlier backup too", count(int64(len(s.Damaged)), "damaged item"), s.Path)}
+		"Keep any earlier backup too. If any part could be read, it is in %s/damaged", count(int64(len(s.Damaged)), "damaged item"), s.Path)}
 }
 
 // ownKeys are those that the home in force has or had.
