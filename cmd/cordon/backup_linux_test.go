@@ -41,6 +41,16 @@ func TestBackupOnAFullDisk(t *testing.T) {
 	}
 }
 
+func TestBackupOfAHomeWhoseDiskIsFull(t *testing.T) {
+	said := newUser(t).withTmpfs(`small "$CORDON_HOME"; { cordon memory add 'A note'; cordon receipt key; } > /dev/null
+		fallocate -l $(($(stat -f -c '%a * %S' "$CORDON_HOME"))) "$CORDON_HOME/filler"
+		cordon backup create ../backup | grep -c '^holds  *memory, a journal'
+		cordon backup restore ../backup ../restored > /dev/null 2>&1; CORDON_HOME=$PWD/../restored cordon memory list | grep -c 'A note'`)
+	if said != "1\n1\n" {
+		t.Errorf("it said:\n%s", said)
+	}
+}
+
 func TestResetOfAFullDiskEntersNoMount(t *testing.T) {
 	u := newUser(t)
 	said := u.withTmpfs(`small "$CORDON_HOME"; cordon memory add 'A note' > /dev/null; cd "$CORDON_HOME"

@@ -93,6 +93,7 @@ func TestDamageIsNamedAndTheRestIsSaved(t *testing.T) {
 	}{
 		"garbage memory": {func(u *user, data string) { write(u.T, data+"memory.sqlite", strings.Repeat("x", 9000)) }, "not a database", "memory.sqlite"},
 		"cut memory":     {func(u *user, data string) { must(u, os.Truncate(data+"memory.sqlite", 8192)) }, "malformed", "memory.sqlite"},
+		"empty memory":   {func(u *user, data string) { must(u, os.Truncate(data+"memory.sqlite", 0)) }, "it is empty", "memory.sqlite"},
 		"newer memory":   {func(u *user, data string) { byHand(u.T, data+"memory.sqlite", "PRAGMA user_version = 99") }, "newer Cordon", "memory.sqlite"},
 		"edited journal": {func(u *user, data string) { byHand(u.T, data+"journal.sqlite", "UPDATE operations SET pid = 1") }, "was edited", "journal.sqlite"},
 		"another key":    {func(u *user, data string) { write(u.T, data+"signing.key", string(signkey.Generate())) }, "does not have", "journal.sqlite"},

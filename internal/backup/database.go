@@ -46,6 +46,10 @@ func withDatabase(path, options string, use func(*sql.DB) error) error {
 
 // copyDatabase copies what was committed at one moment, also to the log, while writers go on.
 func (c *creation) copyDatabase(from, to string) error {
+	blank := errors.New("it is empty")
+	if c.kind.isJournal() { // its first user may be making it, whereas memory appears whole
+		blank = errNothing
+	}
 	info, err := os.Stat(from)
 	if err != nil {
 		return err
@@ -53,7 +57,7 @@ func (c *creation) copyDatabase(from, to string) error {
 		if log, err := os.Stat(from + logSuffix); err == nil && log.Size() > 0 {
 			return errors.New("its file is empty, though its log is not")
 		}
-		return errNothing
+		return blank
 	}
 	// SQLite would not say which file it cannot open, nor whether that is the copy.
 	for _, name := range []string{from, from + logSuffix, from + "-shm"} {
@@ -61,12 +65,12 @@ func (c *creation) copyDatabase(from, to string) error {
 			return &fs.PathError{Op: "read", Path: name, Err: err}
 		}
 	}
-	err = withDatabase(from, "mode=ro", func(db *sql.DB) error {
+	vacuum := func(db *sql.DB) error {
 		var objects int
 		if err := db.QueryRowContext(c.ctx, "SELECT count(*) FROM sqlite_schema").Scan(&objects); err != nil {
 			return err
-		} else if objects == 0 { // its first user is making it
-			return errNothing
+		} else if objects == 0 {
+			return blank
 		}
 		if err := newFile(to, func(io.Writer) error { return nil }); err != nil { // for the mode
 			return err
@@ -74,7 +78,11 @@ func (c *creation) copyDatabase(from, to string) error {
 		defer c.watch(to, info.Size())()
 		_, err := db.ExecContext(c.ctx, "VACUUM INTO ?", to)
 		return err
-	})
+	}
+	if err = withDatabase(from, "mode=ro", vacuum); sqliteCode(err) == sqlitelib.SQLITE_IOERR_SHMSIZE {
+		// The home's disk has no room for the log's index, which this keeps in memory.
+		err = withDatabase(from, "mode=ro&readonly_shm=1", vacuum)
+	}
 	switch code := sqliteCode(err); {
 	case code == sqlitelib.SQLITE_OK, code == sqlitelib.SQLITE_IOERR_READ, code == sqlitelib.SQLITE_ERROR,
 		code&0xff == sqlitelib.SQLITE_CORRUPT, code&0xff == sqlitelib.SQLITE_NOTADB, code&0xff == sqlitelib.SQLITE_CONSTRAINT:
