@@ -43,6 +43,7 @@ type Chat struct {
 	ruled, shed   bool            // the project's trusted rules have applied; and have since stopped applying
 	mode          tools.Mode      // "" if policy allows only looser ones than was wanted
 	model         string          // "" leaves it to policy
+	barred        bool            // policy refuses that model
 	stage         string          // an id, runner.StageNew for one that the next task makes, or ""
 
 	conversation *conversation.Conversation

@@ -155,11 +155,14 @@ func (c *Chat) resume(ctx context.Context, args []string) error {
 	} else if len(infos) == 0 {
 		return errors.New("this workspace has no saved conversation yet")
 	}
-	picker := screen.Picker{Title: "Conversations"}
+	picker, widest := screen.Picker{Title: "Conversations"}, 0
+	for _, info := range infos {
+		widest = max(widest, len(info.Outcome))
+	}
 	for _, info := range infos {
 		picker.Choices = append(picker.Choices, screen.Choice{
 			Value: info.ID, Label: cmp.Or(info.Title, info.ID), Current: info.ID == c.conversation.ID,
-			Detail: fmt.Sprintf("%s  %s  %s  %s", info.Updated.Local().Format(time.DateTime[:16]), info.Outcome, info.Model, info.ID),
+			Detail: fmt.Sprintf("%s  %-*s  %s  %s", info.Updated.Local().Format(time.DateTime[:16]), widest, info.Outcome, info.ID, info.Model),
 		})
 	}
 	id, chosen, err := c.display.Pick(ctx, picker)

@@ -75,9 +75,15 @@ func (c *Chat) run(ctx context.Context, args []string) error {
 	in, output := c.invocation(ctx, args, c.flags()), capture.New(keptHead, keptTail)
 	in.Stdout, in.Stderr = output, output
 	item := screen.Item{ID: c.display.newID(), Kind: screen.Output}
+	// These end with the next step. Others may print a file or a note, which must stay as it is.
+	advises := len(args) > 1 && slices.Contains([]string{"apply", "undo", "redo", "preview"}, args[1])
 	show := func() {
-		if text, _ := output.Marked(); strings.TrimRight(text, "\n") != item.Text {
-			item.Text = strings.TrimRight(text, "\n")
+		text, _ := output.Marked()
+		if text = strings.TrimRight(text, "\n"); advises {
+			text = c.slashed(text)
+		}
+		if text != item.Text {
+			item.Text = text
 			c.display.Show(item)
 		}
 	}

@@ -14,7 +14,8 @@ import (
 )
 
 func (c *Chat) runner(flags policy.Flags) *runner.Runner {
-	return c.config.CommandLine.Runner(runner.Config{Flags: flags, Notify: c.display.notify}, c.display.activity)
+	notify := func(text string) { c.display.notify(c.slashed(text)) }
+	return c.config.CommandLine.Runner(runner.Config{Flags: flags, Notify: notify}, c.display.activity)
 }
 
 // boxFlags leaves out the model and the mode, so that a policy which has come to refuse one can still be read.
@@ -26,8 +27,23 @@ func (c *Chat) boxFlags() policy.Flags {
 
 func (c *Chat) flags() policy.Flags {
 	flags := c.config.Flags
-	flags.Model, flags.Mode = c.model, string(c.mode)
+	if flags.Model, flags.Mode = c.model, string(c.mode); c.barred {
+		flags.Model = "" // no task starts, but the commands must still work
+	}
 	return flags
+}
+
+// barsModel reports whether managed policy allows only another model. Nothing else makes a name spoil a policy that could be read.
+func (c *Chat) barsModel() bool {
+	if only := c.setting.Policy.Agent.Model; only == "" || c.currentModel() == only {
+		return false
+	}
+	flags := c.boxFlags()
+	flags.Model = c.model
+	r := c.runner(flags)
+	defer r.Close()
+	_, err := r.Setting()
+	return err != nil
 }
 
 // refresh takes in what has changed outside the chat, or by a command: policy, the image and the stage.
@@ -39,6 +55,7 @@ func (c *Chat) refresh(ctx context.Context) error {
 		return err
 	}
 	c.setting = s
+	c.barred = c.barsModel()
 	defer c.showStatus()
 
 	if notice := s.ProjectNotice(); notice != c.projectNotice {
@@ -78,6 +95,8 @@ func (c *Chat) ready() error {
 		return errors.New("the trusted rules in .cordon/ have changed; restore them, or review them with /trust show")
 	case c.mode == "":
 		return fmt.Errorf("policy does not allow the usual mode; choose %s with /mode", strings.Join(p.AllowedModes, " or "))
+	case c.barred:
+		return fmt.Errorf("managed policy does not allow %s; change to the only model that it does with /model %s", c.model, p.Agent.Model)
 	case c.model == "" && p.Agent.Model == "" && !p.Network.AllowHostedFallback:
 		return errors.New("no model is chosen; pick one with /models, or find an Ollama server with /servers")
 	}

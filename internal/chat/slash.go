@@ -168,17 +168,18 @@ type reworded struct {
 func (r reworded) Error() string { return r.text }
 func (r reworded) Unwrap() error { return r.error }
 
-// reword has an error's advice name slash commands, where there are such.
-func (c *Chat) reword(err error) error {
-	if err == nil {
-		return nil
-	}
+// slashed has Cordon's advice name slash commands, where there are such.
+func (c *Chat) slashed(advice string) string {
 	var pairs []string
 	for _, s := range c.slashes {
 		pairs = append(pairs, "`cordon "+s.Name+" ", "`/"+s.Name+" ", "`cordon "+s.Name+"`", "`/"+s.Name+"`")
 	}
-	if text := strings.NewReplacer(pairs...).Replace(err.Error()); text != err.Error() {
-		return reworded{err, text}
+	return strings.NewReplacer(pairs...).Replace(advice)
+}
+
+func (c *Chat) reword(err error) error {
+	if err == nil {
+		return nil
 	}
-	return err
+	return reworded{err, c.slashed(err.Error())}
 }

@@ -11,6 +11,7 @@ import (
 	"cordon/internal/chat"
 	"cordon/internal/chat/screen"
 	"cordon/internal/provider/providertest"
+	"cordon/internal/testenv"
 	"cordon/policy"
 )
 
@@ -173,4 +174,34 @@ func TestChoosingAServer(t *testing.T) {
 	w.server.Models = other.Models
 	s.do("/servers", picked("use"), typed(" "+w.server.URL+"\n"))
 	s.task(replies{says("From the first.")})
+}
+
+func TestCommandsWorkWhilePolicyBarsTheModel(t *testing.T) {
+	w := newWorld(t, usual)
+	first := w.open(chat.Config{})
+	first.task(replies{says("Hello.")})
+	// The user's own setting may name the allowed model, or be absent.
+	for _, config := range []string{"", "agent.model = 'openai/scripted'\n"} {
+		w.configure(config)
+		w.write(w.dir+"/managed.toml", "agent.model = 'openai/scripted'\n")
+		t.Setenv("CORDON_POLICY", w.dir+"/managed.toml")
+		s, asked := w.open(chat.Config{Continue: true}), len(w.server.Requests())
+		s.do("/policy")
+		s.do("/memory")
+		s.fails("Go on", "does not allow ollama/scripted", "/model openai/scripted")
+		s.equal(len(w.server.Requests()), asked)
+	}
+	s := w.open(chat.Config{Continue: true})
+	s.do("/model openai/scripted")
+	s.task(replies{says("Hello again.")})
+}
+
+func TestAdviceNamesSlashCommandsButContentStays(t *testing.T) {
+	testenv.NeedNamespaces(t)
+	s := newWorld(t, usual).open(chat.Config{Flags: policy.Flags{Mode: "auto-edit"}})
+	s.task(finishes(writes("notes", "run `cordon stage list`\n")))
+	s.do("/checkpoint diff")
+	s.shows("^\\+run `cordon stage list`")
+	s.do("/checkpoint undo")
+	s.shows("`/checkpoint redo`")
 }
