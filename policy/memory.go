@@ -1,6 +1,9 @@
 package policy
 
-import "errors"
+import (
+	"errors"
+	"strings"
+)
 
 const (
 	keyMemoryEnabled  = "memory.enabled"
@@ -31,13 +34,11 @@ func readEmbeddingModel(raw any) (any, error) {
 	if raw == "" {
 		return raw, nil
 	}
-	name, err := readModel(raw)
-	if err != nil {
-		return nil, err
-	} else if provider, _, _ := SplitModel(name.(string)); provider == Anthropic {
-		return nil, errors.New("anthropic serves no embeddings; name a model of ollama or openai")
+	name, _ := raw.(string)
+	if provider, _, _ := strings.Cut(name, "/"); provider != Ollama && provider != OpenAI {
+		return nil, errors.New(`only ollama and openai serve embeddings; write "ollama/NAME" or "openai/NAME"`)
 	}
-	return name, nil
+	return readModel(raw)
 }
 
 func (m *merger) memory() {

@@ -101,6 +101,12 @@ func (s *Store) useLog(ctx context.Context, db *connection) error {
 	if err := db.QueryRowContext(ctx, "PRAGMA journal_mode").Scan(&mode); err != nil || mode == "wal" {
 		return err
 	}
+	var verdict string // the switch writes, and a damaged file is left as it is
+	if err := db.QueryRowContext(ctx, "PRAGMA quick_check(1)").Scan(&verdict); err != nil {
+		return err
+	} else if verdict != "ok" {
+		return damage("it fails SQLite's integrity check")
+	}
 	lock, err := flock.Await(ctx, s.home.Data, flock.Exclusive)
 	if err != nil {
 		return err

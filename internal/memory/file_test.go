@@ -41,6 +41,7 @@ func TestOnlyAnAdditionMakesTheFile(t *testing.T) {
 	same(t, got(reader.Search(ctx, "x", Reach{}, 0)), []Note{})
 	fails(t, errOfAdd(reader.Add(ctx, said("x"))), ErrReadOnly)
 	fails(t, errOf(s.Forget(ctx, "1", ByUser)), ErrNotFound)
+	fails(t, errOfAdd(s.Add(ctx, global("x"))), ErrDenied)
 	fails(t, errOf(os.Stat(h.Data)), os.ErrNotExist)
 
 	n := add(t, s, said("x"))
@@ -93,6 +94,14 @@ func TestABadFileIsRefusedAndLeftAlone(t *testing.T) {
 			refusedUntouched(t, h, c.kind)
 		})
 	}
+	t.Run("a holed snapshot", func(t *testing.T) {
+		h := newHome(t)
+		alter(t, populated(t).Memory(), "VACUUM INTO '"+h.Memory()+"'")
+		snapshot := got(os.ReadFile(h.Memory()))
+		copy(snapshot[2*8192:], holed[2*8192:8*8192])
+		fixture.Must(t, os.WriteFile(h.Memory(), snapshot, 0o600))
+		refusedUntouched(t, h, ErrDamaged)
+	})
 	t.Run("emptied beside its log", func(t *testing.T) {
 		live, h := open(t, populated(t), "/a", usual), newHome(t)
 		add(t, live, said("only in the log"))

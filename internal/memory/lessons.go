@@ -61,7 +61,7 @@ func (s *Store) Propose(ctx context.Context, l Lesson) (_ Lesson, added bool, er
 	if l, err = s.admitLesson(l); err != nil {
 		return Lesson{}, false, err
 	}
-	l, err = within(ctx, s, adding, func(t transaction) (Lesson, error) {
+	l, err = within(ctx, s, s.addingTo(cmp.Or(l.Scope, s.workspace)), func(t transaction) (Lesson, error) {
 		scope, err := t.scopeID(cmp.Or(l.Scope, s.workspace))
 		if err != nil {
 			return l, err

@@ -15,6 +15,14 @@ const (
 	adding // which makes the file if there is none
 )
 
+// addingTo makes no file for an addition that the triggers will refuse.
+func (s *Store) addingTo(scope string) intent {
+	if s.Writable(scope) {
+		return adding
+	}
+	return changing
+}
+
 // transaction is one view of memory. It is not a sql.Tx, whose prepared statements would end with it.
 type transaction struct {
 	*Store

@@ -38,7 +38,7 @@ func (s *Store) Add(ctx context.Context, d Draft) (n Note, added bool, err error
 	if d.Global {
 		scope = Global
 	}
-	n, err = within(ctx, s, adding, func(t transaction) (Note, error) {
+	n, err = within(ctx, s, s.addingTo(scope), func(t transaction) (Note, error) {
 		n, isNew, err := t.put(scope, d)
 		added = isNew
 		return n.Note, err

@@ -145,6 +145,9 @@ func (in call) printDetail(d memory.Detail) error {
 	in.app.Printf("\nhistory\n")
 	var rows [][]string
 	for _, c := range d.History {
+		if c.Action == memory.ActionSuperseded {
+			c.Action += " by"
+		}
 		rows = append(rows, []string{"", c.Time.Local().Format(time.DateTime), string(c.Source), c.Action + " " + c.Other})
 	}
 	return in.app.Table(rows)
