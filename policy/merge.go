@@ -48,6 +48,7 @@ func (m *merger) merge() error {
 		return err
 	}
 	m.agent(project)
+	m.dispatch()
 	m.workbenches()
 	m.eval()
 	m.kube()

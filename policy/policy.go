@@ -30,6 +30,7 @@ type Policy struct {
 	MemoryAccess       MemoryAccess
 	Shield             Shield
 	Agent              Agent
+	Dispatch           Dispatch
 	Providers          Providers
 	Web                Web
 	HLM                HLM

@@ -56,6 +56,12 @@ var extraCommands = map[string]string{
 	"shield":   "Look for credentials and prompt injections in files",
 	"stage":    "Review, apply, discard or undo what staged steps changed",
 
+	"dispatch":  "Give work to a team of agents, whose roles the sandbox enforces",
+	"approvals": "Record single-use approvals for a push, merge, deploy or publish",
+	"manifest":  "Write and check change manifests",
+	"docs":      "Have a model propose documentation that cites the code",
+	"skills":    "Find and install skills for the agent",
+
 	"checkpoint": "Show and undo what an agent's run changed",
 
 	"auth":    "Store, remove and show the keys of model providers",

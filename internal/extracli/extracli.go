@@ -5,21 +5,26 @@ import (
 	"github.com/spf13/cobra"
 
 	"cordon/internal/agentcli"
+	"cordon/internal/approvalcli"
 	"cordon/internal/backupcli"
 	"cordon/internal/chatcli"
 	"cordon/internal/checkpointcli"
 	"cordon/internal/cli"
 	"cordon/internal/depscli"
+	"cordon/internal/dispatchcli"
+	"cordon/internal/docscli"
 	"cordon/internal/enginecli"
 	"cordon/internal/evalcli"
 	"cordon/internal/hlmcli"
 	"cordon/internal/imagecli"
 	"cordon/internal/journalcli"
+	"cordon/internal/manifestcli"
 	"cordon/internal/mcpcli"
 	"cordon/internal/memorycli"
 	"cordon/internal/providercli"
 	"cordon/internal/setupcli"
 	"cordon/internal/shieldcli"
+	"cordon/internal/skillscli"
 	"cordon/internal/stagecli"
 	"cordon/internal/verifycli"
 )
@@ -45,6 +50,12 @@ func New() *cli.Extra {
 			"setup":    setupcli.Complete,
 			"shield":   shieldcli.Complete,
 			"stage":    stagecli.Complete,
+
+			"dispatch":  dispatchcli.Complete,
+			"approvals": approvalcli.Complete,
+			"manifest":  manifestcli.Complete,
+			"docs":      docscli.Complete,
+			"skills":    skillscli.Complete,
 
 			"checkpoint": checkpointcli.Complete,
 

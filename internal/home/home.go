@@ -124,6 +124,15 @@ func (h Home) Sessions() string { return filepath.Join(h.Data, "sessions") }
 // Feedback holds what the user wrote with /feedback, which is sent nowhere.
 func (h Home) Feedback() string { return filepath.Join(h.Data, "feedback") }
 
+// Dispatches holds the record of each dispatch, by workspace.
+func (h Home) Dispatches() string { return filepath.Join(h.Data, "dispatches") }
+
+// Approvals holds those for external operations, by workspace.
+func (h Home) Approvals() string { return filepath.Join(h.Data, "approvals") }
+
+// Skills holds the installed skills.
+func (h Home) Skills() string { return filepath.Join(h.Data, "skills") }
+
 // Evidence holds the bundles.
 func (h Home) Evidence() string { return filepath.Join(h.Data, "evidence") }
 

@@ -1,0 +1,11 @@
+// Package docscli is `cordon docs`. Only cordon-extra links it.
+package docscli
+
+import (
+	"github.com/spf13/cobra"
+
+	"cordon/internal/cli"
+)
+
+// Complete gives cmd its help.
+func Complete(_ *cli.App, cmd *cobra.Command) { cmd.Long = cmd.Short + "." }
