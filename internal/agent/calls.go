@@ -37,6 +37,10 @@ func (t *turn) call(ctx context.Context, call provider.ToolCall, room int) error
 	result, err := t.Tools.Call(ctx, tools.Request{
 		Name: call.Name, Arguments: []byte(call.Arguments),
 		Progress: func(message string) { t.Emit(Event{Type: Progress, CallID: call.ID, Text: message}) },
+		Spend: func(used provider.Usage) int64 {
+			t.Usage, t.Conversation.Usage = t.Usage.Add(used), t.Conversation.Usage.Add(used)
+			return t.MaxTokens - t.Usage.Total()
+		},
 		SaveState: func() error {
 			if !reflect.DeepEqual(t.Tools.State(), t.Conversation.State) {
 				saveErr = t.save()

@@ -104,6 +104,8 @@ func Build(ctx context.Context, in Input, key *signkey.Key) (*Bundle, error) {
 		}
 		if run.Check != nil {
 			gates = append(gates, object{"run": run.ID, "check": run.Check, "workspace_content": run.Content})
+		} else if run.Decision != nil {
+			gates = append(gates, object{"run": run.ID, "decision": run.Decision, "stage": run.Stage})
 		}
 	}
 	for _, f := range found {

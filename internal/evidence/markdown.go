@@ -76,6 +76,11 @@ func transcript(o Overview, runs []journal.Sealed) []byte {
 			item("Judged as", c.Kind)
 			item("Verdict", string(c.Verdict))
 		}
+		if d := run.Decision; d != nil {
+			item("Gate", d.Gate)
+			item("Worker", d.Worker)
+			item("Verdict", d.Verdict)
+		}
 		item("Session", run.Session)
 		item("Stage", run.Stage)
 		item("Engine", run.Engine)

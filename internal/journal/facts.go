@@ -10,6 +10,8 @@ type Facts struct {
 	// Proposal is the digest of a workbench's proposal, which covers its script, model, runtime, suite, parent and candidate.
 	Proposal string `json:"proposal,omitempty"`
 	Trial    *Trial `json:"trial,omitempty"`
+	// Decision is that of a dispatch's coordinator.
+	Decision *Decision `json:"decision,omitempty"`
 	// RestoredFrom is the fingerprint of the key that signed the journal until it was restored.
 	RestoredFrom string `json:"restored_from,omitempty"`
 
@@ -27,6 +29,18 @@ type Call struct {
 	Tool     string `json:"tool"`
 	Mode     string `json:"mode"`
 	Approved bool   `json:"approved,omitempty"` // a person was asked, and agreed
+}
+
+// Decision is what a dispatch made of a worker or of its work.
+type Decision struct {
+	Gate    string `json:"gate"` // worker, compete, review, council or handoff
+	Verdict string `json:"verdict"`
+	Worker  string `json:"worker,omitempty"`
+	Sources string `json:"sources,omitempty"` // the content that it is about
+
+	Execution   string `json:"execution,omitempty"`
+	Conformance string `json:"conformance,omitempty"`
+	Quality     string `json:"quality,omitempty"`
 }
 
 // Trial is what an evaluation made of one attempt at a task.

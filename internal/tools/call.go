@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
 
 	"cordon/internal/journal"
+	"cordon/internal/provider"
 	"cordon/internal/shield"
 	"cordon/runner"
 )
@@ -23,6 +25,8 @@ type Request struct {
 	Progress  func(message string) // may be nil
 	// SaveState, if set, is called before a write, so that State outlives a crash during it. With an error, nothing is written.
 	SaveState func() error
+	// Spend, if set, counts the tokens of a model that the tool uses as the caller's own, and returns how many are left.
+	Spend func(provider.Usage) (left int64)
 	// Refusal, if set, is why the caller will not have it run. It is recorded like any denial.
 	Refusal error
 }
@@ -177,6 +181,17 @@ func (c *Call) Notify(notice string) {
 		c.notices = append(c.notices, notice)
 	}
 }
+
+// Spend is that of the Request. One goroutine may call it at a time.
+func (c *Call) Spend(used provider.Usage) (left int64) {
+	if c.request.Spend == nil {
+		return math.MaxInt64
+	}
+	return c.request.Spend(used)
+}
+
+// User is the way to the person behind this call.
+func (c *Call) User() User { return c.user }
 
 // Progress says what long work is doing. It does not pass Shield, so it holds no output.
 func (c *Call) Progress(message string) {

@@ -7,6 +7,7 @@
 package providertest
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -17,6 +18,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 // Reply answers one request for a completion.
@@ -24,6 +26,11 @@ type Reply struct {
 	// Embedding makes it answer the next request for embeddings instead, with Status, Hang or Raw.
 	// Without such a reply, those get the vectors of Server.Embed.
 	Embedding bool `json:"embedding"`
+
+	// When keeps the reply for a request whose body matches this pattern, so that concurrent conversations can share a script.
+	When string `json:"when"`
+	// Together holds the reply back until that many requests have been open at once.
+	Together int `json:"together"`
 
 	// Expect and Reject are patterns that the request's body must and must not match.
 	// Otherwise, and when the script has run out, the answer is a 400 that says so.
@@ -83,6 +90,8 @@ type Server struct {
 	faults   []Reply // for requests for embeddings
 	requests []Request
 	calls    int
+
+	open, peak int // requests for a completion
 }
 
 // New returns a Server that is not listening.
@@ -145,12 +154,27 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case s.Key != "" && key != s.Key && strings.HasPrefix(path, "/v1/"):
 		fail(w, path, http.StatusUnauthorized, "Incorrect API key provided: "+key)
 	case format != nil:
-		answer(w, r, format, s.next(r, body))
+		reply := s.next(r, body)
+		s.gather(r.Context(), reply.Together)
+		answer(w, r, format, reply)
 	case embeds(path):
 		s.embed(w, r, body)
 	default:
 		s.describe(w, path, body)
 	}
+}
+
+// gather counts a request as open until n have been.
+func (s *Server) gather(ctx context.Context, n int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.open++
+	for s.peak = max(s.peak, s.open); s.peak < n && ctx.Err() == nil; {
+		s.mu.Unlock()
+		time.Sleep(time.Millisecond)
+		s.mu.Lock()
+	}
+	s.open--
 }
 
 // next takes a reply from the script, and fills in its defaults.
@@ -161,13 +185,14 @@ func (s *Server) next(r *http.Request, body string) Reply {
 		fmt.Fprintln(s.Log, strings.TrimSpace(body))
 	}
 	refuse := func(why string) Reply { return Reply{Status: http.StatusBadRequest, Error: why} }
+	i := slices.IndexFunc(s.replies, func(reply Reply) bool { return regexp.MustCompile(reply.When).MatchString(body) })
 	if fault := check(r, body); fault != "" {
 		return refuse(fault)
-	} else if len(s.replies) == 0 {
+	} else if i < 0 {
 		return refuse("the script has no more replies")
 	}
-	reply := s.replies[0]
-	s.replies = s.replies[1:]
+	reply := s.replies[i]
+	s.replies = slices.Delete(s.replies, i, i+1)
 	if !regexp.MustCompile(reply.Expect).MatchString(body) {
 		return refuse("the request does not match " + reply.Expect)
 	} else if reply.Reject != "" && regexp.MustCompile(reply.Reject).MatchString(body) {
