@@ -37,7 +37,7 @@ test-kube:
 test-live:
 	test/live/run.sh
 
-# QRITON_HLM picks the version of qriton-hlm, or is "none". docs/models.md has the licences.
+# QRITON_HLM picks the version of qriton-hlm, or is "none". docs/workbenches.md has the licences.
 HLM_ENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/cordon-hlm-env
 
 .PHONY: hlm-image

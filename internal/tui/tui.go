@@ -1,4 +1,4 @@
-// Package tui shows a [screen.Chat] in a terminal. docs/chat-keys.md describes its keys.
+// Package tui shows a [screen.Chat] in a terminal. docs/chat.md describes its keys.
 //
 // It uses neither Lip Gloss nor the Bubbles that import it: inside tmux, initialising that package starts
 // whatever is called tmux on PATH, which a step may have written.
