@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -51,6 +52,7 @@ type key struct {
 	name    string
 	scalar  func(any) (any, error)
 	item    func(string) (string, error) // for a list of strings
+	most    int                          // items in that list, if fewer than in any other
 	flag    string
 	project bool // a project file may set it
 	managed bool // only a managed file may
@@ -115,6 +117,19 @@ var keys = [...]key{
 	{name: keyDispatchTools, scalar: readBool, neutral: true},
 	{name: keyMaxWorkers, scalar: readWorkers, neutral: defaultMaxWorkers},
 	{name: keyMaxConcurrent, scalar: readWorkers, neutral: defaultMaxConcurrent},
+	{name: "docs", project: true},
+	{name: keyDocsAfterRun, scalar: readBool, flag: "--capture-docs", neutral: false},
+	{name: keyDocsModel, scalar: readModel, neutral: ""},
+	{name: keyDocsDirs, item: readDocsDir, most: maxDocsDirs, project: true},
+	{name: keyDocsTimeout, scalar: readDocsTimeout, neutral: "3m"},
+	{name: keyDocsTurns, scalar: readDocsTurns, neutral: defaultDocsTurns},
+	{name: keyDocsContext, scalar: readDocsContext, neutral: defaultDocsContext},
+	{name: keyDocsResult, scalar: readDocsResult, neutral: defaultDocsResult},
+	{name: keyDocsFiles, scalar: readDocsFiles, neutral: defaultDocsFiles},
+	{name: keyDocsEdits, scalar: readDocsEdits, neutral: defaultDocsEdits},
+	{name: "skills"},
+	{name: keySkillsEnabled, scalar: readBool, neutral: true},
+	{name: keySkillsCatalog, scalar: readCatalog, neutral: ""},
 	{name: "providers"},
 	{name: "providers.openai"},
 	{name: keyOpenAIURL, scalar: readBaseURL, neutral: ""},
@@ -170,8 +185,8 @@ func (k key) read(raw any) (value any, index int, err error) {
 	if !ok {
 		return nil, -1, wrongType(raw, `a list of strings in brackets, such as ["a", "b"]`)
 	}
-	if len(items) > maxListSize {
-		return nil, -1, fmt.Errorf("more than the limit of %d items; shorten the list", maxListSize)
+	if most := cmp.Or(k.most, maxListSize); len(items) > most {
+		return nil, -1, fmt.Errorf("more than the limit of %d items; shorten the list", most)
 	}
 	list := make([]string, len(items))
 	for i, item := range items {

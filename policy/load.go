@@ -43,6 +43,7 @@ type Flags struct {
 	Model, Mode         string // the agent's
 	FastModel           string
 	MaxTurns, MaxTokens int64
+	CaptureDocs         bool
 }
 
 // Load reads and merges the layers. It returns no policy at all if a managed,
@@ -246,6 +247,7 @@ func flagLayer(f Flags) (*layer, error) {
 		{keyFastModel, f.FastModel != "", f.FastModel},
 		{keyAgentMode, f.Mode != "", f.Mode},
 		{keyMaxTurns, f.MaxTurns != 0, f.MaxTurns},
+		{keyDocsAfterRun, f.CaptureDocs, true},
 		{keyMaxTokens, f.MaxTokens != 0, f.MaxTokens},
 	} {
 		if !flag.set {

@@ -49,6 +49,7 @@ func (m *merger) merge() error {
 	}
 	m.agent(project)
 	m.dispatch()
+	m.skills()
 	m.workbenches()
 	m.eval()
 	m.kube()
@@ -57,6 +58,7 @@ func (m *merger) merge() error {
 		all = append(all, m.user)
 	}
 	all = append(all, project...)
+	m.docs(all)
 	p.Paths = Paths{
 		Hidden:   m.union(keyHidden, all),
 		Visible:  m.narrow(keyVisible, nil, patternCovered),

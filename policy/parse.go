@@ -137,7 +137,7 @@ func (p *parser) table(table place, entries, into map[string]any) error {
 		case p.kind != LayerManaged && keys[i].managed:
 			err = p.keyError(at, errors.New("only managed policy may set this; remove it, or ask your administrator"))
 		case p.kind == LayerProject && !keys[i].project:
-			err = p.keyError(at, errors.New("a project may only add path restrictions and command rules, and choose models; move this to your own config.toml"))
+			err = p.keyError(at, errors.New("a project may only add path restrictions and command rules, and choose models and docs.dirs; move this to your own config.toml"))
 		case at.key == keyCommands:
 			err = p.commands(raw)
 		case keys[i].isTable():

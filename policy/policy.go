@@ -31,6 +31,8 @@ type Policy struct {
 	Shield             Shield
 	Agent              Agent
 	Dispatch           Dispatch
+	Docs               Docs
+	Skills             Skills
 	Providers          Providers
 	Web                Web
 	HLM                HLM
