@@ -5,12 +5,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 )
 
 const (
@@ -26,23 +24,23 @@ type ProjectState string
 
 // The states are about all of a project's files. Project.RulesApply is about the rules alone.
 const (
-	ProjectAbsent    ProjectState = "absent"    // there is no .cordon/*.toml
+	ProjectAbsent    ProjectState = "absent"    // there is no .cordon/*.toml, and no recipe
 	ProjectUntrusted ProjectState = "untrusted" // never granted, or unreadable
 	ProjectChanged   ProjectState = "changed"   // granted, but with another digest
 	ProjectTrusted   ProjectState = "trusted"   // granted with this digest
 	ProjectForbidden ProjectState = "forbidden" // allow_project_config is false
 )
 
-// Project is a snapshot of a workspace's .cordon/*.toml.
+// Project is a snapshot of a workspace's .cordon/*.toml and .cordon/agents/*.md.
 type Project struct {
 	State   ProjectState  `json:"state"`
 	Digest  string        `json:"digest"`            // of the workspace's path and Files; "" if absent or unreadable
-	Files   []ProjectFile `json:"files"`             // sorted by name
+	Files   []ProjectFile `json:"files"`             // the TOML files and then the recipes, each sorted by name
 	Problem string        `json:"problem,omitempty"` // why the files could not be read
 
-	// RulesDigest is the Digest that the project would have without its catalog; "" if the rules are unreadable.
+	// RulesDigest is the Digest that the project would have without its catalog and recipes; "" if the rules are unreadable.
 	RulesDigest string `json:"-"`
-	// RulesApply is set while the rules are those that were granted, whatever has become of the catalog.
+	// RulesApply is set while the rules are those that were granted, whatever has become of the catalog and the recipes.
 	RulesApply bool `json:"rules_apply"`
 
 	workspace string
@@ -61,7 +59,7 @@ func ReadProject(workspace string) (Project, error) {
 	p := Project{State: ProjectUntrusted, workspace: workspace}
 	files, catalogErr, err := readProjectFiles(workspace)
 	if err == nil {
-		p.Files, p.RulesDigest = files, projectDigest(workspace, slices.DeleteFunc(slices.Clone(files), ProjectFile.isVerifiers))
+		p.Files, p.RulesDigest = files, projectDigest(workspace, slices.DeleteFunc(slices.Clone(files), ProjectFile.isNoRules))
 	}
 	switch err = cmp.Or(err, catalogErr); {
 	case err != nil:
@@ -91,14 +89,15 @@ func (p Project) Verifiers() (content []byte, found bool) {
 	return nil, false
 }
 
-// HasRules reports whether the project has more than a catalog of checks, or may have, being unreadable.
+// HasRules reports whether the project has more than checks and recipes, or may have, being unreadable.
 func (p Project) HasRules() bool {
-	return p.RulesDigest == "" || slices.ContainsFunc(p.Files, func(f ProjectFile) bool { return !f.isVerifiers() })
+	return p.RulesDigest == "" || slices.ContainsFunc(p.Files, func(f ProjectFile) bool { return !f.isNoRules() })
 }
 
 func (f ProjectFile) isVerifiers() bool { return f.Name == verifiersFile }
+func (f ProjectFile) isNoRules() bool   { return f.isVerifiers() || f.isRecipe() }
 
-// readProjectFiles keeps a fault of the catalog apart, since it must not cost the rules.
+// readProjectFiles keeps a fault of the catalog or the recipes apart, since it must not cost the rules.
 func readProjectFiles(workspace string) (files []ProjectFile, catalogErr, err error) {
 	if workspace == "" {
 		return nil, nil, nil
@@ -135,7 +134,11 @@ func readProjectFiles(workspace string) (files []ProjectFile, catalogErr, err er
 			return nil, nil, explain(path, err)
 		}
 	}
-	return files, catalogErr, nil
+	recipes, path, err := readRecipes(root)
+	if err != nil {
+		catalogErr = cmp.Or(catalogErr, explain(path, err))
+	}
+	return append(files, recipes...), catalogErr, nil
 }
 
 func readProjectFile(root *os.Root, path string) ([]byte, error) {
@@ -147,16 +150,12 @@ func readProjectFile(root *os.Root, path string) ([]byte, error) {
 }
 
 func projectNames(root *os.Root) ([]string, error) {
-	dir, err := root.OpenFile(projectDir, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NONBLOCK, 0)
+	names, err := someNames(root, projectDir, maxProjectEntries+3)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = dir.Close() }()
-	names, err := dir.Readdirnames(maxProjectEntries + 2)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
-	}
-	catalog := 0 // does not count, or its arrival could switch the rules off
+	// The catalog and the recipes do not count, or their arrival could switch the rules off.
+	names, catalog := slices.DeleteFunc(names, func(name string) bool { return name == recipesDir }), 0
 	if slices.Contains(names, verifiersFile) {
 		catalog = 1
 	}
@@ -185,7 +184,7 @@ func (p Project) Validate() error {
 func (p Project) layers() ([]*layer, error) {
 	var layers []*layer
 	for _, f := range p.Files {
-		if f.isVerifiers() {
+		if f.isNoRules() {
 			continue
 		}
 		l, err := parseLayer(LayerProject, filepath.Join(p.workspace, projectDir, f.Name), f.Content)
