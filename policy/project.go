@@ -43,7 +43,8 @@ type Project struct {
 	// RulesApply is set while the rules are those that were granted, whatever has become of the catalog and the recipes.
 	RulesApply bool `json:"rules_apply"`
 
-	workspace string
+	workspace    string
+	modelFixedBy string // the managed file that leaves its recipes no choice
 }
 
 // ProjectFile holds the exact bytes that went into the digest.
@@ -210,6 +211,9 @@ func (m *merger) project() ([]*layer, error) {
 		p.State = ProjectTrusted
 	default:
 		p.State = ProjectChanged
+	}
+	if _, by := m.agreed(keyModel); by != nil {
+		p.modelFixedBy = by.file
 	}
 	p.RulesApply = p.State == ProjectTrusted || p.State == ProjectChanged && sameRules
 	if m.policy.Project = p; !p.RulesApply {

@@ -9,6 +9,7 @@ import (
 	"cordon/internal/agent"
 	"cordon/internal/dispatch/plan"
 	"cordon/internal/journal"
+	"cordon/internal/provider"
 	"cordon/internal/tools"
 	"cordon/runner"
 )
@@ -27,11 +28,12 @@ type Options struct {
 	Conversation string
 	Context      []Material // from earlier workers
 
-	MaxMode   tools.Mode // if set, the mode of the agent that dispatched it
-	MaxTokens int64      // if set, lowers the recipe's and the policy's
-	User      tools.User // asked from Run's goroutine, so concurrent workers need a lock
-	Emit      func(agent.Event)
-	Notify    func(string)
+	MaxMode tools.Mode // if set, the mode of the agent that dispatched it
+	// Budget, if set, is asked before each request, with what this Run has used so far. Its error ends the worker as Limited.
+	Budget func(used provider.Usage) error
+	User   tools.User // asked from Run's goroutine, so concurrent workers need a lock
+	Emit   func(agent.Event)
+	Notify func(string)
 }
 
 // Material is something for a worker to know. It reaches the model fenced, as data.
@@ -47,4 +49,9 @@ func NewConversation() string { return journal.NewID(time.Now()) }
 // Without one the Result is final, though its execution may have failed.
 func Run(ctx context.Context, o Options) (Result, error) {
 	return Result{}, errors.ErrUnsupported
+}
+
+// Measure runs the task's checks again on the result's stage, and replaces its Quality, Checks and Content. It calls no provider.
+func Measure(ctx context.Context, o Options, r Result) (Result, error) {
+	return r, errors.ErrUnsupported
 }
