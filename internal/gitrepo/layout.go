@@ -1,4 +1,4 @@
-// Package gitrepo learns how a workspace uses Git by reading files. It never runs Git.
+// Package gitrepo learns how a workspace uses Git by reading files, and writes a new worktree's pointers. It never runs Git.
 //
 // A workspace may be a download, or a directory that an earlier step made, so a pointer
 // to a Git directory elsewhere counts only if that directory points back.

@@ -2,6 +2,7 @@ package gitrepo
 
 import (
 	"bufio"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -63,12 +64,44 @@ func (l *Layout) Head() (ref, commit string) {
 		return "", head
 	} else if !filepath.IsLocal(ref) {
 		return "", ""
-	} else if commit = readLine(filepath.Join(repo.Common, ref)); commit != "" {
-		return ref, commit
 	}
-	packed, _ := rootfile.ReadPath(filepath.Join(repo.Common, "packed-refs"), maxPackedRefs) // a new branch is in neither place
+	return ref, repo.Commit(ref)
+}
+
+// Commit returns what a valid ref names, or "".
+func (r *Repo) Commit(ref string) string {
+	if commit := readLine(filepath.Join(r.Common, ref)); commit != "" {
+		return commit
+	}
+	packed, _ := rootfile.ReadPath(filepath.Join(r.Common, "packed-refs"), maxPackedRefs) // a new branch is in neither place
 	if before, _, found := strings.Cut(string(packed), " "+ref+"\n"); found {
-		commit = before[strings.LastIndexByte(before, '\n')+1:]
+		return before[strings.LastIndexByte(before, '\n')+1:]
 	}
-	return ref, commit
+	return ""
+}
+
+const maxIndex = 2 << 30
+
+// Staged returns the modes and objects that the indexes hold for each path, from the top of the workspace.
+func (l *Layout) Staged() (map[string]string, error) {
+	staged := map[string]string{}
+	for _, repo := range l.Repos {
+		name := filepath.Join(repo.GitDir, "index")
+		data, err := rootfile.ReadPath(name, maxIndex)
+		if rootfile.Absent(err) {
+			continue
+		}
+		var entries []gitindex.Entry
+		if err == nil {
+			entries, err = gitindex.Parse(data, repo.HashSize)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("read %s: %w", name, err)
+		}
+		prefix := strings.TrimPrefix(repo.WorkTree+"/", l.Root+"/")
+		for _, e := range entries { // a conflict has several
+			staged[prefix+e.Path] += fmt.Sprintf("%o %s ", e.Mode(), e.ID())
+		}
+	}
+	return staged, nil
 }
