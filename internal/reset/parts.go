@@ -62,6 +62,7 @@ func parts(h home.Home) []part {
 		{"memory", "notes and lessons", inData(database(h.Memory())...)},
 		{"conversations", "saved conversations", byKey(h.Sessions())},
 		{"artifacts", "plans, reviews and reports", byKey(h.Artifacts())},
+		{"approvals", "approvals, and the holds on their targets", byKey(h.Approvals())},
 		{"feedback", "what you wrote with /feedback", []place{{dir: h.Feedback(), own: func(path string) bool { return isID(strings.TrimSuffix(path, ".json")) }}}},
 		{"dump", "the dump of providers' requests", inData("provider-dump.jsonl")},
 		{evidence, "evidence bundles", []place{{dir: h.Evidence(), own: isBundle}}},

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"cordon/internal/approvals"
 	"cordon/internal/gitstep"
 	"cordon/internal/home"
 	"cordon/internal/stage"
@@ -17,7 +18,7 @@ type Work struct {
 	Path string `json:"path"`
 }
 
-// Unapplied lists the stages that were not applied, and the Git work that was not published.
+// Unapplied lists the stages that were not applied, the Git work that was not published, and the approvals whose outcome is open.
 func Unapplied(h home.Home) []Work {
 	work := []Work{}
 	stores, err := stage.Stores(h, func(string) {})
@@ -41,6 +42,17 @@ func Unapplied(h home.Home) []Work {
 	for _, dir := range children(h.Steps()) {
 		if abandoned, err := gitstep.FindAbandoned(dir); isID(dir) && (abandoned != nil || err != nil && !errors.Is(err, fs.ErrNotExist)) {
 			work = append(work, Work{"the unpublished Git work of the step " + filepath.Base(dir), dir})
+		}
+	}
+	for _, dir := range children(h.Approvals()) {
+		all, err := approvals.Store(dir).List()
+		for _, a := range all {
+			if a.State.Open() {
+				work = append(work, Work{"the open approval " + a.ID + " of " + a.Workspace, dir})
+			}
+		}
+		if isKey(dir) && err != nil {
+			work = append(work, Work{"an approval that cannot be read", dir})
 		}
 	}
 	return work
