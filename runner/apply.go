@@ -23,11 +23,17 @@ var ErrNeedsWord = errors.New("that needs your word, at a terminal or with --yes
 // ErrNoMatch means that a change which the user meant to leave out might have been applied.
 var ErrNoMatch = errors.New("matches none of the stage's changes")
 
+// ErrStageChanged means that a stage no longer has the sources that were to be applied.
+var ErrStageChanged = errors.New("it has changed since it was checked")
+
 // Applying says what of a stage to leave out.
 type Applying struct {
 	Exclude   []string // globs, from the top of the workspace
 	NoIgnored bool
 	NoGit     bool // its commits, refs and index
+
+	Session string // recorded, to group operations
+	Sources string // if set, the digest of that name which the stage must still have
 }
 
 // Applied is what became of applying a stage.
@@ -63,6 +69,10 @@ type application struct {
 // ApplyStage brings a stage's changes and commits into the workspace, all of them or none.
 func (r *Runner) ApplyStage(ctx context.Context, info stage.Info, how Applying) (Applied, error) {
 	a := application{Runner: r, Applied: Applied{Stage: info.ID}}
+	if r.confined != nil {
+		return a.Applied, refusal{errors.New("a role cannot apply a stage; leave that to whoever started it")}
+	}
+	r.Wait() // the box of a finished step holds the stage until that is gone
 	var err error
 	if a.s, err = r.Setting(); err != nil {
 		return a.Applied, err
@@ -89,7 +99,10 @@ func (r *Runner) ApplyStage(ctx context.Context, info stage.Info, how Applying) 
 		how.Exclude = append(slices.Clip(how.Exclude), ".git")
 	}
 	a.stage.KeepOriginals()
-	op := HostOperation{Kind: "apply", Args: slices.Concat([]string{info.ID}, how.Exclude), Facts: journal.Facts{Stage: info.ID, Content: a.stage.Select(how.Exclude, how.NoIgnored).Content()}}
+	op := HostOperation{Kind: "apply", Args: slices.Concat([]string{info.ID}, how.Exclude), Facts: journal.Facts{Session: how.Session, Stage: info.ID, Content: a.stage.Select(how.Exclude, how.NoIgnored).Content()}}
+	if how.Sources != "" && how.Sources != a.stage.Content().Sources {
+		op.Refusal = refusal{fmt.Errorf("stage %s was not applied: %w; check it again", info.ID, ErrStageChanged)}
+	}
 	_, err = r.Perform(ctx, a.s, op, func(record *journal.Record) error {
 		a.record, a.Receipt = record, record.ID
 		defer func() {

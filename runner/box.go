@@ -1,15 +1,14 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
 	"cordon/internal/deps"
-	"cordon/internal/durable"
 	"cordon/internal/gitrepo"
 	"cordon/internal/gitstep"
 	"cordon/internal/hold"
@@ -32,7 +31,8 @@ type Box struct {
 
 	box      sandbox.Box
 	plan     *protect.Plan
-	git      *gitstep.Step // nil for an ordinary step
+	fence    *protect.Fence // nil unless it is a role's
+	git      *gitstep.Step  // nil for an ordinary step
 	supply   *deps.Supply
 	stage    *staging // nil unless it shows a stage
 	verifier bool
@@ -46,9 +46,12 @@ type Box struct {
 // newBox checks that policy can be enforced, and takes the image. It opens nothing yet.
 func (r *Runner) newBox(ctx context.Context, s *Setting, step Step) (*Box, error) {
 	b := &Box{Setting: s, runner: r, readOnly: readOnly(step), access: access(step), command: gitstep.ParseCommand(step.Args), verifier: step.Check != nil, job: step.Job, trailers: step.Trailers}
-	err := enforceable(s.Policy, step)
+	err := cmp.Or(r.checkConfined(s.Policy, step), enforceable(s.Policy, step))
 	if err != nil {
 		return nil, refusal{fmt.Errorf("refused: %w", err)}
+	}
+	if r.confined != nil {
+		b.access = min(b.access, gitstep.Reads)
 	}
 	if b.venue, err = r.venue(ctx, s); err != nil {
 		return nil, err
@@ -113,14 +116,18 @@ func (b *Box) arrange(ctx context.Context, scratch string) (a arrangement, err e
 		if b.runner.call != nil { // a mode has judged only the Git writes that it could see
 			gitReadOnly = b.readOnly || b.access == gitstep.NotGit
 		}
-		a.mounts, err = b.stage.Mounts(b.readOnly, gitReadOnly)
+		confined := b.runner.confined != nil
+		a.mounts, err = b.stage.Mounts(b.readOnly || confined, gitReadOnly || confined)
 	} else {
 		err = b.withSteadyLinks(ctx, func() (err error) { a, err = b.protect(scratch); return err })
+	}
+	if err == nil && b.runner.confined != nil {
+		err = b.confine(ctx, &a, files)
 	}
 	if err != nil {
 		return a, err
 	}
-	own, err := b.ownMounts(a.layout, files)
+	own, err := b.ownMounts(a.layout, files, scratch)
 	a.own = append(own, hooks...)
 	return a, err
 }
@@ -155,25 +162,14 @@ func (b *Box) announce(layout *gitrepo.Layout, hidden []string) {
 
 // ownMounts is everything but the workspace: scratch space, accounts, caches and the policy's read-only mounts.
 // files is the host directory that the box shows as the workspace.
-func (b *Box) ownMounts(layout *gitrepo.Layout, files string) ([]sandbox.Mount, error) {
-	kind := "" // no kind of step can poison another's cache
-	if b.stage != nil {
-		kind += "-stage"
-	}
-	if b.verifier {
-		kind += "-verify"
-	}
-	if b.readOnly && b.runner.call != nil { // no mode asks about it
-		kind += "-read"
-	}
-	build := workspace.BuildCache(b.Home, b.Workspace.Root, kind, b.image.Digest)
-	if err := errors.Join(b.Home.Create(), os.MkdirAll(build, 0o700)); err != nil {
-		return nil, fmt.Errorf("make the build cache: %w", durable.Explain(err))
+func (b *Box) ownMounts(layout *gitrepo.Layout, files, scratch string) ([]sandbox.Mount, error) {
+	build, seed, err := b.buildCache(scratch)
+	if err != nil {
+		return nil, err
 	}
 	if b.supply != nil { // from an earlier arrangement
 		b.supply.Close()
 	}
-	var err error
 	b.supply, err = deps.Prepare(deps.Options{
 		Root: files, Dir: files + b.Workspace.Dir[len(b.Workspace.Root):], Store: workspace.Dependencies(b.Home, b.Workspace.Root), Fetched: b.Home.Packages(),
 		BuildCache: build, Notify: b.runner.config.Notify,
@@ -182,7 +178,7 @@ func (b *Box) ownMounts(layout *gitrepo.Layout, files string) ([]sandbox.Mount, 
 		return nil, err
 	}
 	mounts := slices.Concat(baseMounts(b.image.RootFS, b.Offer, b.limits().MemoryBytes, layout),
-		[]sandbox.Mount{{Kind: sandbox.Bind, Source: build, Target: cacheDir}}, b.supply.Mounts)
+		[]sandbox.Mount{{Kind: sandbox.Bind, Source: build, Target: cacheDir}}, seed, b.supply.Mounts)
 
 	for _, dir := range slices.Sorted(slices.Values(b.Policy.Execution.ReadOnlyMounts)) {
 		if err := workspace.CheckMount(dir, b.Home, ManagedDir); err != nil {

@@ -34,7 +34,7 @@ func (r *Runner) files(ctx context.Context, stageID string, readOnly bool) (_ *F
 		return nil, err
 	}
 	f := &Files{}
-	options := fileview.Options{Git: sc.Git, Rules: sc.Rules, Lock: filepath.Join(sc.Cache, "writing"), ReadOnly: readOnly}
+	options := fileview.Options{Git: sc.Git, Rules: sc.Rules, Lock: filepath.Join(sc.Cache, "writing"), ReadOnly: readOnly, Role: r.confined}
 	if stageID != "" {
 		if f.stage, err = r.holdOpen(ctx, stageID, sc); err != nil {
 			return nil, err
@@ -56,7 +56,11 @@ func (r *Runner) files(ctx context.Context, stageID string, readOnly bool) (_ *F
 // Write is View.Write, after which a stage's diff outlasts the user's own edits.
 func (f *Files) Write(ctx context.Context, name string, was fileview.Version, data []byte) error {
 	if f.stage != nil {
-		f.stage.KeepOriginal(was.Path)
+		if f.stage.KeepOriginal(was.Path); f.Role != nil && f.Role.Writes(was.Path) {
+			if err := f.stage.MarkConfined(); err != nil {
+				return err
+			}
+		}
 	}
 	return f.View.Write(ctx, name, was, data)
 }

@@ -48,6 +48,8 @@ func (b *Box) hint(output string) cause {
 	case has("network is unreachable", "enetunreach", "could not resolve host", "name resolution", "eai_again", "[::1]:53", "cannot run ssh"):
 		return seen(journal.TagBlockedTool, "an attempt to use the network",
 			"steps have no network; run `cordon deps` for packages that a lockfile names, and fetch anything else into the workspace outside Cordon")
+	case b.roleHint(output).advice != "":
+		return b.roleHint(output)
 	case readOnly && b.readOnly:
 		return seen(journal.TagBlockedTool, "a write to a read-only workspace",
 			"this step has a read-only workspace")
@@ -83,7 +85,9 @@ func (b *Box) hint(output string) cause {
 
 // gitHint explains a write to Git's directory. A script often goes on after one, and succeeds.
 func (b *Box) gitHint(output string) cause {
-	if b.git != nil || b.stage != nil && b.runner.call == nil || b.readOnly {
+	if b.runner.confined != nil {
+		return b.roleHint(output)
+	} else if b.git != nil || b.stage != nil && b.runner.call == nil || b.readOnly {
 		return cause{}
 	}
 	for line := range strings.Lines(strings.ToLower(output)) {

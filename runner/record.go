@@ -39,7 +39,7 @@ func (r *Runner) Perform(ctx context.Context, s *Setting, op HostOperation, do f
 		ID: journal.NewID(now), Kind: op.Kind, Outcome: journal.Running, Started: now, PID: os.Getpid(),
 		ArgsHash: journal.Hash(op.Args...), PolicyDigest: s.Policy.Digest(), Facts: op.Facts,
 	}
-	if record.Call = r.call; s.Workspace.Root != "" {
+	if record.Call, record.Confinement = r.call, r.confinementFact(); s.Workspace.Root != "" {
 		record.WorkspaceHash = journal.Hash(s.Workspace.Root)
 	}
 	if op.Refusal != nil {

@@ -63,7 +63,8 @@ type operation struct {
 }
 
 func (r *Runner) newOperation(ctx context.Context, step Step) *operation {
-	kind, facts := "run", journal.Facts{Session: step.Session, Call: r.call}
+	kind, facts := "run", journal.Facts{Session: step.Session, Call: r.call, Confinement: r.confinementFact()}
+	step.ReadOnly = step.ReadOnly || r.confined.ReadOnly()
 	if step.Shell {
 		step.Args = append([]string{"sh"}, step.Args...)
 	}

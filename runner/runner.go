@@ -60,6 +60,9 @@ type Runner struct {
 	config  Config
 	setting func() (*Setting, error)
 	call    *journal.Call // on whose behalf it works, or nil
+
+	confined *Confinement // nil unless it works for a role
+	role     *role
 	*common
 }
 
@@ -67,7 +70,8 @@ type Runner struct {
 type common struct {
 	home    func() (home.Home, error)
 	hooks   journal.Hooks
-	closing sync.WaitGroup // boxes whose steps have ended
+	closing background // boxes whose steps have ended
+	roles   sync.Map   // each *role that has a directory
 
 	mu      sync.Mutex
 	journal *journal.Journal
@@ -248,7 +252,12 @@ func (r *Runner) Wait() { r.closing.Wait() }
 
 // Close waits for the boxes of finished steps to go, and closes the journal. Every record is on disk already.
 func (r *Runner) Close() error {
-	defer r.closing.Wait()
+	defer func() {
+		r.closing.Wait()
+		for ro := range r.roles.Range {
+			ro.(*role).release()
+		}
+	}()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	j := r.journal

@@ -168,7 +168,11 @@ func (s *SharedBox) review(notify func(string)) {
 	}
 	b := t.opener
 	busy, dead := t.unfit()
-	now, err := (&Box{Setting: b.Setting, venue: b.venue, runner: b.runner, readOnly: b.readOnly}).protect("")
+	again := &Box{Setting: b.Setting, venue: b.venue, runner: b.runner, readOnly: b.readOnly}
+	now, err := again.protect("")
+	if err == nil && b.fence != nil {
+		err = again.confine(context.Background(), &now, b.Workspace.Root)
+	}
 	switch {
 	case dead != nil:
 		s.retire(dead.Error())

@@ -157,6 +157,7 @@ func (op *operation) settleStage(box *Box) error {
 	if box.lease == nil {
 		closeErr = box.box.Close()
 	}
+	op.clearStrays(box)
 	if err := errors.Join(closeErr, st.Scan(ctx)); err != nil {
 		return fmt.Errorf("the step's work stays in stage %s: %w", st.ID, err)
 	}

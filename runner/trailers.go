@@ -28,7 +28,7 @@ const hookNames = `applypatch-msg pre-applypatch post-applypatch pre-commit pre-
 
 // trailerHooks writes the hooks that add the step's trailers, if it has any, and returns their mount.
 func (b *Box) trailerHooks(scratch string) ([]sandbox.Mount, error) {
-	if len(b.trailers) == 0 || b.access == gitstep.NotGit || b.readOnly {
+	if len(b.trailers) == 0 || b.access <= gitstep.Reads || b.readOnly {
 		return nil, nil
 	}
 	var lines strings.Builder

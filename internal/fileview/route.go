@@ -180,6 +180,8 @@ func (r *route) enter() error {
 func (r *route) visible(h *hop) error {
 	known, byInode := r.hidden[identify(&h.st)]
 	switch {
+	case !r.Role.Shows(&h.Entry):
+		return Refusal{Reason: r.Role.ReadScope() + "; do without it"}
 	case r.Rules.InGit(h.Path) || byInode && r.Rules.InGit(known):
 		return Refusal{Reason: "it is Git's own; use Git to read or change the repository"}
 	case byInode || r.Rules.Hides(h.Path) || r.Stage == "" && h.IsFile() && r.Rules.Secret(h.Path):

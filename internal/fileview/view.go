@@ -28,10 +28,11 @@ func (r Refusal) Error() string { return r.Path + ": " + r.Reason }
 
 // Options describe a View.
 type Options struct {
-	Git      *gitrepo.Layout // its Root is the workspace
-	Rules    *protect.Rules  // the View takes them over
-	Lock     string          // a private directory, whose lock writers take in turn
-	ReadOnly bool            // the rules are not fit to judge a write
+	Git      *gitrepo.Layout      // its Root is the workspace
+	Rules    *protect.Rules       // the View takes them over
+	Lock     string               // a private directory, whose lock writers take in turn
+	Role     *protect.Confinement // nil unless the view is a role's
+	ReadOnly bool                 // the rules are not fit to judge a write
 
 	// Stage is the directory that stands for the workspace, or "". Protected files can be written in it, since applying them asks.
 	Stage string

@@ -123,7 +123,7 @@ func (w *walker) walk(patterns *ignore.Patterns, covered, opaque bool) error {
 			err = nil
 		case err != nil && !closed(err):
 			err = about(e.Path, err)
-		case h.Mode == 0:
+		case h.Mode == 0 || !w.Role.Shows(&h.Entry):
 			err = nil
 		default:
 			err = w.walk(patterns, covered || patterns.Cover(h.Path, h.IsDir()), err != nil)

@@ -60,6 +60,10 @@ func (r *route) current() (now Version, f *File, err error) {
 		return now, nil, unix.EROFS
 	} else if h.IsDir() {
 		return now, nil, ErrDirectory
+	} else if !r.Role.Writes(h.Path) {
+		return now, nil, Refusal{Reason: r.Role.WriteScope() + "; report what else needs changing"}
+	} else if r.Role != nil && r.Stage == "" {
+		return now, nil, Refusal{Reason: "a role writes only in a stage"}
 	}
 	for _, name := range append(r.aliases, h.Path) {
 		switch o := r.Rules.Judge(name, protect.Edit{}); {

@@ -216,7 +216,7 @@ func (s *Step) prepare(r *repo, i int, hidden, ignored []string, stamps Stamps) 
 	if len(ignored) > 0 {
 		exclude := slices.Clone(r.base["info/exclude"].data)
 		for _, name := range ignored {
-			exclude = fmt.Appendf(exclude, "\n/%s\n", strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?").Replace(name))
+			exclude = fmt.Appendf(exclude, "\n/%s\n", escapeIgnore(name))
 		}
 		r.given["info/exclude"] = file{data: exclude}
 	}

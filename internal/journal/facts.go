@@ -7,6 +7,8 @@ type Facts struct {
 	Content *Content `json:"workspace_content,omitempty"`
 	Check   *Check   `json:"check,omitempty"`
 	Call    *Call    `json:"call,omitempty"`
+	// Confinement is the scope of the role that the operation was kept to.
+	Confinement *Confinement `json:"confinement,omitempty"`
 	// Proposal is the digest of a workbench's proposal, which covers its script, model, runtime, suite, parent and candidate.
 	Proposal string `json:"proposal,omitempty"`
 	Trial    *Trial `json:"trial,omitempty"`
@@ -41,6 +43,13 @@ type Decision struct {
 	Execution   string `json:"execution,omitempty"`
 	Conformance string `json:"conformance,omitempty"`
 	Quality     string `json:"quality,omitempty"`
+}
+
+// Confinement identifies a role's roots, each list as the Hash of its paths in order.
+type Confinement struct {
+	ReadHash  string `json:"read_hash"`
+	WriteHash string `json:"write_hash"`
+	ReadOnly  bool   `json:"read_only"`
 }
 
 // Trial is what an evaluation made of one attempt at a task.

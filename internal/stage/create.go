@@ -22,12 +22,17 @@ import (
 
 // Create copies the workspace into a new stage, which it holds alone. user is who steps run as.
 func (t *Turn) Create(ctx context.Context, sc Scope, user sandbox.User, origin Origin) (*Stage, error) {
+	return t.make(ctx, "copy the workspace into a stage", sc.Progress, func(s *Stage) error { return s.fill(ctx, sc, user, origin) })
+}
+
+// make returns a new stage, once fill has written it.
+func (t *Turn) make(ctx context.Context, what string, progress Progress, fill func(*Stage) error) (*Stage, error) {
 	t.sweep(ctx)
 	dir := filepath.Join(t.dir, swap.NewID())
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return nil, explain("make a stage", err)
 	}
-	s := &Stage{Info: Info{dir: dir}, progress: sc.Progress}
+	s := &Stage{Info: Info{dir: dir}, progress: progress, place: filetree.Place{Name: filesDir}}
 	var err error
 	if s.lock, err = flock.Lock(dir, flock.Exclusive); err == nil {
 		if s.place.Dir, err = nolink.Open(dir); err != nil {
@@ -35,12 +40,12 @@ func (t *Turn) Create(ctx context.Context, sc Scope, user sandbox.User, origin O
 		}
 	}
 	if err == nil {
-		if err = s.fill(ctx, sc, user, origin); err != nil {
+		if err = fill(s); err != nil {
 			s.Close()
 		}
 	}
 	if err != nil {
-		return nil, errors.Join(explain("copy the workspace into a stage", err), durable.RemoveAll(dir))
+		return nil, errors.Join(explain(what, err), durable.RemoveAll(dir))
 	}
 	return s, nil
 }
@@ -58,7 +63,6 @@ func (s *Stage) fill(ctx context.Context, sc Scope, user sandbox.User, origin Or
 		return err
 	}
 	defer source.Dir.Close()
-	s.place.Name = filesDir
 	var made filetree.Tree
 	if source.Tree, made, err = filetree.Copy(ctx, source.Place, s.place, source.Tree, filetree.Copying{Progress: sc.Progress.Of("copying the workspace")}); err != nil {
 		return err
@@ -77,10 +81,15 @@ func (s *Stage) fill(ctx context.Context, sc Scope, user sandbox.User, origin Or
 	if err := errors.Join(save(s.path(baseFile), s.base), group.Wait()); err != nil {
 		return err
 	}
+	return s.describe(d)
+}
+
+// describe completes a new stage.
+func (s *Stage) describe(d description) (err error) {
 	if err := errors.Join(save(s.path(infoFile), d), durable.Sync(filepath.Dir(s.dir))); err != nil {
 		return err
 	}
-	if s.Info, err = readInfo(s.dir); err == nil && s.Git != nil {
+	if s.Info, err = readInfo(s.dir); err == nil {
 		s.Git, err = gitstep.Resume(s.path(gitDir), s.Files())
 	}
 	return err

@@ -28,6 +28,7 @@ const (
 	baseFile     = "base"      // the copy as it was made
 	seenFile     = "seen"      // the copy as it was last read
 	sealedFile   = "sealed"    // no step may change it any more
+	confinedFile = "confined"  // a role has written it
 	filesDir     = "files"     // the copy; once sealed, only what has changed
 	originalsDir = "originals" // the earlier versions of changed files, by sum
 	scanLock     = "scanning"

@@ -78,6 +78,11 @@ func (s *Stage) Mounts(readOnly, gitReadOnly bool) ([]sandbox.Mount, error) {
 			}
 		}
 	}
+	for _, name := range s.gitPlaces {
+		if gitReadOnly && at(name).IsFile() { // a pointer
+			mounts = append(mounts, sandbox.Mount{Kind: sandbox.Pin, Target: s.Workspace + "/" + name, ReadOnly: true})
+		}
+	}
 	slices.SortStableFunc(mounts, func(a, b sandbox.Mount) int { return strings.Compare(a.Target, b.Target) })
 	return mounts, nil
 }

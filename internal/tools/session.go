@@ -117,6 +117,7 @@ func (s *Session) State() State {
 func (s *Session) Close() (undo string, err error) {
 	err = s.box.Close()
 	s.config.Runner.Wait() // the boxes of Git steps and verifiers hold the stage until they are gone
+	s.config.Runner.Release()
 	if s.checkpoint == nil {
 		return "", err
 	}

@@ -83,6 +83,11 @@ func (c *Call) step(ctx context.Context, a Action, step runner.Step, o stepOptio
 	if step.Timeout = min(cmp.Or(time.Duration(o.Timeout), defaultTimeout), p.Execution.Timeout); step.Timeout < time.Duration(o.Timeout) {
 		c.Notify(fmt.Sprintf("policy limits a step to %v", step.Timeout))
 	}
+	if role := c.Runner.Confinement(); role.ReadOnly() { // the kernel sees to both
+		a.Effect = Reads
+	} else if role != nil && a.Effect == WritesGit {
+		a.Effect = Edits
+	}
 	publishes := a.Effect == WritesGit
 	if p.Execution.Mode == "host" { // nothing there keeps a command to less
 		a.Effect, step.ReadOnly = WritesGit, false

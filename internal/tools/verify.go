@@ -76,7 +76,7 @@ func verifyTool() Tool {
 		for _, check := range checks {
 			a.allowed = a.allowed && c.Setting.Policy.Decide(check.Command).Matched
 		}
-		if c.session.mode == Plan {
+		if c.session.mode == Plan || c.Runner.Confinement().ReadOnly() {
 			a.Effect = Reads
 		}
 		if err := c.prepare(ctx, a); err != nil {

@@ -1,0 +1,92 @@
+package stage
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"cordon/internal/durable"
+	"cordon/internal/filetree"
+	"cordon/internal/flock"
+)
+
+// Fork copies a stage, with its base and its Git data, into a new one that it holds alone.
+func (t *Turn) Fork(ctx context.Context, from *Stage) (*Stage, error) {
+	return t.make(ctx, "copy stage "+from.ID, from.progress, func(s *Stage) error {
+		// A scan must not close an entry again while it is being copied.
+		scanning, err := flock.Await(ctx, from.path(scanLock), flock.Exclusive)
+		if err != nil {
+			return err
+		}
+		defer scanning.Close()
+		made, err := s.copyPart(ctx, from, filesDir)
+		if err != nil {
+			return err
+		}
+		base := filetree.Snapshot{Taken: time.Now().UnixNano(), Tree: slices.Clone(from.base.Tree)}
+		for before, now := range filetree.Pairs(base.Tree, made) {
+			if before != nil && filetree.Same(before, now) {
+				before.Stamp = now.Stamp
+			}
+		}
+		for _, part := range []string{gitDir, originalsDir, confinedFile} {
+			if _, err := s.copyPart(ctx, from, part); err != nil {
+				return err
+			}
+		}
+		if err := save(s.path(baseFile), base); err != nil {
+			return err
+		}
+		s.base, s.seen = base, base
+		return s.describe(description{Workspace: from.Workspace, Created: time.Now().UnixNano(), Origin: from.Origin, GitPlaces: from.gitPlaces})
+	})
+}
+
+// copyPart copies one entry of another stage's directory, if it is there.
+func (s *Stage) copyPart(ctx context.Context, from *Stage, name string) (filetree.Tree, error) {
+	source := filetree.Place{Dir: from.place.Dir, Name: name}
+	l, err := filetree.List(ctx, source, filetree.Options{Insist: true})
+	if err != nil {
+		return nil, err
+	}
+	defer l.Close()
+	if len(l.Tree) == 0 {
+		return nil, nil
+	}
+	_, made, err := filetree.Copy(ctx, source, filetree.Place{Dir: s.place.Dir, Name: name}, slices.Clone(l.Tree), filetree.Copying{Progress: s.progress.Of("copying the stage")})
+	return made, err
+}
+
+// MarkConfined notes that a role is about to write the stage.
+func (s *Stage) MarkConfined() error {
+	if s.Confined() {
+		return nil
+	} else if err := durable.WriteFile(s.path(confinedFile), []byte{version}); err != nil {
+		return explain("mark stage "+s.ID, err)
+	}
+	return nil
+}
+
+// Confined reports whether a role may have written the stage, or the one that it was forked from.
+func (s *Stage) Confined() bool {
+	_, err := os.Lstat(s.path(confinedFile))
+	return !errors.Is(err, os.ErrNotExist)
+}
+
+// LinkedAcross returns two names that one file had at the last scan, of which only the first is inside, or "".
+func (s *Stage) LinkedAcross(inside func(path string) bool) (in, out string) {
+	within := map[uint64]string{}
+	for i := range s.seen.Tree {
+		if e := &s.seen.Tree[i]; e.IsFile() && inside(e.Path) {
+			within[e.Stamp.Inode] = e.Path
+		}
+	}
+	for i := range s.seen.Tree {
+		if e := &s.seen.Tree[i]; e.IsFile() && within[e.Stamp.Inode] != "" && !inside(e.Path) {
+			return within[e.Stamp.Inode], e.Path
+		}
+	}
+	return "", ""
+}
