@@ -35,7 +35,8 @@ func (c *Chat) before(ctx context.Context, path string, flags Flags, args []stri
 		return nil, errors.New("this chat has no stage until its next task; name one that /stage list shows")
 	}
 	switch path {
-	case "stage apply", "stage discard", "stage undo", "checkpoint undo", "checkpoint redo", "checkpoint discard":
+	case "stage apply", "stage discard", "stage undo", "checkpoint undo", "checkpoint redo", "checkpoint discard",
+		"dispatch run", "dispatch resume", "docs capture":
 		// The box holds the stage, and a checkpoint runs until the agent is closed.
 		if _, err := c.release(ctx); err != nil {
 			return nil, err
@@ -54,6 +55,7 @@ func (c *Chat) before(ctx context.Context, path string, flags Flags, args []stri
 func onlyLooks(path string, flags Flags) bool {
 	group, name, _ := strings.Cut(path, " ")
 	among := func(names string) bool { return name == "" || slices.Contains(strings.Fields(names), name) }
+	preview, _ := flags.GetBool("dry-run") // false for a command without it
 	switch group {
 	case "capabilities", "models":
 		return true
@@ -70,8 +72,17 @@ func onlyLooks(path string, flags Flags) bool {
 	case "verifiers":
 		return among("list validate dry-run")
 	case "memory":
-		preview, _ := flags.GetBool("dry-run") // only prune has it
 		return among("recall show list probe") || name == "prune" && preview
+	case "dispatch":
+		return among("list show recipes") || name == "run" && preview
+	case "approvals":
+		return among("list show")
+	case "skills":
+		return among("list search show")
+	case "docs":
+		return name == "" || name == "capture" && preview
+	case "manifest":
+		return among("validate summarize")
 	case "hlm", "energy":
 		return among("catalog doctor status show inspect predict compare preview evaluate")
 	}

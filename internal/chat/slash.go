@@ -64,6 +64,7 @@ func (c *Chat) table() []slash {
 		hosted("policy", "show"), hosted("trust", "show"), hosted("memory", "list"), hosted("memory recall"),
 		hosted("stage", "list"), hosted("checkpoint", "list"), hosted("verify"), hosted("verifiers", "list"),
 		hosted("hlm", "status"), hosted("energy", "status"), hosted("capabilities"),
+		hosted("dispatch", "list"), hosted("approvals", "list"), hosted("skills", "list"), hosted("docs", "--help"), hosted("manifest", "--help"),
 		own(feedback, "", "Write a remark, which stays on this machine", anyNumber, nil),
 		own("quit", "", "Save and leave", 1, c.quit),
 	}

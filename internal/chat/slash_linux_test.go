@@ -83,6 +83,7 @@ func TestPlanModeBlocksChanges(t *testing.T) {
 		"verifiers author --yes", "verifiers rm a", "verifiers baseline a", "verify --junit=report.xml", "trust revoke", "sessions rm a",
 		"hlm apply a", "hlm restore a", "hlm fetch a", "hlm import a b", "hlm remove a", "energy apply a", "energy discard --all",
 		"memory add Zebras", "memory --global=false add Zebras", "memory forget a", "memory reembed", "server " + s.server.URL,
+		"dispatch run -p a", "dispatch resume", "dispatch rm a", "approvals revoke a", "skills remove a", "docs capture", "manifest init",
 	} {
 		s.fails("/"+command, "plan mode changes nothing")
 	}
