@@ -32,6 +32,9 @@ type Decision struct {
 }
 
 func (i *Info) decide(before string, outcome Outcome, v view, moved []string) {
+	if n := len(i.Decisions); outcome == Held && i.Decisions[n-1].Outcome == Held && slices.Equal(i.Decisions[n-1].Moved, brief(moved)) {
+		return // every waiting worker meets the same hold
+	}
 	i.Decisions = append(i.Decisions, Decision{time.Now().UTC(), before, outcome, v.Ref, v.Commit, i.Basis, brief(moved)})
 }
 

@@ -4,15 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
-
-	"cordon/internal/durable"
-	"cordon/internal/flock"
-	"cordon/internal/home"
 )
 
 // Limits bound the workers that may ever start, and those that run at once.
@@ -64,42 +57,6 @@ func (i *Info) count(statuses ...Status) (n int) {
 	return n
 }
 
-// pool is what the dispatches of one conversation have used. It outlasts their records, and is written before them.
-type pool struct {
-	Limits Limits            `json:"limits"`
-	Used   map[string]Limits `json:"used"` // by dispatch
-}
-
-// withPool calls do with the path of a pool, while no other process can.
-func (h *Record) withPool(ctx context.Context, name string, do func(path string) error) error {
-	dir := filepath.Join(storeOf(h.setting), "pools")
-	lock, err := flock.Await(ctx, dir, flock.Exclusive)
-	if err != nil {
-		return unsaved(err)
-	}
-	defer lock.Close()
-	return do(filepath.Join(dir, home.Key(name)+".json"))
-}
-
-// joinPool starts the pool, unless a record shows that it has been lost.
-func (h *Record) joinPool(ctx context.Context) error {
-	name := h.stored.Pool
-	if name == "" {
-		return nil
-	}
-	return h.withPool(ctx, name, func(path string) error {
-		err := readInto(path, new(pool))
-		if !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		others, listErr := List(h.source)
-		if listErr != nil || slices.ContainsFunc(others, func(i Info) bool { return i.Pool == name }) {
-			return errors.Join(err, listErr)
-		}
-		return errors.Join(write(path, pool{h.ceiling(), map[string]Limits{}}), durable.Sync(storeOf(h.setting)))
-	})
-}
-
 var errNoSlot = errors.New("no slot is free")
 
 // account changes the workers, and refuses to let either count grow past a limit.
@@ -143,24 +100,6 @@ func (h *Record) account(ctx context.Context, change func(*Info) error) error {
 	})
 }
 
-// others sums what the pool's other dispatches use, and counts the slots of those that have died.
-func (h *Record) others(p pool) (used Limits, dead int) {
-	for id, theirs := range p.Used {
-		if id == h.id {
-			continue
-		}
-		used.Total += theirs.Total
-		dir := filepath.Join(storeOf(h.setting), id)
-		if _, err := os.Lstat(dir); theirs.Concurrent == 0 || errors.Is(err, fs.ErrNotExist) { // removing a dispatch frees its slots
-			continue
-		}
-		if used.Concurrent += theirs.Concurrent; !live(dir) {
-			dead += theirs.Concurrent
-		}
-	}
-	return used, dead
-}
-
 // Reserve counts all of the workers towards the total, or none. One that is known already costs nothing.
 func (h *Record) Reserve(ctx context.Context, ids ...string) error {
 	return h.account(ctx, func(i *Info) error {
@@ -187,13 +126,7 @@ func (h *Record) Started(ctx context.Context, id string) error {
 		}
 		return fmt.Errorf("the worker %q is not reserved, or is running already", id)
 	}
-	err := h.account(ctx, claim)
-	for errors.Is(err, errNoSlot) {
-		if err = pause(ctx); err == nil {
-			err = h.account(ctx, claim)
-		}
-	}
-	if err != nil {
+	if err := h.await(ctx, claim); err != nil {
 		return err
 	}
 	// The gate comes last, since the wait may have been long.
@@ -205,6 +138,23 @@ func (h *Record) Started(ctx context.Context, id string) error {
 		return errors.Join(err, h.release(id, was))
 	}
 	return nil
+}
+
+// await polls, since another process may free the slot. Only the first in the queue does.
+func (h *Record) await(ctx context.Context, claim func(*Info) error) error {
+	select {
+	case h.queue <- struct{}{}:
+		defer func() { <-h.queue }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	for {
+		if err := h.account(ctx, claim); !errors.Is(err, errNoSlot) {
+			return err
+		} else if err := pause(ctx); err != nil {
+			return err
+		}
+	}
 }
 
 // Finished frees a worker's slot, however it ended.

@@ -92,6 +92,7 @@ type Record struct {
 	setting *runner.Setting // the source's
 	id, dir string
 	lock    *os.File
+	queue   chan struct{} // holds the worker that is next for a slot
 
 	mu     sync.Mutex
 	stored stored
@@ -113,7 +114,7 @@ func Create(ctx context.Context, r *runner.Runner, spec Spec) (_ *Record, err er
 		return nil, err
 	}
 	now := time.Now().UTC()
-	h := &Record{source: r, target: r, setting: s, id: journal.NewID(now), plan: spec.Plan}
+	h := &Record{source: r, target: r, setting: s, id: journal.NewID(now), plan: spec.Plan, queue: make(chan struct{}, 1)}
 	info := &h.stored.Info
 	*info = Info{
 		ID: h.id, Created: now, Workspace: s.Workspace.Root, Session: cmp.Or(spec.Session, h.id), Stage: spec.Stage, Target: spec.Target,
@@ -165,7 +166,7 @@ func Open(ctx context.Context, r *runner.Runner, prefix string) (*Record, error)
 	if err != nil {
 		return nil, err
 	}
-	h := &Record{source: r, target: r, setting: s, id: filepath.Base(dir), dir: dir}
+	h := &Record{source: r, target: r, setting: s, id: filepath.Base(dir), dir: dir, queue: make(chan struct{}, 1)}
 	if h.lock, err = take(ctx, dir); err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -71,14 +72,19 @@ func (h *Record) choose(ctx context.Context, asked Target, seen view) (t Target,
 		return t, TargetExists.Errorf("the branch %s exists already; name a new one, or switch to it and choose the checkout", t.Branch)
 	}
 	if t.Kind == Worktree {
-		t.Path, err = h.place(cmp.Or(asked.Path, t.Path+"-"+strings.ReplaceAll(t.Branch, "/", "-")), repo)
+		if t.Path, err = h.place(cmp.Or(asked.Path, t.Path+"-"+strings.ReplaceAll(t.Branch, "/", "-")), repo); err == nil {
+			err = h.rulesCommitted(ctx)
+		}
 	}
 	return t, err
 }
 
 // place returns the canonical path for a new worktree.
 func (h *Record) place(path string, repo *gitrepo.Repo) (string, error) {
-	path, _, err := linkpath.ResolveFrom(h.setting.Workspace.Dir, path)
+	if !filepath.IsAbs(path) {
+		path = h.setting.Workspace.Dir + "/" + path
+	}
+	path, _, err := linkpath.Resolve(path)
 	if err != nil {
 		return "", BadTarget.Errorf("resolve the worktree's path: %w; name another", err)
 	}

@@ -69,6 +69,7 @@ func (h *Record) observe(ctx context.Context) (v view, err error) {
 	if err != nil {
 		return v, fmt.Errorf("read the workspace: %w", err)
 	}
+	v.Files.Tree = slices.DeleteFunc(v.Files.Tree, func(e filetree.Entry) bool { return e.Opaque })
 	for i := range v.Files.Tree {
 		plain(&v.Files.Tree[i])
 	}

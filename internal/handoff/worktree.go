@@ -89,6 +89,23 @@ func (h *Record) fill(ctx context.Context, r *runner.Runner, root string) error 
 	return err
 }
 
+// rulesCommitted foresees the usual refusal of inheritTrust, while nothing has been made.
+func (h *Record) rulesCommitted(ctx context.Context) error {
+	project := h.setting.Policy.Project
+	if !project.RulesApply || len(project.Files) == 0 {
+		return nil
+	}
+	args := []string{"--literal-pathspecs", "status", "--porcelain", "--ignored", "--untracked-files=all", "--"}
+	for _, f := range project.Files {
+		args = append(args, ".cordon/"+f.Name)
+	}
+	out, err := h.git(ctx, h.source, args...)
+	if err == nil && out != "" {
+		return BadTarget.Errorf("a worktree would lack the project's rules and checks, since .cordon/ is not committed as it is; commit it, or choose a branch")
+	}
+	return err
+}
+
 // inheritImage also drops what was decided for an earlier workspace at that path.
 func (h *Record) inheritImage(root string) error {
 	from, err := workspace.Load(h.setting.Home, h.setting.Workspace.Root) // a first step has pinned one by now
