@@ -13,11 +13,13 @@ import (
 
 	"cordon/internal/agent"
 	"cordon/internal/cli"
+	"cordon/internal/tools/skill"
 )
 
 type options struct {
 	Flags
 	task      string
+	skills    skill.Grant
 	asJSON    bool
 	withInput bool // stdin follows the task
 }
@@ -37,6 +39,7 @@ The exit status is 0 for an answer, 3 for one whose changes are not verified, 1 
 	f := cmd.Flags()
 	f.StringVarP(&o.task, "prompt", "p", "", "do this `TASK`, or with - the one on stdin, of up to 16 MiB")
 	f.BoolVar(&o.asJSON, "json", false, "stream events as lines of JSON")
+	f.StringSliceVar(&o.skills.Names, "skill", nil, "have the model load the installed skill `NAME`; can be repeated")
 	o.Add(app, cmd)
 	f.Lookup("resume").Usage += "; without -p, carry on its interrupted turn"
 

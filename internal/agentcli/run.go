@@ -116,7 +116,11 @@ func (j *job) work(ctx context.Context) error {
 	} else if s.Policy.Agent.Mode == "" {
 		return fmt.Errorf("the usual mode is not allowed; choose one of %v with --mode", s.Policy.AllowedModes)
 	}
+	if j.task != "" {
+		j.task = j.skills.Task(j.task)
+	}
 	run, err := agentrun.Open(ctx, agentrun.Options{
+		Skills: j.skills,
 		Runner: r, Conversation: c, Stage: j.Stage, Named: named, Task: j.task, User: user(j.App), Emit: j.event, Notify: j.Notify,
 		Capture: s.Policy.Agent.FastModel != "", // so that a script pays for no further request of the main model
 	})

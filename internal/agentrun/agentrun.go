@@ -14,6 +14,7 @@ import (
 	"cordon/internal/tools"
 	"cordon/internal/tools/files"
 	"cordon/internal/tools/notes"
+	"cordon/internal/tools/skill"
 	"cordon/internal/tools/web"
 	"cordon/internal/tools/workbench"
 	"cordon/runner"
@@ -27,6 +28,7 @@ type Options struct {
 	Named        Named
 	Task         string // for the record, if policy refuses the model
 	Capture      bool
+	Skills       skill.Grant
 	User         tools.User
 	Emit         func(agent.Event)
 	Notify       func(string)
@@ -66,6 +68,10 @@ func Open(ctx context.Context, o Options) (_ *Run, err error) {
 
 func (r *Run) open(ctx context.Context, o Options, s *runner.Setting) error {
 	p, c := s.Policy, o.Conversation
+	skills, err := skill.Tools(ctx, s, o.Skills, o.Notify, r.providers.Secrets()...)
+	if err != nil {
+		return err
+	}
 	vet := func(m *models.Model, fast bool) error { return keepServers(c, m, fast, o.Named) }
 	main, fast, err := agent.OpenModels(ctx, r.providers, p.Agent.FastModel, vet)
 	if runner.IsRefusal(err) {
@@ -77,7 +83,7 @@ func (r *Run) open(ctx context.Context, o Options, s *runner.Setting) error {
 	r.Agent, r.session, err = agent.Open(ctx, agent.Options{
 		Runner: o.Runner, Conversation: c, Model: main, Fast: fast, Mode: tools.Mode(p.Agent.Mode), Stage: o.Stage,
 		User: o.User, Secrets: r.providers.Secrets(), Capture: o.Capture, Emit: o.Emit, Notify: o.Notify,
-		Tools: slices.Concat(tools.Steps(), files.All(), web.Tools(r.transport), workbench.Tools(p), notes.Tools(p),
+		Tools: slices.Concat(tools.Steps(), files.All(), web.Tools(r.transport), workbench.Tools(p), notes.Tools(p), skills,
 			[]tools.Tool{tools.AskUser(), files.Artifact()}),
 	})
 	return err

@@ -51,7 +51,8 @@ type Chat struct {
 	elsewhere    bool // another process was running its last turn
 	discarded    bool // the user has given up what is unsaved
 	always       map[grant]bool
-	open         *open // nil until a task needs it
+	skills       []string // those that the user has named in this conversation
+	open         *open    // nil until a task needs it
 
 	sessions, stages []string // those that this chat has worked in
 	left             string   // the id of the last conversation before this one

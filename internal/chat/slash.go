@@ -60,6 +60,7 @@ func (c *Chat) table() []slash {
 		own("resume", "[ID]", "Go on with a saved conversation", 1, c.resume),
 		own("continue", "", "Carry on an interrupted turn", 0, c.carryOn),
 		own("clear", "", "Start a new conversation, and keep this one saved", 0, c.clear),
+		own(skillCommand, "NAME [TASK]", "Have the model use an installed skill", anyNumber, nil),
 		own("save", "[FILE]", "Save the conversation now, or copy it to a new file", 1, c.saveNow),
 		hosted("policy", "show"), hosted("trust", "show"), hosted("memory", "list"), hosted("memory recall"),
 		hosted("stage", "list"), hosted("checkpoint", "list"), hosted("verify"), hosted("verifiers", "list"),
@@ -107,6 +108,8 @@ func (c *Chat) dispatch(ctx context.Context, text, name, rest string) error {
 		return kept{c.unknown(name)}
 	} else if s.Name == feedback { // its words belong in no transcript
 		return c.takeFeedback(ctx, rest)
+	} else if s.Name == skillCommand && rest != "--help" && rest != "-h" {
+		return c.useSkill(ctx, rest)
 	}
 	args, err := split(rest)
 	switch {

@@ -70,6 +70,7 @@ func parts(h home.Home) []part {
 		{stages, "stages, and the means to undo them", byKey(h.Stages())},
 		{gitWork, "what cut-off steps left", []place{{dir: h.Kept(), own: isID}, {dir: h.Steps(), own: isID}}},
 		{"workbenches", "HLM and Energy proposals and revisions", byKey(h.Workbenches())},
+		{"skills", "installed skills", append(byKey(h.Skills()), place{dir: h.Skills(), names: []string{"global"}})},
 		{"models", "installed language models", []place{{dir: h.Models(), own: isModel}}},
 		{workspaces, "image pins and trust grants", byKey(h.Workspaces())},
 		{"cache", "build caches and fetched packages", []place{{dir: h.Cache, own: isCache}}},

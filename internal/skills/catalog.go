@@ -41,16 +41,15 @@ type Catalog struct {
 
 // OpenCatalog lists the packages in the absolute directory dir, or else in policy's, or else in the workspace's skills/, which need not exist.
 func OpenCatalog(ctx context.Context, r *runner.Runner, s *runner.Setting, dir string) (*Catalog, error) {
-	configured := s.Policy.Skills.Catalog
-	if set := s.Policy.Setting("skills.catalog"); set.Layer == "managed" && configured != "" && dir != "" && dir != filepath.Clean(configured) {
-		return nil, runner.Refuse(BadCatalog.Errorf("%s allows only the catalog %s; leave out --catalog", set.Source, configured))
+	root, usual := s.Workspace.Root, s.Policy.Skills.Catalog
+	if usual == "" && root != "" {
+		usual = filepath.Join(root, "skills")
 	}
-	c := &Catalog{Dir: cmp.Or(dir, configured), runner: r, root: s.Workspace.Root}
-	if c.Dir == "" {
-		if c.root == "" {
-			return c, nil
-		}
-		c.Dir = filepath.Join(c.root, "skills")
+	if by := s.Policy.Skills.FixedBy; by != "" && dir != "" && (usual == "" || !filetree.Within(filepath.Clean(usual), dir)) {
+		return nil, runner.Refuse(BadCatalog.Errorf("%s allows only the catalog %s; leave out --catalog", by, cmp.Or(usual, "in a workspace's skills/")))
+	}
+	c := &Catalog{Dir: cmp.Or(dir, usual), runner: r, root: root}
+	if dir == "" && s.Policy.Skills.Catalog == "" {
 		if info, err := os.Lstat(c.Dir); errors.Is(err, fs.ErrNotExist) || err == nil && info.Mode().IsRegular() {
 			return c, nil
 		}

@@ -81,7 +81,9 @@ func (c *call) install(ctx context.Context, name string, given consent) error {
 
 // agree returns nil if r may be installed, and asks where it must.
 func (c *call) agree(r review, scope skills.Scope, given consent) error {
-	bare := func(hash string) string { return strings.TrimPrefix(strings.ToLower(strings.TrimSpace(hash)), "sha256:") }
+	bare := func(hash string) string {
+		return strings.TrimPrefix(strings.ToLower(strings.TrimSpace(hash)), "sha256:")
+	}
 	advice := fmt.Sprintf("read it with `cordon skills show %s --catalog %s`, and repeat this command with --yes --hash %s", r.Name, termtext.Word(r.Source), r.Hash)
 	main, _ := r.File(skills.Main) // a Package has one, and it is text
 	text, _ := main.Text()
