@@ -53,11 +53,12 @@ type Model struct {
 	ContextTokens int64
 }
 
-// Config describes an Agent. Only Fast, Memory, Secrets and Emit are optional.
+// Config describes an Agent. Only Fast, Role, Memory, Secrets and Emit are optional.
 type Config struct {
 	Model        Model
 	Fast         Model // writes the summaries and takes the notes, instead of Model
 	System       string
+	Role         *Role
 	Tools        Tools
 	Conversation *conversation.Conversation
 	Journal      Journal

@@ -9,6 +9,11 @@ import (
 
 // OpenModels opens the chosen model and, if it is another, the one for summaries. vet, if set, may refuse either.
 func OpenModels(ctx context.Context, providers *models.Providers, fastName string, vet func(m *models.Model, fast bool) error) (main, fast Model, err error) {
+	return OpenNamed(ctx, providers, "", fastName, vet)
+}
+
+// OpenNamed is OpenModels with a name, unless that is "", instead of the policy's choice.
+func OpenNamed(ctx context.Context, providers *models.Providers, name, fastName string, vet func(m *models.Model, fast bool) error) (main, fast Model, err error) {
 	open := func(name string, isFast bool) (Model, error) {
 		m, err := providers.Open(ctx, name)
 		if err == nil && vet != nil {
@@ -19,7 +24,9 @@ func OpenModels(ctx context.Context, providers *models.Providers, fastName strin
 		}
 		return Model{Model: m, Name: m.Name, ContextTokens: cmp.Or(m.ContextTokens, UsualContext)}, nil
 	}
-	name, err := providers.Choose()
+	if name == "" {
+		name, err = providers.Choose()
+	}
 	if err == nil {
 		main, err = open(name, false)
 	}

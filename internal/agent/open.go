@@ -19,6 +19,7 @@ type Options struct {
 	Model, Fast  Model
 	Tools        []tools.Tool
 	Mode         tools.Mode
+	Role         *Role  // for a worker
 	Stage        string // as in tools.Config
 	User         tools.User
 	Secrets      []string // the providers' keys
@@ -36,7 +37,7 @@ func Open(ctx context.Context, o Options) (*Agent, *tools.Session, error) {
 	c := o.Conversation
 	session, err := tools.Open(ctx, tools.Config{
 		Runner: o.Runner, Mode: o.Mode, Tools: o.Tools, User: o.User, ID: c.Session, State: c.State, Stage: o.Stage,
-		Secrets: o.Secrets, Author: o.Model.Name,
+		Secrets: o.Secrets, Author: o.Model.Name, NoContract: o.Role != nil,
 	})
 	if err != nil {
 		return nil, nil, err
@@ -49,12 +50,12 @@ func Open(ctx context.Context, o Options) (*Agent, *tools.Session, error) {
 	}
 	c.Model, c.Mode = o.Model.Name, o.Mode
 	return New(Config{
-		Model: o.Model, Fast: o.Fast, Tools: session, Conversation: c, Emit: o.Emit, Secrets: o.Secrets,
+		Model: o.Model, Fast: o.Fast, Tools: session, Conversation: c, Emit: o.Emit, Secrets: o.Secrets, Role: o.Role,
 		Memory:      Memory{Runner: o.Runner, Capture: o.Capture && o.Mode != tools.Plan},
 		MaxRequests: s.Policy.Agent.MaxTurns, MaxTokens: s.Policy.Agent.MaxTokens,
 		System: Situation{
 			Workspace: s.Workspace.Root, Dir: s.Workspace.Dir, Mode: o.Mode, Staged: stage != "", Resumed: c.Stored(),
-			Unattended: o.User.Approve == nil, Host: s.Policy.Execution.Mode == "host", Instructions: notes,
+			Unattended: o.User.Approve == nil, Host: s.Policy.Execution.Mode == "host", Instructions: notes, Role: o.Role,
 		}.Prompt(),
 		Journal: func(ctx context.Context, task string, do func(*journal.Facts) error) (string, error) {
 			op := runner.HostOperation{Kind: journal.KindAgent, Args: []string{o.Model.Name, task}, Facts: journal.Facts{Session: session.ID(), Stage: stage}}

@@ -16,7 +16,9 @@ The sandbox
 - Secret files read as empty, and Git's and editors' configuration is read-only. A refusal by policy or by the user is final: do not look for a way around it, and say what you needed.
 - %s
 
-How to work
+%s`
+
+const usualWay = `How to work
 - Read the relevant code before you change it. Make the smallest change that does the whole task, in the project's style.
 - Commit only if the task asks for it. Record a design choice that a reviewer should know with decide.
 - After changing files, run verify. If no check can cover the change, call limitation and say why. Your work is not finished without one of the two, after your last change; running tests in the shell does not count.
@@ -73,11 +75,15 @@ type Situation struct {
 	Unattended     bool // there is nobody to ask
 	Host           bool // policy has switched the sandbox off
 	Instructions   []Instructions
+	Role           *Role
 }
 
 // Prompt is the system prompt.
 func (s Situation) Prompt() string {
-	rules := modeRule(s.Mode)
+	rules, way := modeRule(s.Mode), usualWay
+	if s.Role != nil {
+		rules, way = "Your role has a scope, which the sandbox enforces. Git's state is read-only, so never commit.", s.Role.Prompt
+	}
 	if s.Unattended {
 		rules += " Nobody is there to ask, so whatever needs the user's word is denied."
 	}
@@ -90,7 +96,7 @@ func (s Situation) Prompt() string {
 	if s.Host {
 		rules += "\n- In this run, commands run on the user's machine with no sandbox. Keep to the limits above yourself."
 	}
-	prompt := fmt.Sprintf(systemPrompt, s.Workspace, s.Dir, rules)
+	prompt := fmt.Sprintf(systemPrompt, s.Workspace, s.Dir, rules, way)
 	if len(s.Instructions) > 0 {
 		prompt += instructionsFrame
 	}

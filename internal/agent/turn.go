@@ -43,11 +43,16 @@ func (t *turn) run(ctx context.Context, task string) error {
 	}
 	recollect := sync.OnceFunc(func() { t.recollect(ctx) })
 	for {
+		if t.Role.ended() {
+			t.Verification = &tools.Standing{}
+			return nil
+		}
 		// What comes next follows from the transcript alone, so a resumed turn takes the same path.
 		if last := lastMessage(t.Conversation.Entries()); last.Message != nil && last.Message.Role == provider.Assistant {
 			if done, err := t.judge(ctx, last); done || err != nil {
 				return err
 			}
+			continue // Cordon has had its say, which may have been a role's last reminder
 		}
 		if err := t.save(); err != nil {
 			return err
@@ -61,6 +66,9 @@ func (t *turn) run(ctx context.Context, task string) error {
 		t.gauge = gauge{tokens: reply.Usage.Total(), entries: len(t.Conversation.Entries())}
 		t.Emit(Event{Type: Reply, Stop: reply.Stop, Usage: &reply.Usage})
 		for _, call := range reply.Message.ToolCalls {
+			if t.Role.ended() {
+				break
+			}
 			// The results of one reply must fit in the part of the context that compaction keeps.
 			room := int(t.Model.ContextTokens) * 2 / 5 * bytesPerToken / len(reply.Message.ToolCalls)
 			t.unusable = 0
@@ -80,6 +88,9 @@ func (t *turn) judge(ctx context.Context, reply conversation.Entry) (done bool, 
 		return false, t.reject("was cut off at the limit on output tokens", cutReply)
 	case strings.TrimSpace(reply.Message.Text) == "":
 		return false, t.reject("was empty", emptyReply)
+	case t.Role != nil:
+		t.tell(t.Role.Reminder)
+		return false, nil
 	}
 	t.unusable = 0
 	standing, err := t.Tools.Standing(ctx)
@@ -113,6 +124,10 @@ func (t *turn) withinLimits() error {
 		return fmt.Errorf("%w: the model has had its %d turns, which --max-turns and agent.max_turns set", errLimit, t.MaxRequests)
 	} else if used := t.Usage.Total(); used >= t.MaxTokens {
 		return fmt.Errorf("%w: the model has used %d tokens of %d, which --max-tokens and agent.max_tokens set", errLimit, used, t.MaxTokens)
+	} else if t.Role == nil {
+		return nil
+	} else if err := t.Role.Budget(t.Usage); err != nil {
+		return fmt.Errorf("%w: %w", errLimit, err)
 	}
 	return nil
 }

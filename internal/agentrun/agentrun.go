@@ -2,6 +2,7 @@
 package agentrun
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -20,7 +21,7 @@ import (
 	"cordon/runner"
 )
 
-// Options describe a Run. Its models and its mode are those of the Runner's policy.
+// Options describe a Run. Its models and its mode are those of the Runner's policy, unless it is a Worker.
 type Options struct {
 	Runner       *runner.Runner // the caller closes it, after the Run
 	Conversation *conversation.Conversation
@@ -32,6 +33,7 @@ type Options struct {
 	User         tools.User
 	Emit         func(agent.Event)
 	Notify       func(string)
+	Worker       *Worker
 }
 
 // Run is an Agent with all that it keeps open.
@@ -73,19 +75,19 @@ func (r *Run) open(ctx context.Context, o Options, s *runner.Setting) error {
 		return err
 	}
 	vet := func(m *models.Model, fast bool) error { return keepServers(c, m, fast, o.Named) }
-	main, fast, err := agent.OpenModels(ctx, r.providers, p.Agent.FastModel, vet)
+	main, fast, err := agent.OpenNamed(ctx, r.providers, o.Worker.model(), p.Agent.FastModel, vet)
 	if runner.IsRefusal(err) {
-		op := runner.HostOperation{Kind: journal.KindAgent, Args: []string{p.Agent.Model, o.Task}, Refusal: err, Facts: journal.Facts{Session: c.Session}}
+		op := runner.HostOperation{Kind: journal.KindAgent, Args: []string{cmp.Or(o.Worker.model(), p.Agent.Model), o.Task}, Refusal: err, Facts: journal.Facts{Session: c.Session}}
 		return o.Runner.Record(ctx, s, op, nil)
 	} else if err != nil {
 		return err
 	}
-	r.Agent, r.session, err = agent.Open(ctx, agent.Options{
+	r.Agent, r.session, err = agent.Open(ctx, o.Worker.narrow(agent.Options{
 		Runner: o.Runner, Conversation: c, Model: main, Fast: fast, Mode: tools.Mode(p.Agent.Mode), Stage: o.Stage,
 		User: o.User, Secrets: r.providers.Secrets(), Capture: o.Capture, Emit: o.Emit, Notify: o.Notify,
 		Tools: slices.Concat(tools.Steps(), files.All(), web.Tools(r.transport), workbench.Tools(p), notes.Tools(p), skills,
 			[]tools.Tool{tools.AskUser(), files.Artifact()}),
-	})
+	}))
 	return err
 }
 

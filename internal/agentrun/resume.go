@@ -27,6 +27,8 @@ func Conversation(r *runner.Runner, prefix string, latest bool) (c *conversation
 	}
 	if err != nil {
 		return nil, err
+	} else if c.Worker != nil {
+		return nil, fmt.Errorf("conversation %s is a worker's, and goes on only within its role; see `cordon dispatch resume`", c.ID)
 	} else if c.Workspace != w.Root {
 		return nil, fmt.Errorf("conversation %s belongs to %s; change to that directory, or name it with --workspace", c.ID, c.Workspace)
 	}

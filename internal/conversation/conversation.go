@@ -57,10 +57,11 @@ type Info struct {
 	Outcome       Outcome        `json:"outcome"` // of the last turn
 	Usage         provider.Usage `json:"usage"`
 	State         tools.State    `json:"state"`
+	Worker        *Worker        `json:"worker,omitempty"`
 	Damage        string         `json:"error,omitempty"` // why it is Damaged
 }
 
-// Entry is one line of a transcript. It has one of Message, Started and Summary.
+// Entry is one line of a transcript. It has one of Message, Started, Summary and Inherited.
 type Entry struct {
 	Time time.Time `json:"time"`
 
@@ -71,6 +72,9 @@ type Entry struct {
 
 	Started string   `json:"started,omitempty"` // the id of a tool call, which may have had effects from here on
 	Summary *Summary `json:"summary,omitempty"`
+
+	// Inherited identifies, by path, the changes that a worker's stage had when it began.
+	Inherited map[string]string `json:"inherited,omitempty"`
 }
 
 // IsTask reports whether the user wrote the entry.

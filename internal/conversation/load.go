@@ -36,11 +36,11 @@ func readHead(dir string) (h head, text []byte, err error) {
 	}
 	err = json.Unmarshal(text, &h) // a field of another type does not keep it from finding the version
 	switch {
-	case h.Version > version:
-		err = fmt.Errorf("%w, in format %d where this one reads %d", errNewer, h.Version, version)
+	case h.Version > h.format():
+		err = fmt.Errorf("%w, in format %d where this one reads %d", errNewer, h.Version, h.format())
 	case err != nil:
 		err = fmt.Errorf("%s: %w", headFile, err)
-	case h.Version != version || h.ID != filepath.Base(dir) || home.Key(h.Workspace) != filepath.Base(filepath.Dir(dir)):
+	case h.Version != h.format() || h.ID != filepath.Base(dir) || home.Key(h.Workspace) != filepath.Base(filepath.Dir(dir)):
 		err = fmt.Errorf("%s does not describe it", headFile)
 	}
 	return h, text, err

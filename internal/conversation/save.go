@@ -150,7 +150,7 @@ func (c *Conversation) write() error {
 	}
 	sum.Write(lines.Bytes())
 	length := c.stored.length + int64(lines.Len())
-	text, err := json.MarshalIndent(head{version, c.Info, length, hex.EncodeToString(sum.Sum(nil))}, "", "  ")
+	text, err := json.MarshalIndent(head{c.format(), c.Info, length, hex.EncodeToString(sum.Sum(nil))}, "", "  ")
 	if err != nil {
 		return err
 	}

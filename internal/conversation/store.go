@@ -80,8 +80,8 @@ func (s Store) List(workspace string) (infos []Info, _ error) {
 	dirs, listErr := s.dirs(workspace)
 	for _, dir := range dirs {
 		h, _, err := readHead(dir)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue // its first save has not committed
+		if errors.Is(err, fs.ErrNotExist) || h.Worker != nil {
+			continue // its first save has not committed, or it is a dispatch's
 		} else if file, statErr := os.Stat(filepath.Join(dir, transcriptFile)); err == nil && (statErr != nil || file.Size() < h.Length) {
 			err = fmt.Errorf("%s is missing or cut short", transcriptFile)
 		}
