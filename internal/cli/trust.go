@@ -96,6 +96,9 @@ func (a *App) trustShow(t *trust, _ []string) error {
 		if len(checks) > 0 {
 			purposes = append(purposes, "let an agent run these checks")
 		}
+		if len(project.Recipes()) > 0 {
+			purposes = append(purposes, "let workers take these recipes")
+		}
 		if len(purposes) > 0 {
 			defer a.Notify("to " + strings.Join(purposes, ", and ") + ", run: cordon trust grant " + project.Digest)
 		}
@@ -103,7 +106,7 @@ func (a *App) trustShow(t *trust, _ []string) error {
 	return a.Table(rows)
 }
 
-// standing says what the state means for the rules and for the catalog, of those that the project has.
+// standing says what the state means for the rules, the catalog and the recipes, of those that the project has.
 func standing(project policy.Project) (rows [][]string) {
 	if project.HasRules() && project.RulesApply {
 		rows = append(rows, []string{"rules", "in force, as you granted them"})
@@ -114,6 +117,11 @@ func standing(project policy.Project) (rows [][]string) {
 		rows = append(rows, []string{"catalog", "trusted: an agent may run its checks"})
 	} else if found {
 		rows = append(rows, []string{"catalog", "not trusted: only you can run its checks"})
+	}
+	if found := len(project.Recipes()) > 0; found && project.State == policy.ProjectTrusted {
+		rows = append(rows, []string{"recipes", "trusted: workers may take them"})
+	} else if found {
+		rows = append(rows, []string{"recipes", "ignored"})
 	}
 	return rows
 }
@@ -141,7 +149,7 @@ func (a *App) trustGrant(t *trust, args []string) error {
 	project := s.Policy.Project
 	switch {
 	case project.State == policy.ProjectAbsent:
-		return fmt.Errorf("there is nothing to trust: %s has no .cordon/*.toml", t.root)
+		return fmt.Errorf("there is nothing to trust: %s has no .cordon/*.toml, and no recipe in .cordon/agents", t.root)
 	case project.State == policy.ProjectForbidden:
 		return fmt.Errorf("a project's rules cannot be trusted: allow_project_config is false in %s", s.Policy.Setting("allow_project_config").Source)
 	case project.Problem != "":
@@ -158,6 +166,9 @@ func (a *App) trustGrant(t *trust, args []string) error {
 	}
 	if _, found := project.Verifiers(); found {
 		effects = append(effects, "an agent may run the project's checks until they or the rules change")
+	}
+	if len(project.Recipes()) > 0 {
+		effects = append(effects, "workers may take the project's recipes until one of these files changes")
 	}
 	return a.setTrust(t, project, strings.Join(effects, "; "))
 }

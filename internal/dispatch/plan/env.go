@@ -6,6 +6,7 @@ import (
 
 	"cordon/internal/dispatch/recipe"
 	"cordon/internal/tomltext"
+	"cordon/internal/tools/skill"
 	"cordon/internal/verify"
 	"cordon/internal/verify/catalog"
 	"cordon/policy"
@@ -18,6 +19,7 @@ type Env struct {
 	Checks   *catalog.Catalog // nil if none can run
 	NoChecks error            // and then why
 	Policy   *policy.Policy
+	Skills   func(names []string) error // says why one could not be loaded
 	// ByModel means that a model wrote the plan. It may name only the policy's models, so it cannot send the work to another provider.
 	ByModel bool
 }
@@ -29,6 +31,7 @@ func EnvOf(r *runner.Runner, byUser bool) (Env, error) {
 		return Env{}, err
 	}
 	env, open := Env{Policy: s.Policy, ByModel: !byUser}, verify.OpenTrusted
+	env.Skills = func(names []string) error { return skill.Check(s, names) }
 	if byUser {
 		open = verify.Open
 	}

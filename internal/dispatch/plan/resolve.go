@@ -162,6 +162,11 @@ func (p Plan) task(env Env, item Item) (t Task, err error) {
 	if t.Recipe, err = env.Recipes.Get(cmp.Or(item.Agent, p.Agent, "implementer")); err != nil {
 		return t, err
 	}
+	if len(t.Recipe.Skills) > 0 {
+		if err := env.Skills(t.Recipe.Skills); err != nil {
+			return t, err
+		}
+	}
 	if t.Result = t.Recipe.Result; t.Result.Kind == contract.Mutation {
 		t.Result.MaxSummary = cmp.Or(item.MaxSummaryBytes, p.MaxSummaryBytes, t.Result.MaxSummary)
 	} else if item.MaxSummaryBytes != 0 {

@@ -1,7 +1,6 @@
 package recipe
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -16,12 +15,13 @@ import (
 
 	"cordon/internal/dispatch/contract"
 	"cordon/internal/reason"
+	"cordon/internal/skills"
 	"cordon/internal/tomltext"
 	"cordon/policy"
 )
 
 const (
-	version        = 1
+	version        = "1"
 	maxFile        = 64 << 10
 	maxName        = 64
 	maxDescription = 512
@@ -74,6 +74,11 @@ func (r *Recipe) read(data []byte) (line int, err error) {
 	if err != nil {
 		return line, err
 	}
+	for pair := range slices.Chunk(pairs, 2) { // before the other keys, which may be new
+		if found := pair[1].Value; pair[0].Value == "version" && found != version {
+			return pair[0].Line, Unsupported.Errorf("the version is %s, and this Cordon reads %s; upgrade Cordon, or correct it", tomltext.Quote(found), version)
+		}
+	}
 	lines := map[string]int{}
 	for pair := range slices.Chunk(pairs, 2) {
 		key, value := pair[0], pair[1]
@@ -81,9 +86,7 @@ func (r *Recipe) read(data []byte) (line int, err error) {
 			return key.Line, fmt.Errorf("%s is set on line %d already", key.Value, earlier)
 		}
 		lines[key.Value] = key.Line
-		if err := r.set(key.Value, value); reason.Of(err) != "" {
-			return key.Line, err
-		} else if err != nil {
+		if err := r.set(key.Value, value); err != nil {
 			return key.Line, fmt.Errorf("%s: %w", tomltext.Shorten(key.Value), err)
 		}
 	}
@@ -94,7 +97,7 @@ func (r *Recipe) read(data []byte) (line int, err error) {
 
 // split keeps the front matter on the lines that it has in the file.
 func split(data []byte) (front, body string, line int, err error) {
-	text := strings.ReplaceAll(strings.TrimPrefix(string(data), "\ufeff"), "\r\n", "\n")
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(data), "\ufeff"))
 	if len(data) > maxFile {
 		return "", "", 1, fmt.Errorf("the file is larger than the limit of %d KiB; shorten it", maxFile>>10)
 	}
@@ -123,7 +126,7 @@ func split(data []byte) (front, body string, line int, err error) {
 // decode returns the keys and the values, in turns.
 func decode(front string) (pairs []*yaml.Node, line int, err error) {
 	var doc yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewBufferString(front))
+	decoder := yaml.NewDecoder(strings.NewReader(front))
 	if err = decoder.Decode(&doc); err == nil && !errors.Is(decoder.Decode(new(yaml.Node)), io.EOF) {
 		return nil, 1, errors.New("the settings hold more than one YAML document, or a line is indented wrongly")
 	} else if err != nil {
@@ -147,10 +150,6 @@ func (r *Recipe) set(key string, value *yaml.Node) (err error) {
 	}
 	var n int64
 	switch text := strings.TrimSpace(value.Value); key {
-	case "version":
-		if text != fmt.Sprint(version) {
-			return Unsupported.Errorf("the version is %s, and this Cordon reads %d; upgrade Cordon, or correct it", tomltext.Quote(text), version)
-		}
 	case "name":
 		if text != r.ID {
 			return fmt.Errorf("it must be the file's name, %s; change it, or leave it out", r.ID)
@@ -174,6 +173,9 @@ func (r *Recipe) set(key string, value *yaml.Node) (err error) {
 		r.Tools, err = names(value)
 	case "skills":
 		r.Skills, err = names(value)
+		for _, name := range r.Skills {
+			err = cmp.Or(err, skills.CheckName(name))
+		}
 	case "max_turns":
 		r.MaxTurns, err = number(value, 1<<31)
 	case "max_tokens":
@@ -210,10 +212,8 @@ func names(value *yaml.Node) ([]string, error) {
 	}
 	seen := map[string]bool{}
 	for _, name := range all {
-		if !IsName(name) {
-			return nil, fmt.Errorf("%s is no name; write %s", tomltext.Quote(name), NameRule)
-		} else if seen[name] {
-			return nil, fmt.Errorf("%s is there twice", name)
+		if seen[name] {
+			return nil, fmt.Errorf("%s is there twice", tomltext.Quote(name))
 		}
 		seen[name] = true
 	}
@@ -232,7 +232,7 @@ func (r *Recipe) complete() (key string, _ error) {
 	}
 	for _, tool := range r.Tools {
 		if !slices.Contains(allowed, tool) {
-			return "tools", ToolForbidden.Errorf("a %s recipe cannot have the tool %s; choose from: %s", r.Role, tool, strings.Join(allowed, ", "))
+			return "tools", ToolForbidden.Errorf("a %s recipe cannot have the tool %s; choose from: %s", r.Role, tomltext.Quote(tool), strings.Join(allowed, ", "))
 		}
 	}
 	switch mutation := r.Result.Kind == contract.Mutation; {

@@ -78,10 +78,10 @@ func (j *job) changes(ctx context.Context) (changes []runner.Change, marks map[s
 	return changes, marks, j.Runner.ReadStage(ctx, j.Stage, func(s *stage.Stage) error {
 		for _, c := range s.Changes() {
 			switch {
-			case c.After == nil && !c.Before.IsDir():
-				marks[c.Path] = "deleted"
 			case c.After != nil && !c.After.IsDir():
 				marks[c.Path] = fmt.Sprintf("%o %x", c.After.Mode, c.After.Sum)
+			case c.Before != nil && !c.Before.IsDir():
+				marks[c.Path] = "gone"
 			}
 		}
 		return nil
