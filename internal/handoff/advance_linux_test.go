@@ -59,8 +59,7 @@ func testOwnMovesAreNoDrift(s *site) {
 	}
 	must(s, h.Gate(s.Context()))
 
-	m, commit := s.commit(h, applied.Paths[:4])
-	m.Paths = applied.Paths
+	m, commit := s.commit(h, applied.Paths)
 	h = s.dies(h, m, commit)
 	must(s, h.Gate(s.Context()))
 	committed, err := s.reopen(h).Advance(s.Context(), m, s.never)
@@ -97,7 +96,7 @@ func testChecksCountForWhatTheySaw(s *site) {
 	m, _ := s.work(h, "echo new > b")
 	s.sh("echo mine > src/a")
 	_, err := h.Advance(s.Context(), m, s.never)
-	must(s, h.Accept(s.held(err, "file changed: src/a")))
+	must(s, h.Accept(s.drift(err, "file changed: src/a")))
 	_, err = h.Advance(s.Context(), m, s.never)
 	s.refused(err, CheckStale)
 
@@ -114,6 +113,12 @@ func testChecksCountForWhatTheySaw(s *site) {
 	_, err = h.Advance(s.Context(), m, apply)
 	must(s, errors.Join(err, h.Gate(s.Context())))
 	s.prints("cat b", "new")
+
+	s.sh(`mkdir -p .git/hooks; printf '#!/bin/sh\necho formatted > b; git add b' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit`)
+	m, commit := s.commit(h, []string{"b"})
+	committed, err := h.Advance(s.Context(), m, commit)
+	s.held(err, "file changed: b")
+	s.prints("git rev-parse HEAD", committed.Commit)
 }
 
 func testStagedCaller(s *site) {

@@ -54,7 +54,13 @@ type Drift struct {
 
 func (d *Drift) Error() string {
 	return "the work is held, because this has changed since it was approved:\n  " + strings.Join(brief(d.Moved), "\n  ") +
-		"\nput it back, or accept the new state, when you run `cordon dispatch resume`"
+		"\nput it back and run `cordon dispatch resume`, or add --accept to go on from the new state"
+}
+
+// Key identifies the new state, so that the user's word can be carried to another process.
+// Moved will not do for that: it reads the same after a second edit of the same file.
+func (d *Drift) Key() string {
+	return hash(fmt.Appendf(nil, "%q", []any{d.seen.Identity, d.seen.Ref, d.seen.Commit, d.seen.Index, d.seen.basis()}))
 }
 
 // baseline is the state that the gate expects, and the coordinator's own change that may have begun.

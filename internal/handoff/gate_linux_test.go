@@ -2,7 +2,6 @@ package handoff
 
 import (
 	"bytes"
-	"os"
 	"runtime"
 	"slices"
 	"sync"
@@ -29,13 +28,13 @@ func TestGateSaysWhatMoved(t *testing.T) {
 	} {
 		t.Run(script, func(t *testing.T) {
 			s := newSite(t)
-			s.sh("echo plan > ../plan.md; echo mine > untracked; echo x > closed; chmod 0 closed")
+			s.sh("echo plan > ../plan.md; echo mine > untracked")
 			h := s.create(Spec{Documents: []string{"spec.md", s.root + "/../plan.md"}})
 			must(t, h.Reserve(t.Context(), "w"))
 			s.sh(script)
 			h = s.reopen(h)
 			if want != nil {
-				d := s.held(h.Started(t.Context(), "w"), want...)
+				d := s.drift(h.Started(t.Context(), "w"), want...)
 				h = s.reopen(h)
 				s.held(h.Started(t.Context(), "w"), want...)
 				must(t, h.Accept(d))
@@ -50,7 +49,7 @@ func TestAcceptCoversOnlyWhatWasShown(t *testing.T) {
 	h := s.create(Spec{Plan: []byte(`{"a": 1}`), Documents: []string{"spec.md"}})
 	basis := h.Info().Basis
 	s.sh("git commit -q --allow-empty -m second")
-	d := s.held(h.Gate(t.Context()), "HEAD")
+	d := s.drift(h.Gate(t.Context()), "HEAD")
 	s.sh("echo other > spec.md")
 	if must(t, h.Accept(d)); h.Info().Basis != basis {
 		t.Error("the same files have another basis")
@@ -60,7 +59,7 @@ func TestAcceptCoversOnlyWhatWasShown(t *testing.T) {
 
 	h = s.reopen(h)
 	h.Replan([]byte(`{"a":2}`))
-	must(t, h.Accept(s.held(h.Gate(t.Context()), "plan", "document changed", "file changed")))
+	must(t, h.Accept(s.drift(h.Gate(t.Context()), "plan", "document changed", "file changed")))
 	h = s.reopen(h)
 	must(t, h.Gate(t.Context()))
 	text, err := h.Document(t.Context(), "spec.md")
@@ -88,11 +87,13 @@ func TestDocumentsMustBeReadable(t *testing.T) {
 
 func TestGateOutsideGit(t *testing.T) {
 	s := newSite(t)
-	must(t, os.RemoveAll(s.root+"/.git"))
+	s.sh("rm -rf .git; echo x > closed; chmod 0 closed")
 	h := s.create(Spec{})
 	must(t, h.Gate(t.Context()))
-	s.sh("echo x > b")
-	s.held(h.Gate(t.Context()), "file changed: b")
+	key := func(script string) string { s.sh(script); return s.drift(h.Gate(t.Context()), "file changed: b").Key() }
+	if first := key("echo x > b"); first != key("touch b") || first == key("echo y > b") {
+		t.Error("the key does not follow the content")
+	}
 }
 
 func TestWaitingWorkersShareALook(t *testing.T) {

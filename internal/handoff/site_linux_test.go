@@ -142,8 +142,10 @@ func (s *site) refused(err error, code reason.Code) {
 	}
 }
 
-// held checks that exactly this has moved. A line is matched by its start.
-func (s *site) held(err error, want ...string) *Drift {
+func (s *site) held(err error, want ...string) { s.Helper(); _ = s.drift(err, want...) }
+
+// drift checks that exactly this has moved. A line is matched by its start.
+func (s *site) drift(err error, want ...string) *Drift {
 	s.Helper()
 	s.refused(err, Drifted)
 	d, _ := errors.AsType[*Drift](err)

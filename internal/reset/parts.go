@@ -66,6 +66,7 @@ func parts(h home.Home) []part {
 		{"feedback", "what you wrote with /feedback", []place{{dir: h.Feedback(), own: func(path string) bool { return isID(strings.TrimSuffix(path, ".json")) }}}},
 		{"dump", "the dump of providers' requests", inData("provider-dump.jsonl")},
 		{evidence, "evidence bundles", []place{{dir: h.Evidence(), own: isBundle}}},
+		{"dispatches", "the records of dispatches", byKey(h.Dispatches())},
 		{checkpoints, "the means to undo agents' runs", byKey(h.Checkpoints())},
 		{stages, "stages, and the means to undo them", byKey(h.Stages())},
 		{gitWork, "what cut-off steps left", []place{{dir: h.Kept(), own: isID}, {dir: h.Steps(), own: isID}}},

@@ -31,7 +31,7 @@ const (
 var (
 	cordons = strings.Fields(strings.NewReplacer("KEY", key, "ID", id).Replace(`memory.sqlite memory.sqlite-wal sessions/KEY/ID/head.json
 		artifacts/KEY/plan.md feedback/ID.json provider-dump.jsonl evidence/run-ID/signer.pem evidence/run-ID/overview.json checkpoints/KEY/latest
-		stages/KEY/ID/files/a kept/ID/git-step steps/ID/a workbenches/KEY/hlm/state.json models/m/manifest.json models/m/files/a
+		dispatches/KEY/ID/record.json stages/KEY/ID/files/a kept/ID/git-step steps/ID/a workbenches/KEY/hlm/state.json models/m/manifest.json models/m/files/a
 		skills/KEY/a/pin.json skills/global/a/pin.json
 		workspaces/KEY/state.json cache/KEY/build/a cache/packages/a approvals/KEY/a images/cordon-version images/index.json images/roots/a/b`))
 	others = strings.Fields(`config.toml logins.json setup/client.json boxes/cordon-a/daemon notes.txt .deleting-mine sessions/mine.txt artifacts/mine/a
