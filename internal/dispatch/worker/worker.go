@@ -108,8 +108,16 @@ func (j *job) run(ctx context.Context, r *Result) (err error) {
 	return err
 }
 
-func (j *job) load(ctx context.Context) (err error) {
-	c, err := conversation.Store{Home: j.setting.Home}.OfWorker(j.setting.Workspace.Root, j.Conversation, j.Task.ID)
+func (o Options) conversation() (*conversation.Conversation, error) {
+	s, err := o.Runner.Setting()
+	if err != nil {
+		return nil, err
+	}
+	return conversation.Store{Home: s.Home}.OfWorker(s.Workspace.Root, o.Conversation, o.Task.ID)
+}
+
+func (j *job) load(ctx context.Context) error {
+	c, err := j.conversation()
 	switch j.talk = c; {
 	case err != nil:
 		return err

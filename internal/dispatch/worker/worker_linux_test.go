@@ -114,6 +114,14 @@ func TestWriterIsJudgedByWhatItDid(t *testing.T) {
 	if data, _ := os.ReadFile(s.dir + "/src/a"); string(data) != "broken\n" {
 		t.Errorf("the workspace has %q", data)
 	}
+	// As if it had been killed during its checks.
+	home, _ := s.runner.Home()
+	c, err := conversation.Store{Home: home}.Load(o.Conversation)
+	if err != nil || c.Worker.Copy == "" {
+		t.Fatalf("the checks' copy is not on record: %v", err)
+	}
+	c.Worker.Copy, err = s.runner.ForkStage(t.Context(), o.Stage)
+	fixture.Must(t, errors.Join(err, c.Amend()))
 	again := s.run(o, "succeeded passed passed")
 	if again.Checks = first.Checks; !reflect.DeepEqual(first, again) {
 		t.Errorf("judged again, %+v became %+v", first, again)
