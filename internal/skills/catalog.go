@@ -86,11 +86,11 @@ func (c *Catalog) find(ctx context.Context) error {
 		c.Offers = append(c.Offers, offer)
 		return false, nil
 	})
-	// What lies within a package is part of it.
+	// What lies within a package is part of it, but a stray file does not make one.
 	slices.SortStableFunc(c.Offers, func(a, b Offer) int { return filetree.Compare(a.Dir, b.Dir) })
 	var outermost []Offer
 	for _, offer := range c.Offers {
-		if n := len(outermost); n == 0 || !filetree.Within(outermost[n-1].Dir, offer.Dir) {
+		if n := len(outermost); n == 0 || outermost[n-1].Problem != nil || !filetree.Within(outermost[n-1].Dir, offer.Dir) {
 			outermost = append(outermost, offer)
 		}
 	}

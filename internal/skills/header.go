@@ -80,7 +80,11 @@ func parse(main File, where, dirName string) (Header, error) {
 		Metadata struct{ Triggers phrases }
 	}
 	if err := yaml.Unmarshal([]byte(text[:end]), &front); err != nil {
-		return Header{}, Malformed.Errorf("%s: %w; mend the front matter, and quote any value that holds a colon", where, err)
+		advice := "mend the front matter, and quote any value that holds a colon"
+		if strings.Contains(text[:end], "\u00a0") {
+			advice = "replace the no-break spaces in the front matter with plain ones"
+		}
+		return Header{}, Malformed.Errorf("%s: %w; %s", where, err, advice)
 	}
 	h := front.Header
 	h.Name, h.Description = norm.NFC.String(strings.TrimSpace(h.Name)), strings.Join(strings.Fields(h.Description), " ")

@@ -34,14 +34,15 @@ func TestHeaderHoweverItIsSaved(t *testing.T) {
 func TestBadHeaders(t *testing.T) {
 	front := func(text string) string { return "---\n" + text + "\n---\n" }
 	for text, want := range map[string]string{
-		"":                                      "skill_malformed: SKILL.md has no front matter",
-		"# Notes\n" + sample:                    "no front matter",
-		"---\nname: notes\n":                    "no front matter",
-		front("name: notes"):                    "lacks a name or a description",
-		front("name: notes\nname: notes"):       "line 3",
-		front("name: notes\ndescription: a: b"): "line 3",
-		front("name: notes\ndescription: \xe9"): "not UTF-8",
-		front("name: other\ndescription: a"):    "skill_name_invalid",
+		"":                                        "skill_malformed: SKILL.md has no front matter",
+		"# Notes\n" + sample:                      "no front matter",
+		"---\nname: notes\n":                      "no front matter",
+		front("name: notes"):                      "lacks a name or a description",
+		front("name: notes\nname: notes"):         "line 3",
+		front("name: notes\ndescription: a: b"):   "line 3",
+		front("name: notes\ndescription: \xe9"):   "not UTF-8",
+		front("name: notes\ndescription:\u00a0a"): "no-break spaces",
+		front("name: other\ndescription: a"):      "skill_name_invalid",
 		front("name: notes\ndescription: " + strings.Repeat("语", maxDescription+1)): "skill_too_large",
 		front("other: " + strings.Repeat("a", maxHeader)):                           "skill_too_large",
 	} {
@@ -172,4 +173,6 @@ func TestInstallsLeaveOneWholeVersion(t *testing.T) {
 	if others, err := (Store{s.Home, "/other"}).List(t.Context()); err != nil || len(others) > 0 {
 		t.Errorf("another workspace has %+v, %v", others, err)
 	}
+	fixture.Must(t, s.Lend(t.Context(), "/other"))
+	fixture.Must(t, Store{s.Home, "/other"}.Load(t.Context(), "notes").Problem)
 }

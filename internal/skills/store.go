@@ -174,6 +174,17 @@ func (s Store) Install(ctx context.Context, scope Scope, p *Package, source stri
 	})
 }
 
+// Lend gives the workspace at root, a worktree of this one, the intact skills that are this one's own.
+func (s Store) Lend(ctx context.Context, root string) error {
+	all, err := s.List(ctx)
+	for _, in := range all {
+		if err == nil && in.Scope == Workspace && in.Problem == nil {
+			err = Store{s.Home, root}.Install(ctx, Workspace, in.Package, in.Source)
+		}
+	}
+	return err
+}
+
 // Remove takes a skill out of the scope in one step.
 func (s Store) Remove(ctx context.Context, scope Scope, name string) error {
 	if !s.Has(scope, name) {

@@ -12,6 +12,8 @@ import (
 	"cordon/internal/termtext"
 )
 
+const quickScan = 1 << 20 // bytes, which need no sign of progress
+
 // review is all that the user needs to judge a package.
 type review struct {
 	*skills.Package
@@ -37,7 +39,11 @@ func (c *call) offered(ctx context.Context, name string) (review, error) {
 }
 
 func (c *call) scan(r *review) {
-	r.Findings = r.Scan(func(done, total int64) { c.Meter.Update("scanning "+r.Name, done, total) })
+	r.Findings = r.Scan(func(done, total int64) {
+		if total > quickScan {
+			c.Meter.Update("scanning "+r.Name, done, total)
+		}
+	})
 }
 
 func (r review) String() string {

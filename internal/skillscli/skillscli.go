@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -78,13 +79,18 @@ func (c *call) catalogFlag(cmd *cobra.Command) {
 	_ = cmd.MarkFlagDirname("catalog")
 }
 
-func (c *call) catalog(ctx context.Context) (_ *skills.Catalog, err error) {
-	if c.catalogDir != "" {
-		if c.catalogDir, err = filepath.Abs(c.catalogDir); err != nil {
+func (c *call) catalog(ctx context.Context) (*skills.Catalog, error) {
+	dir := c.catalogDir
+	if filepath.IsAbs(dir) {
+		dir = filepath.Clean(dir)
+	} else if dir != "" {
+		here, err := syscall.Getwd() // $PWD may reach the workspace through a link, and so seem to lie outside it
+		if err != nil {
 			return nil, err
 		}
+		dir = filepath.Join(here, dir)
 	}
-	return skills.OpenCatalog(ctx, c.runner, c.setting, c.catalogDir)
+	return skills.OpenCatalog(ctx, c.runner, c.setting, dir)
 }
 
 // scope is the one that a change goes to.
