@@ -116,7 +116,9 @@ func Usage(cmd *cobra.Command, format string, args ...any) error {
 
 // flagError says what a flag takes, in place of the parser's own words about a bad value.
 func flagError(cmd *cobra.Command, err error) error {
-	if bad := new(pflag.InvalidValueError); errors.As(err, &bad) {
+	if words := cmd.Flags().Args(); !cmd.HasParent() && len(words) > 0 {
+		return unknownCommand(cmd, words[0]) // the flag is that command's, as in `cordon go test -race`
+	} else if bad := new(pflag.InvalidValueError); errors.As(err, &bad) {
 		_, usage := pflag.UnquoteUsage(bad.GetFlag())
 		return Usage(cmd, "%q is no value for --%s, which is to %s", bad.GetValue(), bad.GetFlag().Name, usage)
 	}
@@ -171,6 +173,7 @@ The project around the current directory is the only thing of yours that it can 
 	}
 	root.AddCommand(a.runCommand(), a.shellCommand(), a.gitCommand(), a.policyCommand(), a.trustCommand(),
 		a.operationsCommand(), a.doctorCommand(), a.pathsCommand())
+	arrange(root)
 	return root
 }
 
@@ -183,10 +186,7 @@ func Group(name, short string) *cobra.Command {
 				cmd.SetOut(cmd.ErrOrStderr())
 				return Exit{statusUsage, cmd.Help()}
 			}
-			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-				return Usage(cmd, "there is no command %q, but there is %q", args[0], near[0])
-			}
-			return Usage(cmd, "there is no command %q", args[0])
+			return unknownCommand(cmd, args[0])
 		},
 	}
 }
