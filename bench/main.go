@@ -17,7 +17,7 @@ import (
 
 func main() {
 	bin := flag.String("bin", "bin", "the `directory` of Cordon's programs")
-	only := flag.String("only", "start,engines,box,mcp,pipe,build,stage,checkpoint,journal,conversation,memory,trials,trial-memory", "the `measurements` to take")
+	only := flag.String("only", "start,engines,box,mcp,pipe,build,stage,checkpoint,journal,conversation,dispatch,memory,trials,trial-memory", "the `measurements` to take")
 	role := flag.String("role", "", "internal: the part that runs as the ordinary user")
 	flag.Parse()
 	var err error
@@ -64,7 +64,7 @@ func run(bin string, only []string) (err error) {
 	}{
 		{"start", lab.startUp}, {"engines", lab.engines}, {"box", lab.openBox}, {"mcp", lab.mcp}, {"pipe", lab.pipe}, {"build", lab.build},
 		{"stage", lab.stage}, {"checkpoint", lab.checkpoint}, {"journal", lab.journal}, {"conversation", conversations},
-		{"memory", lab.memory}, {"trials", lab.trials}, {"trial-memory", lab.trialMemory},
+		{"dispatch", lab.dispatch}, {"memory", lab.memory}, {"trials", lab.trials}, {"trial-memory", lab.trialMemory},
 	} {
 		if !slices.Contains(only, m.name) {
 			continue

@@ -12,8 +12,8 @@ import (
 	"cordon/internal/tools"
 )
 
-// user is the person at the terminal, or nobody.
-func user(app *cli.App) tools.User {
+// User is the person at the terminal, or nobody.
+func User(app *cli.App) tools.User {
 	if !console.IsTerminal(app.Stdin) || !console.IsTerminal(app.Stderr) {
 		return tools.User{}
 	}

@@ -15,6 +15,7 @@ import (
 	"cordon/internal/agentrun"
 	"cordon/internal/cli"
 	"cordon/internal/conversation"
+	"cordon/internal/tools/team"
 	"cordon/runner"
 )
 
@@ -120,8 +121,8 @@ func (j *job) work(ctx context.Context) error {
 		j.task = j.skills.Task(j.task)
 	}
 	run, err := agentrun.Open(ctx, agentrun.Options{
-		Skills: j.skills,
-		Runner: r, Conversation: c, Stage: j.Stage, Named: named, Task: j.task, User: user(j.App), Emit: j.event, Notify: j.Notify,
+		Skills: j.skills, Extra: team.Tools(s.Policy),
+		Runner: r, Conversation: c, Stage: j.Stage, Named: named, Task: j.task, User: User(j.App), Emit: j.event, Notify: j.Notify,
 		Capture: s.Policy.Agent.FastModel != "", // so that a script pays for no further request of the main model
 	})
 	if err != nil {

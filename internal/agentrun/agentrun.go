@@ -30,6 +30,7 @@ type Options struct {
 	Task         string // for the record, if policy refuses the model
 	Capture      bool
 	Skills       skill.Grant
+	Extra        []tools.Tool // those that are built on this package
 	User         tools.User
 	Emit         func(agent.Event)
 	Notify       func(string)
@@ -85,7 +86,7 @@ func (r *Run) open(ctx context.Context, o Options, s *runner.Setting) error {
 	r.Agent, r.session, err = agent.Open(ctx, o.Worker.narrow(agent.Options{
 		Runner: o.Runner, Conversation: c, Model: main, Fast: fast, Mode: tools.Mode(p.Agent.Mode), Stage: o.Stage,
 		User: o.User, Secrets: r.providers.Secrets(), Capture: o.Capture, Emit: o.Emit, Notify: o.Notify,
-		Tools: slices.Concat(tools.Steps(), files.All(), web.Tools(r.transport), workbench.Tools(p), notes.Tools(p), skills,
+		Tools: slices.Concat(tools.Steps(), files.All(), web.Tools(r.transport), workbench.Tools(p), notes.Tools(p), skills, o.Extra,
 			[]tools.Tool{tools.AskUser(), files.Artifact()}),
 	}))
 	return err

@@ -11,6 +11,7 @@ import (
 	"cordon/internal/agentrun"
 	"cordon/internal/conversation"
 	"cordon/internal/tools"
+	"cordon/internal/tools/team"
 	"cordon/runner"
 )
 
@@ -69,7 +70,7 @@ func (c *Chat) openWith(ctx context.Context, r *runner.Runner, task string) (*op
 	news := &events{display: &c.display, runner: r}
 	news.told.Store(c.projectNotice, true)
 	run, err := agentrun.Open(ctx, agentrun.Options{
-		Runner: r, Conversation: c.conversation, Stage: stage, Named: c.named, Task: task, Capture: true,
+		Runner: r, Conversation: c.conversation, Stage: stage, Named: c.named, Task: task, Capture: true, Extra: team.Tools(s.Policy),
 		User: tools.User{Approve: c.approve, Answer: c.answer}, Emit: news.show, Notify: news.once, Skills: c.namedSkills(),
 	})
 	return &open{Run: run, runner: r, setting: s, events: news}, err

@@ -5,6 +5,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -259,7 +260,7 @@ func (a *App) Runner(config runner.Config) *runner.Runner {
 	if a.Programs != "" {
 		config.Init, config.GuestInit = filepath.Join(a.Programs, initProgram), filepath.Join(a.Programs, filepath.Base(config.GuestInit))
 	}
-	if config.Workspace = a.workspace; config.Notify == nil {
+	if config.Workspace = cmp.Or(config.Workspace, a.workspace); config.Notify == nil {
 		config.Notify = a.Notify
 	}
 	if a.Host != nil {

@@ -116,10 +116,11 @@ func obstacles(in Input, runs []journal.Sealed, causes []journal.Tag) []string {
 	for _, run := range believed(in.Earlier) {
 		failed[task(run)] = !passed(run)
 	}
-	var retried, unpassedCheck, unfinished bool
+	var retried, unpassedCheck, unfinished, stopped bool
 	for _, run := range runs {
 		retried = retried || failed[task(run)]
 		unpassedCheck = unpassedCheck || run.Check != nil && !passed(run)
+		stopped = stopped || run.Decision != nil && !slices.Contains([]string{"pass", "passed", "winner", "succeeded"}, run.Decision.Verdict)
 		if run.Kind == journal.KindAgent {
 			unfinished = !passed(run)
 		}
@@ -136,6 +137,7 @@ func obstacles(in Input, runs []journal.Sealed, causes []journal.Tag) []string {
 		note(runs[len(runs)-1].Outcome != journal.Succeeded, "the last run did not succeed")
 		note(unfinished, "the agent's last turn did not succeed")
 		note(unpassedCheck, "a check did not pass")
+		note(stopped, "a dispatch's gate did not pass")
 		note(retried, "a run was a retry")
 		some := slices.ContainsFunc(runs, validates)
 		note(!some, "no validation passed")

@@ -35,7 +35,7 @@ type Call struct {
 
 // Decision is what a dispatch made of a worker or of its work.
 type Decision struct {
-	Gate    string `json:"gate"` // worker, compete, review, council or handoff
+	Gate    string `json:"gate"` // worker, compete, review, council, handoff or dispatch
 	Verdict string `json:"verdict"`
 	Worker  string `json:"worker,omitempty"`
 	Sources string `json:"sources,omitempty"` // the content that it is about

@@ -1,0 +1,142 @@
+package dispatch
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"cordon/internal/capture"
+	"cordon/internal/dispatch/plan"
+	"cordon/internal/dispatch/worker"
+	"cordon/internal/handoff"
+	"cordon/internal/journal"
+	"cordon/internal/reason"
+	"cordon/runner"
+)
+
+//go:embed commit.sh
+var commitScript string
+
+// land applies the builds as one stage, so that the workspace gets all of them or none.
+func (c *coordinator) land(ctx context.Context, builds []build) error {
+	if len(builds) == 0 {
+		c.Notify("no file was changed, so there is nothing to " + string(c.state.Land))
+		return nil
+	}
+	if err := c.gated(func() error { return c.record.Gate(ctx) }); err != nil {
+		return err
+	}
+	info := c.record.Info()
+	applied := slices.ContainsFunc(info.Moves, func(m handoff.Moved) bool { return m.Name == string(Apply) })
+	if final := c.state.Final; !applied && (final == nil || final.Basis != info.Basis) {
+		if err := c.settle(ctx, builds, info.Basis); err != nil {
+			return err
+		}
+	}
+	final := c.state.Final
+	if len(final.Checks) > 0 && final.Quality != journal.CheckPassed {
+		return failure(FailedAsOne.Errorf("the checks do not pass on the changes as they would be applied, which are in stage %s", final.Stage))
+	}
+	how := runner.Applying{NoIgnored: true, NoGit: true, Session: c.session, Sources: final.Content}
+	moved, err := c.advance(ctx, handoff.Move{Name: string(Apply), Stage: final.Stage, How: how, Basis: final.Basis, Saw: final.Content}, func() error {
+		stage, err := c.Runner.FindStage(ctx, final.Stage, true)
+		if err == nil {
+			_, err = c.Runner.ApplyStage(ctx, stage, how)
+		}
+		return err
+	})
+	if errors.Is(err, runner.ErrNeedsWord) {
+		return &stop{error: err, status: Held}
+	} else if err != nil {
+		return err
+	}
+	if err := c.update(func(s *state) { s.Applied = moved.Paths }); err != nil || c.state.Land != Commit || len(moved.Paths) == 0 {
+		return err
+	}
+	commit := handoff.Move{Name: string(Commit), Paths: moved.Paths, Basis: final.Basis}
+	moved, err = c.advance(ctx, commit, func() error { return c.commit(ctx, builds, commit.Paths) })
+	return cmp.Or(err, c.update(func(s *state) { s.Commit = moved.Commit })) // one that a hook has altered comes with drift
+}
+
+func (c *coordinator) advance(ctx context.Context, m handoff.Move, do func() error) (moved handoff.Moved, err error) {
+	err = c.gated(func() error {
+		moved, err = c.record.Advance(ctx, m, do)
+		return err
+	})
+	if reason.Of(err) == handoff.CheckStale {
+		err = failure(err)
+	}
+	return moved, err
+}
+
+// settle chooses the stage to apply. That is a builder's own only if every check has passed on exactly what it would leave in the workspace.
+func (c *coordinator) settle(ctx context.Context, builds []build, basis string) (err error) {
+	whole, final := c.whole(builds), builds[0].Worker
+	unseen := slices.ContainsFunc(whole.Intent.Verification, func(wanted plan.Check) bool {
+		return final.Ignored > 0 || !slices.ContainsFunc(final.Checks, func(ran worker.Check) bool { return ran.ID == wanted.Check })
+	})
+	if len(builds) > 1 || final.Basis != basis || unseen {
+		c.Notify("checking the changes on the workspace as it is now")
+		if final, err = c.recheck(ctx, whole, builds, nil); err != nil {
+			if final.Stage != "" {
+				err = errors.Join(err, c.Runner.DiscardStage(context.WithoutCancel(ctx), final.Stage))
+			}
+			return err
+		}
+	}
+	if slices.ContainsFunc(builds, func(b build) bool { return b.Ignored > 0 }) {
+		c.Notify("changes to files that Git ignores are not applied")
+	}
+	final.Report = nil
+	return c.update(func(s *state) { s.Final = &final })
+}
+
+// whole is a task with the scope and the checks of the entire plan, in which a later or a parallel change may have broken an earlier one.
+func (c *coordinator) whole(builds []build) plan.Task {
+	t := builds[0].task
+	t.Intent = plan.Intent{WriteRoots: []string{"."}}
+	for _, part := range c.plan.Tasks {
+		for _, check := range part.Intent.Verification {
+			if !slices.ContainsFunc(t.Intent.Verification, func(have plan.Check) bool { return have.Check == check.Check }) {
+				t.Intent.Verification, t.Catalog = append(t.Intent.Verification, check), part.Catalog
+			}
+		}
+	}
+	return t
+}
+
+func (c *coordinator) commit(ctx context.Context, builds []build, paths []string) error {
+	if c.plan.Mode == plan.Pipeline { // its last build has the work of the earlier ones
+		var earlier []build
+		for _, t := range c.plan.Tasks {
+			if t.Writes() && t.ID != builds[0].task.ID {
+				earlier = append(earlier, build{c.worker(t.ID), t})
+			}
+		}
+		builds = append(earlier, builds...)
+	}
+	var messages, trailers []string
+	for _, b := range builds {
+		subject, _, _ := strings.Cut(b.task.Text, "\n")
+		messages = append(messages, cmp.Or(strings.TrimSpace(b.Report.CommitMessage), fmt.Sprintf("%.72s", subject)))
+		trailers = append(trailers, "Assisted-by: "+b.task.Model+" via Cordon")
+	}
+	output := capture.New(0, 4<<10)
+	receipt, err := c.Runner.Run(ctx, runner.Step{
+		Args: []string{"sh", "-ec", commitScript}, Env: []string{"MESSAGE=" + strings.Join(messages, "\n\n")}, Git: true, Dir: ".", Session: c.session,
+		Trailers: append(trailers, "Cordon-Session: "+c.session, c.record.Trailer(string(Commit))),
+		Stdin:    strings.NewReader(strings.Join(paths, "\x00") + "\x00"), Stdout: output, Stderr: output,
+	})
+	if err == nil && receipt.Outcome != journal.Succeeded {
+		said, _ := output.Text()
+		err = errors.New(cmp.Or(strings.TrimSpace(said), string(receipt.Outcome)))
+	}
+	if err != nil {
+		return NotCommitted.Errorf("the changes are applied, but not committed: %w", err)
+	}
+	return nil
+}

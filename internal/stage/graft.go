@@ -1,0 +1,75 @@
+package stage
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"cordon/internal/filetree"
+	"cordon/internal/nolink"
+)
+
+// Graft repeats some of another stage's changes in s, where no step may be running. Both have been scanned.
+// It returns the paths at which s had neither the old version nor the new one. Those are replaced too, as far as they can be.
+func (s *Stage) Graft(ctx context.Context, from *Stage, changes []filetree.Change) (conflicts []string, _ error) {
+	changes = slices.DeleteFunc(slices.Clone(changes), func(c filetree.Change) bool {
+		have := s.seen.Tree.Find(c.Path)
+		done := filetree.Same(have, c.After)
+		if !done && !filetree.Same(have, c.Before) {
+			conflicts = append(conflicts, c.Path)
+		}
+		return done
+	})
+	for _, c := range slices.Backward(changes) {
+		if err := s.at(c.Path, func(p filetree.Place) error { return vacate(p, s.seen.Tree.Find(c.Path), c.After) }); err != nil {
+			return conflicts, explain("replace "+c.Path+" in stage "+s.ID, err)
+		}
+	}
+	for _, c := range changes {
+		if c.After == nil {
+			continue
+		}
+		err := s.at(c.Path, func(to filetree.Place) error {
+			if c.After.IsDir() && s.seen.Tree.Find(c.Path).IsDir() {
+				return to.Dir.Chmod(to.Name, c.After.Perm())
+			}
+			return from.at(c.Path, func(source filetree.Place) error { return copyEntry(ctx, source, to, *c.After) })
+		})
+		if err != nil {
+			return conflicts, explain("copy "+c.Path+" to stage "+s.ID, err)
+		}
+	}
+	return conflicts, nil
+}
+
+// at calls do with the place of one of the stage's paths.
+func (s *Stage) at(path string, do func(filetree.Place) error) error {
+	cursor := nolink.Cursor{Top: s.place.Dir}
+	defer cursor.Close()
+	return cursor.At(filetree.Join(s.place.Name, path), func(dir nolink.Dir, name string) error { return do(filetree.Place{Dir: dir, Name: name}) })
+}
+
+// vacate removes the entry have, but keeps a directory that is still wanted or holds other files.
+func vacate(p filetree.Place, have, want *filetree.Entry) error {
+	switch {
+	case have == nil, have.IsDir() && want.IsDir():
+		return nil
+	case !have.IsDir():
+		return p.Dir.Unlink(p.Name)
+	}
+	if err := p.Dir.Rmdir(p.Name); want != nil || !errors.Is(err, unix.ENOTEMPTY) {
+		return err
+	}
+	return nil
+}
+
+func copyEntry(ctx context.Context, from, to filetree.Place, e filetree.Entry) error {
+	e.Path = filetree.Top
+	read, _, err := filetree.Copy(ctx, from, to, filetree.Tree{e}, filetree.Copying{})
+	if err == nil && !filetree.Same(read.Find(filetree.Top), &e) {
+		return filetree.ErrChanged
+	}
+	return err
+}
