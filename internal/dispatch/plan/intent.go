@@ -24,7 +24,7 @@ func Within(name string, roots []string) bool {
 }
 
 func cleanPath(field, name string) (string, error) {
-	problem := ""
+	var problem string
 	switch {
 	case name == "" || name != strings.TrimSpace(name):
 		problem = `is empty, or has a space at its edge; write "." for the whole workspace`
