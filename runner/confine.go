@@ -158,9 +158,9 @@ func (op *operation) clearStrays(b *Box) {
 	if b.fence == nil {
 		return
 	}
-	if removed := b.fence.Clear(); len(removed) > 0 {
-		op.receipt.Note(journal.TagBlockedTool, "it made a file outside its role's write roots, which was removed")
-		op.config.Notify("removed " + termtext.List(removed) + ": " + op.confined.WriteScope())
+	if undone := b.fence.Clear(); len(undone) > 0 {
+		op.receipt.Note(journal.TagBlockedTool, "a change outside its role's write roots was taken back")
+		op.config.Notify("took back the change to " + termtext.List(undone) + ": " + op.confined.WriteScope())
 	}
 }
 

@@ -34,7 +34,7 @@ func instructions(files *fileview.View, dir string, screen *shield.Screen, room 
 	}
 	for _, path := range slices.Backward(paths) {
 		text, err := readText(files, path, room)
-		if errors.Is(err, fs.ErrNotExist) || err == nil && text == "" {
+		if errors.Is(err, fs.ErrNotExist) || !files.Role.Reads(path) || err == nil && text == "" {
 			continue
 		} else if err != nil {
 			notify(fmt.Sprintf("%s is left out of the prompt: %v", path, err))

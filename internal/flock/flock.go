@@ -37,6 +37,12 @@ func Lock(path string, mode Mode) (*os.File, error) {
 	return f, nil
 }
 
+// Release unlocks and closes. Closing alone leaves the lock for a moment to any child that another goroutine is starting.
+func Release(f *os.File) {
+	_ = syscall.Flock(int(f.Fd()), syscall.LOCK_UN) // closing is the fallback
+	_ = f.Close()
+}
+
 // Probe returns ErrBusy if path is locked exclusively, and nil if it is not. It keeps no lock.
 func Probe(path string) error {
 	lock, err := Lock(path, Shared|NoWait)

@@ -76,7 +76,7 @@ func (v View) start(dir string) error {
 	}
 	return durable.Explain(tree{
 		"HEAD": {data: []byte("ref: refs/heads/none\n")}, "config": {data: gitconfig.Encode(config)}, "info/exclude": {data: []byte(beside + within + hidden)},
-	}.write(dir, "refs/heads", "objects/pack"))
+	}.write(dir, "refs/heads", "refs/tags", "objects/pack"))
 }
 
 func (v View) export(ctx stdcontext.Context, host Host, whole []sandbox.Mount, dir string) error {

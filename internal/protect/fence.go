@@ -30,11 +30,12 @@ type Fence struct {
 
 	given, added []sandbox.Mount
 	opened       map[string][]string // those directories, with the sorted names that they held
+	loose        []Link              // in them, outside the write roots, and held by no mount
 }
 
 // Mounts narrows the mounts of a read-only workspace to the read roots, and opens the write roots in them.
 func (f *Fence) Mounts(readOnly []sandbox.Mount) ([]sandbox.Mount, error) {
-	f.given, f.added, f.opened = slices.Clone(readOnly), nil, map[string][]string{}
+	f.given, f.opened = slices.Clone(readOnly), map[string][]string{}
 	for i := range f.given { // a private Git directory may be writable
 		f.given[i].ReadOnly = f.given[i].Target != f.Root || !f.Writes(filetree.Top)
 	}
@@ -97,8 +98,12 @@ func (f *Fence) entry(dir nolink.Dir, name string, writable bool) error {
 	}
 	switch e := filetree.Describe(name, &st); {
 	case e.IsLink(): // whatever it leads to has its own mount
-		if writable && f.MountsOnLinks && !f.Writes(name) {
+		if writable && !f.Writes(name) && f.MountsOnLinks {
 			f.set(name, false)
+		} else if writable && !f.Writes(name) {
+			target, err := dir.Readlink(path.Base(name))
+			f.loose = append(f.loose, Link{name, target})
+			return err
 		}
 	case f.Writes(name):
 		if !writable {
@@ -129,8 +134,8 @@ func (f *Fence) set(name string, writable bool) {
 	f.added = append(f.added, m)
 }
 
-// Clear removes what has appeared outside the write roots since Mounts, and lists it. What it cannot remove stays a change.
-func (f *Fence) Clear() (removed []string) {
+// Clear takes back what no mount could prevent outside the write roots, and lists it. What it cannot take back stays a change.
+func (f *Fence) Clear() (undone []string) {
 	if len(f.opened) == 0 {
 		return nil
 	}
@@ -143,12 +148,21 @@ func (f *Fence) Clear() (removed []string) {
 	defer cursor.Close()
 	for at, known := range f.opened {
 		_ = cursor.At(at, func(parent nolink.Dir, _ string) error {
-			removed = append(removed, f.clear(parent, at, known)...)
+			undone = append(undone, f.clear(parent, at, known)...)
 			return nil
 		})
 	}
-	slices.Sort(removed)
-	return removed
+	for _, link := range f.loose {
+		_ = cursor.At(link.Path, func(dir nolink.Dir, name string) error {
+			if now, err := dir.Readlink(name); err == nil && now == link.Target {
+				return nil
+			}
+			undone = append(undone, link.Path)
+			return errors.Join(dir.RemoveAll(name), dir.Symlink(link.Target, name))
+		})
+	}
+	slices.Sort(undone)
+	return undone
 }
 
 func (f *Fence) clear(parent nolink.Dir, at string, known []string) (removed []string) {

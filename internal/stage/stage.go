@@ -85,7 +85,7 @@ func (s *Stage) Alone() bool { return flock.Change(s.lock, flock.Exclusive|flock
 func (s *Stage) Close() {
 	s.CloseFiles()
 	s.place.Dir.Close()
-	_ = s.lock.Close()
+	flock.Release(s.lock)
 }
 
 // CloseFiles gives back their modes to the files that Scan had to open.

@@ -268,3 +268,25 @@ func TestTheUsersDecisionStands(t *testing.T) {
 		t.Errorf("the commit says %q", message)
 	}
 }
+
+// No mode need ask about what the kernel will refuse.
+func TestARoleIsNotAskedAboutWhatItCannotDo(t *testing.T) {
+	c := begin(t, tools.Config{})
+	for _, role := range []struct {
+		mode    tools.Mode
+		stage   string
+		write   []string
+		command string
+	}{{tools.Suggest, "", nil, "touch one"}, {tools.AutoEdit, runner.StageNew, []string{"."}, "git add .gitignore"}} {
+		confined, err := c.runner.Confine(runner.Confinement{Write: role.write})
+		fixture.Must(t, err)
+		session, err := tools.Open(t.Context(), tools.Config{Runner: confined, Mode: role.mode, Stage: role.stage, Tools: tools.Steps()})
+		fixture.Must(t, err)
+		result := conversation{T: t, Session: session}.call(journal.Failed, "shell", `{"command": "`+role.command+`"}`)
+		if !strings.Contains(result.Text, "Read-only file system") || !strings.Contains(result.Text, "this role can") {
+			t.Errorf("%s: %s", role.command, result.Text)
+		}
+		_, err = session.Close()
+		fixture.Must(t, err)
+	}
+}

@@ -46,6 +46,12 @@ func editTool() tools.Tool {
 
 func withLF(text string) string { return strings.ReplaceAll(text, "\r\n", "\n") }
 
+// Replace changes the one match of old in a file's text, as edit_file does.
+func Replace(file, old, replacement string) (string, error) {
+	edited, _, err := editArgs{Old: old, New: replacement}.apply(file)
+	return edited, err
+}
+
 // apply takes CRLF and LF for one, unless the edit is about just that. New lines end as the one in which their match starts.
 func (e editArgs) apply(file string) (edited string, count int, err error) {
 	var out strings.Builder

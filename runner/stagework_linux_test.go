@@ -1,0 +1,88 @@
+package runner_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"testing"
+
+	"cordon/internal/stagediff"
+	"cordon/internal/testenv/fixture"
+	"cordon/runner"
+)
+
+func aForkHasTheChangesAndTheBase(t *testing.T, w team) {
+	first := w.stage()
+	w.sh(runner.Step{Stage: first}, "echo three > src/a; git commit -qam third; rm top; mkdir closed; echo c > closed/c; chmod 0 closed")
+	second, err := w.ForkStage(t.Context(), first)
+	fixture.Must(t, err)
+	w.as(nil, []string{"docs"}).sh(runner.Step{Stage: second}, `echo new > docs/d; test "$(git log -1 --format=%s)" = third; test ! -s .env`)
+	w.changed(first, "added closed/c, modified src/a, deleted top")
+	w.changed(second, "added closed/c, modified docs/d, modified src/a, deleted top")
+	fixture.Must(t, w.DiscardStage(t.Context(), first))
+
+	review, err := stagediff.Review(t.Context(), w.as([]string{"src"}, nil).Runner, second, 1000)
+	if want := "modified  src/a\n\n--- a/src/a\n+++ b/src/a\n@@ -1,1 +1,1 @@\n-two\n+three\n[3 more changes lie outside this role's read roots]\n"; err != nil || review != want {
+		t.Errorf("the review is %q, %v", review, err)
+	}
+	if review, _ = stagediff.Review(t.Context(), w.Runner, second, 40); review != "added     closed/ (mode 000)\n[the diff is cut at 40 bytes; read the files for the rest]\n" {
+		t.Errorf("the short review is %q", review)
+	}
+
+	checked, err := w.Sources(t.Context(), second)
+	fixture.Must(t, err)
+	w.sh(runner.Step{Stage: second}, "chmod 755 closed; rm -r closed")
+	info, _ := w.FindStage(t.Context(), second, true)
+	if _, err = w.ApplyStage(t.Context(), info, runner.Applying{Sources: checked}); !errors.Is(err, runner.ErrStageChanged) {
+		t.Errorf("applying other sources gave %v", err)
+	}
+	checked, _ = w.Sources(t.Context(), second)
+	_, err = w.ApplyStage(t.Context(), info, runner.Applying{Sources: checked})
+	fixture.Must(t, err)
+	if got := w.host("git log -1 --format=%s; git status --short; cat .env"); got != "third\n M docs/d\n D top\n?? .env\nSECRET\n" {
+		t.Errorf("the workspace has %q", got)
+	}
+}
+
+func noRolePoisonsACache(t *testing.T, w team) {
+	const (
+		cache  = "cd $XDG_CACHE_HOME; "
+		clean  = cache + `test ! -e mark; test "$(cat go-build/00/x-a go-build/00/x-d | tr -d '\n')" = indexbuilt; `
+		poison = clean + "denied 'echo bad > go-build/00/x-d'; rm go-build/00/x-d; echo bad | tee mark go-build/00/x-a go-build/00/x-d"
+	)
+	w.sh(runner.Step{Check: check()}, cache+"mkdir -p go-build/00; echo index > go-build/00/x-a; echo built > go-build/00/x-d")
+	id := w.stage()
+	writer := w.as(nil, []string{"src"})
+	writer.sh(runner.Step{Stage: id}, poison)
+	writer.sh(runner.Step{Stage: id}, cache+"test -e mark")
+	writer.sh(runner.Step{Stage: id, Check: check()}, poison)
+	w.as(nil, nil).sh(runner.Step{Stage: id}, poison)
+	fork, err := w.ForkStage(t.Context(), id)
+	fixture.Must(t, err)
+	for _, stage := range []string{id, fork, id} {
+		w.sh(runner.Step{Stage: stage, Check: check()}, poison)
+	}
+	w.sh(runner.Step{Check: check()}, clean)
+	w.as([]string{"src"}, nil).sh(runner.Step{}, cache+"test ! -e go-build; test ! -e /run/cordon/seed")
+	fixture.Must(t, w.Close())
+	if left, err := os.ReadDir(w.config.Home + "/steps"); len(left) > 0 || err != nil {
+		t.Errorf("left behind: %v, %v", left, err)
+	}
+}
+
+func twentyRolesAtOnce(t *testing.T, w team) {
+	var all sync.WaitGroup
+	for i := range 20 {
+		all.Go(func() {
+			name := fmt.Sprint("src/", i)
+			writer, id := w.as(nil, []string{name}), w.stage()
+			writer.sh(runner.Step{Stage: id}, "echo x > "+name)
+			w.changed(id, "added "+name)
+			if err := w.DiscardStage(t.Context(), id); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	all.Wait()
+}
