@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"cordon/internal/journal"
+	"cordon/internal/skills"
 	"cordon/internal/termtext"
 	"cordon/internal/workspace"
 	"cordon/policy"
@@ -47,6 +48,8 @@ func (h *Record) worktree(ctx context.Context, t Target, at func(root string) *r
 	}
 	if !t.Ready {
 		if err := h.inheritTrust(t.Path); err != nil {
+			return err
+		} else if err := skills.StoreOf(h.setting).Lend(ctx, t.Path); err != nil {
 			return err
 		}
 	}
