@@ -6,20 +6,15 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"cordon/internal/durable"
 	"cordon/internal/filetree"
-	"cordon/internal/nolink"
-	"cordon/internal/rootfile"
+	"cordon/internal/gocache"
 	"cordon/internal/workspace"
 	"cordon/sandbox"
 )
 
-const (
-	seedDir = "/run/cordon/seed"
-	goCache = "go-build"
-)
+const seedDir = "/run/cordon/seed"
 
 // buildCache returns the host directory of the step's cache, and any mount that this needs.
 // No kind of step can poison another's, no role another role's, and no check of a role's work any other check.
@@ -66,55 +61,14 @@ func (b *Box) privateCache(dir string, kinds ...string) ([]sandbox.Mount, error)
 	} else if !b.runner.confined.Reads(filetree.Top) { // what was built would show the other sources
 		return nil, nil
 	}
-	chosen := dir + "-seed" // a link, out of the step's reach
+	seed := dir + "-seed"
 	for _, kind := range kinds {
-		from := filepath.Join(workspace.BuildCache(b.Home, b.Workspace.Root, kind, b.image.Digest), goCache)
-		if fresh && seedGoCache(from, filepath.Join(dir, goCache)) {
-			if err := os.Symlink(from, chosen); err != nil {
-				return nil, err
-			}
+		if fresh && gocache.Seed(workspace.BuildCache(b.Home, b.Workspace.Root, kind, b.image.Digest), dir, seed, seedDir) {
 			break
 		}
 	}
-	if info, err := os.Stat(chosen); err == nil && info.IsDir() {
-		from, err := os.Readlink(chosen)
-		return []sandbox.Mount{{Kind: sandbox.Bind, Source: from, Target: seedDir, ReadOnly: true}}, err
+	if _, err := os.Lstat(seed); err == nil {
+		return []sandbox.Mount{{Kind: sandbox.Bind, Source: seed, Target: seedDir, ReadOnly: true}}, nil
 	}
 	return nil, nil
-}
-
-// seedGoCache links to each output at seedDir, and copies the small entries of the index, which Go rewrites.
-// Hard links would let a step change the originals. Whatever fails is built again.
-func seedGoCache(from, to string) (seeded bool) {
-	const maxEntry = 1 << 10
-	if dir, err := nolink.Open(from); err == nil { // steps have written there
-		dir.Close()
-	} else {
-		return false
-	}
-	root, err := os.OpenRoot(from)
-	if err != nil {
-		return false
-	}
-	defer root.Close()
-	shelves, _ := fs.ReadDir(root.FS(), ".")
-	for _, shelf := range shelves {
-		if !shelf.IsDir() {
-			continue
-		}
-		entries, _ := fs.ReadDir(root.FS(), shelf.Name())
-		if len(entries) == 0 || os.MkdirAll(filepath.Join(to, shelf.Name()), 0o755) != nil {
-			continue
-		}
-		seeded = true
-		for _, entry := range entries {
-			name := shelf.Name() + "/" + entry.Name()
-			if strings.HasSuffix(name, "-d") {
-				_ = os.Symlink(seedDir+"/"+name, filepath.Join(to, name))
-			} else if data, err := rootfile.Read(root, name, maxEntry); err == nil {
-				_ = os.WriteFile(filepath.Join(to, name), data, 0o644)
-			}
-		}
-	}
-	return seeded
 }

@@ -48,9 +48,10 @@ func (b *Box) hint(output string) cause {
 	case has("network is unreachable", "enetunreach", "could not resolve host", "name resolution", "eai_again", "[::1]:53", "cannot run ssh"):
 		return seen(journal.TagBlockedTool, "an attempt to use the network",
 			"steps have no network; run `cordon deps` for packages that a lockfile names, and fetch anything else into the workspace outside Cordon")
-	case b.roleHint(output).advice != "":
-		return b.roleHint(output)
-	case readOnly && b.readOnly:
+	case has("error: failed to spawn: "):
+		return seen(journal.TagMissingDependency, "a program that uv has not installed",
+			"in a step `uv run` installs nothing; first run `cordon deps` and `cordon run -- uv sync`")
+	case readOnly && b.readOnly && b.runner.confined == nil:
 		return seen(journal.TagBlockedTool, "a write to a read-only workspace",
 			"this step has a read-only workspace")
 	case git.advice != "":

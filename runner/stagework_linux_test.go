@@ -48,10 +48,10 @@ func aForkHasTheChangesAndTheBase(t *testing.T, w team) {
 func noRolePoisonsACache(t *testing.T, w team) {
 	const (
 		cache  = "cd $XDG_CACHE_HOME; "
-		clean  = cache + `test ! -e mark; test "$(cat go-build/00/x-a go-build/00/x-d | tr -d '\n')" = indexbuilt; `
-		poison = clean + "denied 'echo bad > go-build/00/x-d'; rm go-build/00/x-d; echo bad | tee mark go-build/00/x-a go-build/00/x-d"
+		clean  = cache + `test ! -e mark; test ! -e go-build/00/cut-a; grep -q v1 go-build/00/x-a; grep -q built go-build/00/00-d; `
+		poison = clean + "denied 'echo bad > go-build/00/00-d'; rm go-build/00/00-d; echo bad | tee mark go-build/00/x-a go-build/00/00-d"
 	)
-	w.sh(runner.Step{Check: check()}, cache+"mkdir -p go-build/00; echo index > go-build/00/x-a; echo built > go-build/00/x-d")
+	w.sh(runner.Step{Check: check()}, cache+"mkdir -p go-build/00; cd go-build/00; echo v1 x 00 6 1 > x-a; echo built > 00-d; echo v1 cut 001 6 1 > cut-a; echo b > 001-d")
 	id := w.stage()
 	writer := w.as(nil, []string{"src"})
 	writer.sh(runner.Step{Stage: id}, poison)
@@ -63,7 +63,11 @@ func noRolePoisonsACache(t *testing.T, w team) {
 	for _, stage := range []string{id, fork, id} {
 		w.sh(runner.Step{Stage: stage, Check: check()}, poison)
 	}
-	w.sh(runner.Step{Check: check()}, clean)
+	w.sh(runner.Step{Check: check()}, cache+"test ! -e mark; grep -q v1 go-build/00/x-a; grep -q built go-build/00/00-d")
+	reader := w.as(nil, nil)
+	reader.sh(runner.Step{}, "true")
+	w.sh(runner.Step{Check: check()}, cache+"rm go-build/00/00-d") // as when Go trims its cache
+	reader.sh(runner.Step{}, clean)
 	w.as([]string{"src"}, nil).sh(runner.Step{}, cache+"test ! -e go-build; test ! -e /run/cordon/seed")
 	fixture.Must(t, w.Close())
 	if left, err := os.ReadDir(w.config.Home + "/steps"); len(left) > 0 || err != nil {

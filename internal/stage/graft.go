@@ -14,6 +14,11 @@ import (
 // Graft repeats some of another stage's changes in s, where no step may be running. Both have been scanned.
 // It returns the paths at which s had neither the old version nor the new one. Those are replaced too, as far as they can be.
 func (s *Stage) Graft(ctx context.Context, from *Stage, changes []filetree.Change) (conflicts []string, _ error) {
+	if from.Confined() {
+		if err := s.MarkConfined(); err != nil {
+			return nil, err
+		}
+	}
 	changes = slices.DeleteFunc(slices.Clone(changes), func(c filetree.Change) bool {
 		have := s.seen.Tree.Find(c.Path)
 		done := filetree.Same(have, c.After)
