@@ -156,7 +156,7 @@ func aWriterKeepsToItsRoots(t *testing.T, w team) {
 	fixture.Fails(t, err, "confinement_needs_stage")
 }
 
-func rootsThatDoNotExistYet(t *testing.T, w team) {
+func rootsThatDoNotExistYet(_ *testing.T, w team) {
 	writer, id := w.as(nil, []string{"NEWS", "out/x/y", "src/deep/new"}), w.stage()
 	step := writer.kinds(id)[1]
 	writer.sh(step, "true")

@@ -29,7 +29,7 @@ func (c *Confinement) Narrow(other Confinement) (*Confinement, error) {
 	for i, root := range roots {
 		roots[i] = path.Clean(root)
 		if root == "" || path.IsAbs(root) || strings.Contains(root, "\x00") || slices.Contains(strings.Split(root, "/"), "..") {
-			return nil, BadRoot.Errorf("the root %.200q is not a path in the workspace; write it from the top, without ..", root) //nolint:revive,staticcheck // that is no full stop
+			return nil, BadRoot.Errorf("the root %.200q is not a path in the workspace; write it from the top, with no .. in it", root)
 		} else if strings.Contains(strings.ToLower("/"+root+"/"), "/.git/") {
 			return nil, BadRoot.Errorf("the root %.200q is Git's own, which no role can be given; leave it out", root)
 		}
