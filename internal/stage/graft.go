@@ -3,6 +3,7 @@ package stage
 import (
 	"context"
 	"errors"
+	"path"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -12,17 +13,22 @@ import (
 )
 
 // Graft repeats some of another stage's changes in s, where no step may be running. Both have been scanned.
-// It returns the paths at which s had neither the old version nor the new one. Those are replaced too, as far as they can be.
+// It returns the paths at which s has a change of its own in the way. Those are replaced too, as far as they can be.
 func (s *Stage) Graft(ctx context.Context, from *Stage, changes []filetree.Change) (conflicts []string, _ error) {
 	if from.Confined() {
 		if err := s.MarkConfined(); err != nil {
 			return nil, err
 		}
 	}
+	made := map[string]bool{}
 	changes = slices.DeleteFunc(slices.Clone(changes), func(c filetree.Change) bool {
 		have := s.seen.Tree.Find(c.Path)
 		done := filetree.Same(have, c.After)
-		if !done && !filetree.Same(have, c.Before) {
+		made[c.Path] = c.After.IsDir()
+		orphan := c.After != nil && !made[path.Dir(c.Path)] && !s.seen.Tree.Find(path.Dir(c.Path)).IsDir()
+		occupied := have.IsDir() && c.After != nil && !c.After.IsDir() &&
+			slices.ContainsFunc(s.seen.Tree.Sub(c.Path), func(e filetree.Entry) bool { return from.base.Tree.Find(filetree.Join(c.Path, e.Path)) == nil })
+		if !done && (orphan || occupied || !filetree.Same(have, c.Before)) {
 			conflicts = append(conflicts, c.Path)
 		}
 		return done
@@ -50,10 +56,10 @@ func (s *Stage) Graft(ctx context.Context, from *Stage, changes []filetree.Chang
 }
 
 // at calls do with the place of one of the stage's paths.
-func (s *Stage) at(path string, do func(filetree.Place) error) error {
+func (s *Stage) at(rel string, do func(filetree.Place) error) error {
 	cursor := nolink.Cursor{Top: s.place.Dir}
 	defer cursor.Close()
-	return cursor.At(filetree.Join(s.place.Name, path), func(dir nolink.Dir, name string) error { return do(filetree.Place{Dir: dir, Name: name}) })
+	return cursor.At(filetree.Join(s.place.Name, rel), func(dir nolink.Dir, name string) error { return do(filetree.Place{Dir: dir, Name: name}) })
 }
 
 // vacate removes the entry have, but keeps a directory that is still wanted or holds other files.
