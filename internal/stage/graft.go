@@ -34,7 +34,10 @@ func (s *Stage) Graft(ctx context.Context, from *Stage, changes []filetree.Chang
 		return done
 	})
 	for _, c := range slices.Backward(changes) {
-		if err := s.at(c.Path, func(p filetree.Place) error { return vacate(p, s.seen.Tree.Find(c.Path), c.After) }); err != nil {
+		have := s.seen.Tree.Find(c.Path)
+		if have == nil || have.IsDir() && c.After.IsDir() {
+			continue
+		} else if err := s.at(c.Path, func(p filetree.Place) error { return vacate(p, have, c.After) }); err != nil {
 			return conflicts, explain("replace "+c.Path+" in stage "+s.ID, err)
 		}
 	}
@@ -62,12 +65,9 @@ func (s *Stage) at(rel string, do func(filetree.Place) error) error {
 	return cursor.At(filetree.Join(s.place.Name, rel), func(dir nolink.Dir, name string) error { return do(filetree.Place{Dir: dir, Name: name}) })
 }
 
-// vacate removes the entry have, but keeps a directory that is still wanted or holds other files.
+// vacate removes the entry have, but keeps a directory that holds other files, unless its place is wanted.
 func vacate(p filetree.Place, have, want *filetree.Entry) error {
-	switch {
-	case have == nil, have.IsDir() && want.IsDir():
-		return nil
-	case !have.IsDir():
+	if !have.IsDir() {
 		return p.Dir.Unlink(p.Name)
 	}
 	if err := p.Dir.Rmdir(p.Name); want != nil || !errors.Is(err, unix.ENOTEMPTY) {
