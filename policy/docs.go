@@ -61,10 +61,20 @@ func readDocsDir(s string) (string, error) {
 	return dir, nil
 }
 
+// docsModel is no way around a managed agent.model.
+func (m *merger) docsModel() string {
+	only, by := m.agreed(keyDocsModel)
+	_, configured := get[string](m.user, keyDocsModel)
+	if by == nil && (configured || m.flags.values[keyDocsModel] != nil) {
+		only, by = m.agreed(keyModel)
+	}
+	return under(m, keyDocsModel, "", only, by, differs)
+}
+
 func (m *merger) docs(all []*layer) {
 	m.policy.Docs = Docs{
 		AfterRun:        m.permission(keyDocsAfterRun, false),
-		Model:           m.only(keyDocsModel, ""),
+		Model:           m.docsModel(),
 		Dirs:            m.union(keyDocsDirs, all),
 		Timeout:         bounded(m, keyDocsTimeout, 3*time.Minute, looserLimit),
 		MaxTurns:        bounded(m, keyDocsTurns, defaultDocsTurns, looserLimit),

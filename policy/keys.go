@@ -119,7 +119,7 @@ var keys = [...]key{
 	{name: keyMaxConcurrent, scalar: readWorkers, neutral: defaultMaxConcurrent},
 	{name: "docs", project: true},
 	{name: keyDocsAfterRun, scalar: readBool, flag: "--capture-docs", neutral: false},
-	{name: keyDocsModel, scalar: readModel, neutral: ""},
+	{name: keyDocsModel, scalar: readModel, flag: "--model", neutral: ""},
 	{name: keyDocsDirs, item: readDocsDir, most: maxDocsDirs, project: true},
 	{name: keyDocsTimeout, scalar: readDocsTimeout, neutral: "3m"},
 	{name: keyDocsTurns, scalar: readDocsTurns, neutral: defaultDocsTurns},

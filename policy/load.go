@@ -43,6 +43,7 @@ type Flags struct {
 	Model, Mode         string // the agent's
 	FastModel           string
 	MaxTurns, MaxTokens int64
+	DocsModel           string
 	CaptureDocs         bool
 }
 
@@ -247,6 +248,7 @@ func flagLayer(f Flags) (*layer, error) {
 		{keyFastModel, f.FastModel != "", f.FastModel},
 		{keyAgentMode, f.Mode != "", f.Mode},
 		{keyMaxTurns, f.MaxTurns != 0, f.MaxTurns},
+		{keyDocsModel, f.DocsModel != "", f.DocsModel},
 		{keyDocsAfterRun, f.CaptureDocs, true},
 		{keyMaxTokens, f.MaxTokens != 0, f.MaxTokens},
 	} {

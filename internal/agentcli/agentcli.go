@@ -40,6 +40,7 @@ The exit status is 0 for an answer, 3 for one whose changes are not verified, 1 
 	f.StringVarP(&o.task, "prompt", "p", "", "do this `TASK`, or with - the one on stdin, of up to 16 MiB")
 	f.BoolVar(&o.asJSON, "json", false, "stream events as lines of JSON")
 	f.StringSliceVar(&o.skills.Names, "skill", nil, "have the model load the installed skill `NAME`; can be repeated")
+	f.BoolVar(&o.CaptureDocs, "capture-docs", false, "after an answer, bring the documentation up to date, as cordon docs capture does")
 	o.Add(app, cmd)
 	f.Lookup("resume").Usage += "; without -p, carry on its interrupted turn"
 

@@ -12,6 +12,7 @@ import (
 	"cordon/internal/agentrun"
 	"cordon/internal/cli"
 	"cordon/internal/console"
+	"cordon/internal/doccapture"
 	"cordon/internal/journal"
 	"cordon/internal/provider"
 	"cordon/internal/termtext"
@@ -32,13 +33,14 @@ type startEvent struct {
 type lastEvent struct {
 	Type string `json:"type"`
 	agent.Result
-	Conversation string   `json:"conversation,omitempty"`
-	Session      string   `json:"session,omitempty"`
-	Stage        string   `json:"stage,omitempty"`
-	Checkpoint   string   `json:"checkpoint,omitempty"`
-	Earlier      []string `json:"earlier_checkpoints,omitempty"` // of the conversation, newest first
-	ExitCode     int      `json:"exit_code"`
-	Error        string   `json:"error,omitempty"`
+	Conversation string             `json:"conversation,omitempty"`
+	Session      string             `json:"session,omitempty"`
+	Stage        string             `json:"stage,omitempty"`
+	Checkpoint   string             `json:"checkpoint,omitempty"`
+	Earlier      []string           `json:"earlier_checkpoints,omitempty"` // of the conversation, newest first
+	Docs         *doccapture.Result `json:"docs,omitempty"`
+	ExitCode     int                `json:"exit_code"`
+	Error        string             `json:"error,omitempty"`
 }
 
 // reporter shows a run to a person on stderr, or to a program on stdout.

@@ -145,5 +145,8 @@ func (j *job) work(ctx context.Context) error {
 	j.last.Usage = j.last.Usage.Add(run.Settle(ctx))
 	run.Disconnect()
 	j.last.Earlier = slices.DeleteFunc(agentrun.Checkpoints(r, c.Session), func(id string) bool { return id == j.last.Checkpoint })
-	return errors.Join(err, closeErr)
+	if err = errors.Join(err, closeErr); err == nil && s.Policy.Docs.AfterRun {
+		j.document(ctx, r, c)
+	}
+	return err
 }
