@@ -121,7 +121,7 @@ func laws() map[string]law {
 		"dispatch.max_workers":          oneOf(func(p P, v int64) bool { return p.Dispatch.MaxWorkers <= v }, 1, 100, 999),
 		"dispatch.max_concurrent":       oneOf(func(p P, v int64) bool { return p.Dispatch.MaxConcurrent <= v }, 1, 5, 20),
 		"docs.after_run":                permits(func(p P) bool { return p.Docs.AfterRun }),
-		"docs.model":                    oneOf(func(p P, v string) bool { return p.Docs.Model == v }, "ollama/a", "openai/b"),
+		"docs.model":                    oneOf(func(p P, v string) bool { return p.Docs.Model == v }, "ollama/a", "ollama/a", "ollama/a", "openai/b"),
 		"docs.dirs":                     someOf(func(p P, v []string) bool { return subset(v, p.Docs.Dirs) }, 0, "handbook", "site/guide"),
 		"docs.timeout": oneOf(func(p P, v string) bool {
 			d, err := time.ParseDuration(v)
@@ -133,7 +133,7 @@ func laws() map[string]law {
 		"docs.max_files":                     oneOf(func(p P, v int64) bool { return p.Docs.MaxFiles <= v }, 1, 24, 64),
 		"docs.max_edits":                     oneOf(func(p P, v int64) bool { return p.Docs.MaxEdits <= v }, 1, 8, 20),
 		"skills.enabled":                     permits(func(p P) bool { return p.Skills.Enabled }),
-		"skills.catalog":                     oneOf(func(p P, v string) bool { return p.Skills.Catalog == v }, "", "/no-such/skills"),
+		"skills.catalog":                     oneOf(func(p P, v string) bool { return p.Skills.Catalog == v }, "", "", "", "/no-such/skills"),
 		"memory.enabled":                     permits(func(p P) bool { return p.Memory.Enabled || p.Memory.Capture }),
 		"memory.capture":                     permits(func(p P) bool { return p.Memory.Capture }),
 		"memory.embedding_model":             oneOf(func(p P, v string) bool { return p.Memory.EmbeddingModel == v }, "", "ollama/a", "openai/b"),
