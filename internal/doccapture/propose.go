@@ -42,6 +42,8 @@ func (c *capture) propose(ctx context.Context, model agent.Model) error {
 	turn, err := a.Turn(limited, task)
 	_, closeErr := w.Close()
 	switch c.result.Usage, c.result.Receipt = turn.Usage, turn.Receipt; {
+	case err == nil && len(c.result.Read) == 0 && c.result.Budget.Omitted > 0: // silence would say that all is documented
+		err = codeBudget.Errorf("no file fitted in a request of %d bytes; raise docs.max_context_bytes, or choose a model with a larger context", w.limit)
 	case err == nil:
 		if err = c.accept(turn.Answer); err != nil {
 			err = fmt.Errorf("the model's proposal was refused, and nothing was written: %w; %s", err, tryAgain)

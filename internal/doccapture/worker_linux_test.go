@@ -74,6 +74,7 @@ func TestHardLimits(t *testing.T) {
 	p := newProject(t, "docs.max_context_bytes = 1000", "")
 	p.refuses("docs_over_budget", "max_context_bytes")
 	p.equal(p.sent(), "")
+	newProject(t, "docs.max_context_bytes = 12000", "yes x | head -3000 > src/a.go", reply{Text: "{}"}).refuses("docs_over_budget", "no file fitted")
 	p = newProject(t, "docs.max_turns = 2", "", call("list", "src"), call("list", "docs"), reply{Text: "{}"})
 	p.refuses("docs_over_budget", "max_turns")
 	p.equal(len(p.server.Requests()), 2)

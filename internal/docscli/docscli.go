@@ -71,7 +71,7 @@ The exit status is 0 for success, 3 if the model left something unresolved, and 
 }
 
 func (c *command) capture(ctx context.Context, paths []string) (doccapture.Result, error) {
-	o := doccapture.Options{Paths: paths, Stage: c.stage, DryRun: c.dryRun, Notify: c.Notify, Progress: func(text string) { c.Meter.Update(text, 0, 0) }}
+	o := doccapture.Options{Paths: paths, Stage: c.stage, DryRun: c.dryRun, Notify: c.Notify, Progress: c.progress}
 	if c.yes || c.Host != nil || console.IsTerminal(c.Stdin) && console.IsTerminal(c.Stderr) {
 		o.User.Approve = c.approve
 	}
@@ -103,6 +103,13 @@ func (c *command) recall(ctx context.Context, o *doccapture.Options) (err error)
 		c.flags.Model = o.Conversation.Model
 	}
 	return nil
+}
+
+// progress leaves nothing in a log, so that an empty proposal is quiet.
+func (c *command) progress(text string) {
+	if console.IsTerminal(c.Stderr) || c.Host != nil {
+		c.Meter.Update(text, 0, 0)
+	}
 }
 
 func (c *command) approve(_ context.Context, a tools.Approval) (bool, error) {
