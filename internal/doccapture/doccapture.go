@@ -154,25 +154,19 @@ func (c *capture) run(ctx context.Context) (err error) {
 }
 
 // model lets a conversation go to another machine only if the user chose a model for captures.
-func (c *capture) model(ctx context.Context, providers *models.Providers) (_ agent.Model, err error) {
+func (c *capture) model(ctx context.Context, providers *models.Providers) (agent.Model, error) {
 	chosen := c.setting.Policy.Docs.Model
-	name := chosen
-	if name == "" {
-		if name, err = providers.Choose(); err != nil {
-			return agent.Model{}, err
+	model, _, err := agent.OpenNamed(ctx, providers, chosen, "", func(m *models.Model, _ bool) error {
+		if from := c.Conversation; from != nil && chosen == "" && !m.Endpoint.Loopback() && !slices.Contains(from.Origins, m.Endpoint.Origin) {
+			return &agentrun.MovedError{Model: m.Name, Origin: m.Endpoint.Origin, Conversation: from.ID}
 		}
-	}
-	m, err := providers.Open(ctx, name)
+		return nil
+	})
 	if runner.IsRefusal(err) {
-		op := runner.HostOperation{Kind: kind, Args: []string{name}, Refusal: err, Facts: journal.Facts{Session: c.Session}}
-		return agent.Model{}, c.Runner.Record(ctx, c.setting, op, nil)
-	} else if err != nil {
-		return agent.Model{}, err
+		op := runner.HostOperation{Kind: kind, Args: []string{cmp.Or(chosen, c.setting.Policy.Agent.Model)}, Refusal: err, Facts: journal.Facts{Session: c.Session}}
+		err = c.Runner.Record(ctx, c.setting, op, nil)
 	}
-	if from := c.Conversation; from != nil && chosen == "" && !m.Endpoint.Loopback() && !slices.Contains(from.Origins, m.Endpoint.Origin) {
-		return agent.Model{}, &agentrun.MovedError{Model: m.Name, Origin: m.Endpoint.Origin, Conversation: from.ID}
-	}
-	return agent.Model{Model: m, Name: m.Name, ContextTokens: cmp.Or(m.ContextTokens, agent.UsualContext)}, nil
+	return model, err
 }
 
 func (c *capture) reader(ctx context.Context, open func(context.Context, string) (*runner.Files, error)) (reader, error) {
