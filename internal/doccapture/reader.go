@@ -34,11 +34,11 @@ func (r reader) walk(ctx context.Context, name string, visit func(*fileview.Entr
 		if !onTheWay && !within(name, at) {
 			return false, nil
 		}
-		switch err := checkEntry(e); {
-		case err != nil && onTheWay:
-			return false, err
-		case err != nil:
-			return false, nil
+		switch excluded := checkEntry(e); {
+		case excluded != nil && onTheWay:
+			return false, excluded
+		case excluded != nil:
+			return false, nil //nolint:nilerr // a listing passes over it
 		case onTheWay && at != name:
 			return true, nil
 		}
