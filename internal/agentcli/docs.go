@@ -31,7 +31,7 @@ func (j *job) document(ctx context.Context, r *runner.Runner, c *conversation.Co
 	}
 	result, err := doccapture.Run(ctx, doccapture.Options{
 		Runner: r, Conversation: c, LastTurn: true, Stage: j.last.Stage, Session: c.Session, Spent: j.last.Usage.Total(),
-		User: user(j.App), Notify: j.Notify, Progress: j.status,
+		User: User(j.App), Notify: j.Notify, Progress: j.status,
 	})
 	j.last.Docs, j.last.Usage = &result, j.last.Usage.Add(result.Usage)
 	if j.json {
