@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,10 @@ func (c *Chat) before(ctx context.Context, path string, flags Flags, args []stri
 		return nil, errors.New("that is this conversation, which the next task would save again; leave it with /clear first")
 	case path == "verify" && id != "" && !flags.Changed("stage"):
 		return args, flags.Set("stage", id)
+	case path == "docs capture":
+		if err := c.aimCapture(flags, args); err != nil {
+			return nil, err
+		}
 	case unnamed && id != "":
 		args = []string{id}
 	case unnamed && c.stage != "": // the newest open one would be somebody else's
@@ -49,6 +54,18 @@ func (c *Chat) before(ctx context.Context, path string, flags Flags, args []stri
 		args = own[:min(1, len(own))]
 	}
 	return args, nil
+}
+
+// aimCapture keeps a capture to this chat's stage and conversation, where the newest ones may be another's.
+func (c *Chat) aimCapture(flags Flags, paths []string) error {
+	var errs []error
+	if stage := cmp.Or(c.stageID(), c.stage); stage != "" && !flags.Changed("stage") {
+		errs = append(errs, flags.Set("stage", stage))
+	}
+	if len(paths) == 0 && !flags.Changed("from") && c.conversation.Stored() {
+		errs = append(errs, flags.Set("from", c.conversation.ID))
+	}
+	return errors.Join(errs...)
 }
 
 // onlyLooks lists what plan mode allows, so that a new command is blocked until it is added here.
