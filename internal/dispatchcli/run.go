@@ -158,10 +158,12 @@ func (o *running) coordinate(cmd *cobra.Command, do func(context.Context, dispat
 			return runners[len(runners)-1]
 		},
 		Emit: func(worker string, e agent.Event) {
-			if e.Type == agent.ToolCall {
+			switch e.Type {
+			case agent.ToolCall:
 				app.Meter.Update(termtext.Line(worker+": "+agentrun.Brief(e.Tool+" "+e.Arguments)), 0, 0)
-			} else if e.Type == agent.Retry {
+			case agent.Retry:
 				app.Notify(worker + ": " + e.Text)
+			default:
 			}
 		},
 	}
