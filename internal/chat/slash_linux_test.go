@@ -206,3 +206,13 @@ func TestAdviceNamesSlashCommandsButContentStays(t *testing.T) {
 	s.do("/checkpoint undo")
 	s.shows("`/checkpoint redo`")
 }
+
+func TestDispatchFromTheChat(t *testing.T) {
+	s := newWorld(t, usual).open(chat.Config{})
+	s.server.Add(providertest.Reply{Calls: []providertest.Call{{Name: "submit_result", Arguments: `{"summary": "Only zebras.", "findings": []}`}}})
+	s.do("/dispatch run --agent scout -p 'What is here?'")
+	s.shows(`\| Only zebras`)
+	s.do("/mode plan")
+	s.do("/dispatch")
+	s.shows(`succeeded +parallel +1 +What is here`)
+}

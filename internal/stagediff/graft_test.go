@@ -1,18 +1,13 @@
 package stagediff
 
 import (
-	"os"
 	"testing"
 
 	"pgregory.net/rapid"
 
 	"cordon/internal/filetree"
-	"cordon/internal/gitrepo"
-	"cordon/internal/home"
 	"cordon/internal/nolink"
-	"cordon/internal/protect"
 	"cordon/internal/stage"
-	"cordon/internal/testenv"
 	"cordon/internal/testenv/fixture"
 	"cordon/policy"
 	"cordon/sandbox"
@@ -22,18 +17,8 @@ func TestGraftRepeatsChangesOrNamesAConflict(t *testing.T) {
 	p, err := policy.Load(policy.Sources{})
 	fixture.Must(t, err)
 	rapid.Check(t, func(t *rapid.T) {
-		top, err := os.MkdirTemp(testenv.Volatile(), "cordon-test-")
-		check(t, err)
-		defer os.RemoveAll(top)
-		root, ctx := top+"/p", t.Context()
-		check(t, os.Mkdir(root, 0o755))
-		edit(t, root)
-		sc := stage.Scope{Git: &gitrepo.Layout{Root: root}}
-		sc.Rules, err = protect.NewRules(protect.Options{Policy: p, Git: sc.Git, CacheDir: top})
-		check(t, err)
-		turn, err := stage.StoreOf(home.Home{Data: top}, root, nil).Lock(ctx)
-		check(t, err)
-		defer turn.Close()
+		_, sc, turn := workspace(t, p)
+		ctx := t.Context()
 		var stages [2]*stage.Stage
 		for i := range stages {
 			stages[i], err = turn.Create(ctx, sc, sandbox.User{}, stage.Origin{})

@@ -94,26 +94,31 @@ func same(t *rapid.T, what string, got, want map[string]string) {
 	}
 }
 
+// workspace makes a random one at top/p, and takes the turn to open its stages.
+func workspace(t *rapid.T, p *policy.Policy) (top string, sc stage.Scope, turn *stage.Turn) {
+	top, err := os.MkdirTemp(testenv.Volatile(), "cordon-test-")
+	check(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(top) })
+	sc.Git = &gitrepo.Layout{Root: top + "/p"}
+	check(t, os.Mkdir(sc.Git.Root, 0o755))
+	edit(t, sc.Git.Root)
+	sc.Rules, err = protect.NewRules(protect.Options{Policy: p, Git: sc.Git, CacheDir: top})
+	check(t, err)
+	turn, err = stage.StoreOf(home.Home{Data: top}, sc.Git.Root, nil).Lock(t.Context())
+	check(t, err)
+	t.Cleanup(func() { turn.Close() })
+	return top, sc, turn
+}
+
 func TestApplyingPatchingAndUndoingAgree(t *testing.T) {
 	p, err := policy.Load(policy.Sources{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		top, err := os.MkdirTemp(testenv.Volatile(), "cordon-test-")
-		check(t, err)
-		defer os.RemoveAll(top)
+		top, sc, turn := workspace(t, p)
 		root, ctx := top+"/p", t.Context()
-		check(t, os.Mkdir(root, 0o755))
-		edit(t, root)
 		before := describe(t, root, true)
-
-		sc := stage.Scope{Git: &gitrepo.Layout{Root: root}}
-		sc.Rules, err = protect.NewRules(protect.Options{Policy: p, Git: sc.Git, CacheDir: top})
-		check(t, err)
-		turn, err := stage.StoreOf(home.Home{Data: top}, root, nil).Lock(ctx)
-		check(t, err)
-		defer turn.Close()
 		s, err := turn.Create(ctx, sc, sandbox.User{}, stage.Origin{})
 		check(t, err)
 		defer s.Close()
