@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"cordon/internal/dispatch/contract"
 	"cordon/internal/dispatch/plan"
@@ -67,6 +68,12 @@ func (j *job) cite(ctx context.Context, report *contract.Report) error {
 	return j.Task.Result.Cite(report, files.Read)
 }
 
+// How the mark of a directory starts.
+const (
+	dirMark    = "dir "
+	newDirMark = dirMark + "new "
+)
+
 // changes returns those of a writer's stage, and a mark of each that differs whenever the path does.
 func (j *job) changes(ctx context.Context) (changes []runner.Change, marks map[string]string, err error) {
 	if !j.Task.Writes() {
@@ -82,6 +89,12 @@ func (j *job) changes(ctx context.Context) (changes []runner.Change, marks map[s
 				marks[c.Path] = fmt.Sprintf("%o %x", c.After.Mode, c.After.Sum)
 			case c.Before != nil && !c.Before.IsDir():
 				marks[c.Path] = "gone"
+			case c.After == nil:
+				marks[c.Path] = dirMark + "gone"
+			case c.Before == nil:
+				marks[c.Path] = fmt.Sprintf("%s%o", newDirMark, c.After.Mode)
+			default:
+				marks[c.Path] = fmt.Sprintf("%s%o", dirMark, c.After.Mode)
 			}
 		}
 		return nil
@@ -124,14 +137,17 @@ func (j *job) compare(changes []runner.Change, now map[string]string, r *Result)
 		}
 	}
 	changed := slices.Sorted(maps.Keys(own))
-	violate(OutsideRoots, "changed outside the write roots", changed, func(path string) bool { return plan.Within(path, j.Task.Intent.WriteRoots) })
+	violate(OutsideRoots, "changed outside the write roots", changed, func(path string) bool {
+		roots := j.Task.Intent.WriteRoots
+		return plan.Within(path, roots) || inherited[path] == "" && strings.HasPrefix(now[path], newDirMark) && holdsOneOf(roots)(path)
+	})
 	violate(OutputMissing, "expected, but neither created nor changed", j.Task.Intent.ExpectedOutputs, holdsOneOf(made))
 	if r.Report == nil {
 		return
 	}
 	claimed := slices.DeleteFunc(slices.Clone(r.Report.ChangedPaths), func(path string) bool { return path == "." })
 	violate(WrongClaim, "changed, but not in changed_paths", changed, func(path string) bool {
-		return ignored[path] || now[path] == "" || plan.Within(path, claimed)
+		return ignored[path] || now[path] == "" || strings.HasPrefix(now[path], dirMark) || plan.Within(path, claimed)
 	})
 	violate(WrongClaim, "in changed_paths, but not changed", claimed, holdsOneOf(append(known, changed...)))
 }

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -24,12 +25,8 @@ func (j *job) submitTool() tools.Tool {
 		Description: fmt.Sprintf("Hand in your %s, once all your work is done. This ends your turn. If it is refused, mend it: you have %d attempts.", j.Task.Result.Kind, maxAttempts),
 	}, func(ctx context.Context, c *tools.Call, in map[string]any) (accepted, error) {
 		return accepted{}, c.Act(ctx, tools.Action{}, func() error {
-			data, err := json.Marshal(in)
-			if err != nil {
-				return err
-			}
 			var r Result
-			faults := []error{j.judge(ctx, data, &r)}
+			faults := []error{j.judge(ctx, encode(in), &r)}
 			for _, v := range r.Violations {
 				faults = append(faults, v.Reason.Errorf("%s", v.Detail))
 			}
@@ -38,6 +35,23 @@ func (j *job) submitTool() tools.Tool {
 	})
 	tool.Input = j.Task.Result.Schema() // the contract does the checking, with its reason codes
 	return tool
+}
+
+// encode and respell give the tool and the final judgement the same bytes, so that what was accepted stays so.
+func encode(fields map[string]any) []byte {
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false) // which would count towards the bound
+	_ = encoder.Encode(fields)   // they came from JSON
+	return data.Bytes()
+}
+
+func respell(arguments string) []byte {
+	var fields map[string]any
+	if json.Unmarshal([]byte(arguments), &fields) != nil {
+		return []byte(arguments)
+	}
+	return encode(fields)
 }
 
 // submission returns the result that counts, which is the one that was accepted or else the last, and whether there can be no other.
@@ -56,7 +70,7 @@ func (j *job) submission() (data []byte, final bool) {
 		}
 		for _, result := range e.Message.ToolResults {
 			if arguments, is := open[result.CallID]; is {
-				if data, attempts = []byte(arguments), attempts+1; !result.IsError || attempts >= maxAttempts {
+				if data, attempts = respell(arguments), attempts+1; !result.IsError || attempts >= maxAttempts {
 					return data, true
 				}
 			}
