@@ -20,7 +20,7 @@ const seedDir = "/run/cordon/seed"
 // No kind of step can poison another's, no role another role's, and no check of a role's work any other check.
 func (b *Box) buildCache(scratch string) (dir string, seed []sandbox.Mount, err error) {
 	switch {
-	case b.verifier && (b.runner.confined != nil || b.stage != nil && b.stage.Confined()):
+	case b.verifier && (b.runner.confined != nil || b.stage != nil && b.stage.Dispatch):
 		dir = filepath.Join(scratch, "cache")
 		seed, err = b.privateCache(dir, "-verify")
 	case b.runner.confined != nil:

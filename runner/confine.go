@@ -100,7 +100,7 @@ func (r *Runner) checkConfined(p *policy.Policy, step Step) error {
 }
 
 func errNeedsStage() error {
-	return NeedsStage.Errorf("a role writes only in a stage; open one for it")
+	return NeedsStage.Errorf("a role writes only in a stage of its own; fork one for it")
 }
 
 // confinementFact is what a record says of the Runner's confinement. Like arguments, paths are stored as hashes.
@@ -116,10 +116,10 @@ func (b *Box) confine(ctx context.Context, a *arrangement, files string) (err er
 	c := *b.runner.confined
 	if b.readOnly {
 		c.Write = nil
+	} else if !b.stage.Dispatch { // whose checks would share a cache
+		return refusal{errNeedsStage()}
 	} else if in, out := b.stage.LinkedAcross(c.Writes); in != "" {
 		return refusal{Unenforceable.Errorf("in stage %s, %s is a hard link to %s, which is outside the role's write roots; remove one of them", b.stage.ID, in, out)}
-	} else if err := b.stage.MarkConfined(); err != nil {
-		return err
 	}
 	if !c.Reads(filetree.Top) && len(a.layout.Repos) > 0 {
 		if err := b.narrowGit(ctx, a, files); err != nil {

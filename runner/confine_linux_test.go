@@ -55,7 +55,7 @@ func (w team) as(read, write []string) team {
 
 func (w team) stage() string {
 	w.Helper()
-	id, err := w.OpenStage(w.Context(), runner.StageNew)
+	id, err := w.ForkStage(w.Context(), "")
 	fixture.Must(w, err)
 	return id
 }
@@ -152,8 +152,10 @@ func aWriterKeepsToItsRoots(t *testing.T, w team) {
 	}
 	_, err := writer.Runner.Run(t.Context(), runner.Step{Stage: id, Args: []string{"true"}})
 	fixture.Fails(t, err, "confinement_unenforceable", "src/hard is a hard link to docs/d")
-	_, err = writer.Runner.Run(t.Context(), runner.Step{Args: []string{"true"}})
-	fixture.Fails(t, err, "confinement_needs_stage")
+	for _, stage := range []string{"", runner.StageNew} {
+		_, err = writer.Runner.Run(t.Context(), runner.Step{Stage: stage, Args: []string{"true"}})
+		fixture.Fails(t, err, "confinement_needs_stage")
+	}
 }
 
 func rootsThatDoNotExistYet(_ *testing.T, w team) {

@@ -56,11 +56,10 @@ func (r *Runner) files(ctx context.Context, stageID string, readOnly bool) (_ *F
 // Write is View.Write, after which a stage's diff outlasts the user's own edits.
 func (f *Files) Write(ctx context.Context, name string, was fileview.Version, data []byte) error {
 	if f.stage != nil {
-		if f.stage.KeepOriginal(was.Path); f.Role != nil && f.Role.Writes(was.Path) {
-			if err := f.stage.MarkConfined(); err != nil {
-				return err
-			}
+		if f.Role != nil && !f.stage.Dispatch {
+			return refusal{errNeedsStage()}
 		}
+		f.stage.KeepOriginal(was.Path)
 	}
 	return f.View.Write(ctx, name, was, data)
 }

@@ -41,6 +41,8 @@ func (r *Runner) FindStage(ctx context.Context, prefix string, here bool) (stage
 			return info, nil
 		} else if len(infos) > 0 && infos[0].State == stage.Refused {
 			return infos[0], nil
+		} else if slices.ContainsFunc(infos, func(info stage.Info) bool { return info.Dispatch && info.State == stage.Open }) {
+			return stage.Info{}, errors.Join(errors.New("this workspace's open stages are those of dispatches; see `cordon dispatch show`, and name one"), err)
 		}
 		return stage.Info{}, errors.Join(errors.New("this workspace has no open stage; see `cordon stage list`, and name one"), err)
 	}

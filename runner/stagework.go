@@ -66,8 +66,12 @@ func (r *Runner) StageChanges(ctx context.Context, id string) (changes []Change,
 	return changes, err
 }
 
-// ForkStage returns the id of a new stage with the changes and the base of an open one, which stays as it is.
+// ForkStage returns the id of a new stage with the changes and the base of an open one, which stays as it is, or for "" of the workspace.
+// It is the only kind that a role can write, and is never the StageCurrent.
 func (r *Runner) ForkStage(ctx context.Context, id string) (string, error) {
+	if id == "" {
+		return r.OpenStage(ctx, stageOfDispatch)
+	}
 	s, sc, err := r.steadyScope(ctx)
 	if err != nil {
 		return "", err

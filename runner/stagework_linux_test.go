@@ -13,14 +13,21 @@ import (
 )
 
 func aForkHasTheChangesAndTheBase(t *testing.T, w team) {
-	first := w.stage()
+	first, err := w.OpenStage(t.Context(), runner.StageNew)
+	fixture.Must(t, err)
 	w.sh(runner.Step{Stage: first}, "echo three > src/a; git commit -qam third; rm top; mkdir closed; echo c > closed/c; chmod 0 closed")
 	second, err := w.ForkStage(t.Context(), first)
 	fixture.Must(t, err)
 	w.as(nil, []string{"docs"}).sh(runner.Step{Stage: second}, `echo new > docs/d; test "$(git log -1 --format=%s)" = third; test ! -s .env`)
 	w.changed(first, "added closed/c, modified src/a, deleted top")
 	w.changed(second, "added closed/c, modified docs/d, modified src/a, deleted top")
+	w.stage()
+	if current, err := w.FindStage(t.Context(), runner.StageCurrent, true); current.ID != first {
+		t.Errorf("the current stage is %+v (%v), and not the user's %s", current, err, first)
+	}
 	fixture.Must(t, w.DiscardStage(t.Context(), first))
+	_, err = w.FindStage(t.Context(), runner.StageCurrent, true)
+	fixture.Fails(t, err, "those of dispatches")
 
 	review, err := stagediff.Review(t.Context(), w.as([]string{"src"}, nil).Runner, second, 1000)
 	if want := "modified  src/a\n\n--- a/src/a\n+++ b/src/a\n@@ -1,1 +1,1 @@\n-two\n+three\n[3 more changes lie outside this role's read roots]\n"; err != nil || review != want {

@@ -17,6 +17,8 @@ import (
 const (
 	StageCurrent = "current" // the workspace's newest open stage, or a new one if it has none
 	StageNew     = "new"
+
+	stageOfDispatch = "\x00dispatch" // like StageNew, for ForkStage alone
 )
 
 // staging is a box's part in a stage.
@@ -106,14 +108,17 @@ func (r *Runner) takeStage(ctx context.Context, s *Setting, sc stage.Scope, user
 	}
 	infos, _ := turn.List() // a damaged stage is no reason against another
 	info, exists := stage.Current(infos)
-	if which == "" || which == StageNew || which == StageCurrent && !exists {
+	if which == "" || which == StageNew || which == stageOfDispatch || which == StageCurrent && !exists {
 		defer turn.Close()
-		flags := r.config.Flags
-		made, err := turn.Create(ctx, sc, user, stage.Origin{Automatic: which == "", Engine: flags.Engine, Image: flags.Image})
+		flags, create := r.config.Flags, turn.Create
+		if which == stageOfDispatch {
+			create = turn.Copy
+		}
+		made, err := create(ctx, sc, user, stage.Origin{Automatic: which == "", Engine: flags.Engine, Image: flags.Image})
 		if err != nil {
 			return nil, err
 		}
-		if which != "" {
+		if which != "" && !made.Dispatch {
 			r.config.Notify(fmt.Sprintf("opened stage %s; the workspace stays as it is until `cordon stage apply`", made.ID))
 			err = made.Share()
 		}

@@ -60,7 +60,7 @@ func TestEngines(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			config := config(t)
 			t.Run("scripts", func(t *testing.T) {
-				runScripts(t, testscript.Params{Files: []string{"testdata/engines/step.txtar", "testdata/engines/stage.txtar", "testdata/engines/shared.txtar"}}, config)
+				runScripts(t, testscript.Params{Files: []string{"testdata/engines/step.txtar", "testdata/engines/stage.txtar", "testdata/engines/shared.txtar", "testdata/engines/roles.txtar"}}, config)
 			})
 			t.Run("killed", func(t *testing.T) { testKilledOwner(newUserOf(t, config).prepared()) })
 			t.Run("links", func(t *testing.T) { testOverlappingSteps(newUserOf(t, config).prepared()) })

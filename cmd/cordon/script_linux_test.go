@@ -73,7 +73,7 @@ func TestScripts(t *testing.T) {
 	t.Parallel()
 	runScripts(t, testscript.Params{Dir: "testdata"}, "")
 	t.Run("native", func(t *testing.T) {
-		runScripts(t, testscript.Params{Files: []string{"testdata/engines/stage.txtar", "testdata/engines/shared.txtar"}}, "")
+		runScripts(t, testscript.Params{Files: []string{"testdata/engines/stage.txtar", "testdata/engines/shared.txtar", "testdata/engines/roles.txtar"}}, "")
 	})
 }
 

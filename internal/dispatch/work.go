@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"cordon/internal/agent"
@@ -17,7 +16,6 @@ import (
 	"cordon/internal/journal"
 	"cordon/internal/reason"
 	"cordon/internal/tools"
-	"cordon/runner"
 )
 
 // job is a task with its place in the dispatch.
@@ -99,7 +97,7 @@ func (c *coordinator) work(ctx context.Context, j job, w Worker) (_ Worker, err 
 	if w.Conversation == "" {
 		w.Conversation, w.Basis = worker.NewConversation(), cmp.Or(j.from.Basis, c.record.Info().Basis)
 		if w.Stage = cmp.Or(j.from.Stage, c.state.Caller.Stage); j.Writes() {
-			w.Stage, err = c.copyOf(ctx, w.Stage)
+			w.Stage, err = c.Runner.ForkStage(ctx, w.Stage)
 		}
 		if err == nil {
 			err = c.keep(w)
@@ -160,19 +158,6 @@ func (c *coordinator) documents(ctx context.Context) (materials []worker.Materia
 		materials = append(materials, worker.Material{Label: d[0], Text: string(text)})
 	}
 	return materials, nil
-}
-
-// copyOf returns a new stage that starts as that one, or with "" as the workspace.
-func (c *coordinator) copyOf(ctx context.Context, stage string) (string, error) {
-	if stage != "" {
-		return c.Runner.ForkStage(ctx, stage)
-	}
-	// The report names the stages that matter.
-	return c.Runner.For(runner.Caller{Notify: func(notice string) {
-		if !strings.HasPrefix(notice, "opened stage ") {
-			c.Notify(notice)
-		}
-	}}).OpenStage(ctx, runner.StageNew)
 }
 
 // passes also heeds the verdict of a tester or a reviewer.

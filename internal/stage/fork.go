@@ -3,16 +3,26 @@ package stage
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
 	"time"
 
 	"cordon/internal/durable"
 	"cordon/internal/filetree"
 	"cordon/internal/flock"
+	"cordon/sandbox"
 )
 
-// Fork copies a stage, with its base and its Git data, into a new one that it holds alone.
+// Copy is Create for a dispatch.
+func (t *Turn) Copy(ctx context.Context, sc Scope, user sandbox.User, origin Origin) (*Stage, error) {
+	return t.make(ctx, "copy the workspace into a stage", sc.Progress, func(s *Stage) error {
+		if err := s.markDispatch(); err != nil {
+			return err
+		}
+		return s.fill(ctx, sc, user, origin)
+	})
+}
+
+// Fork copies a stage, with its base and its Git data, into a new one for a dispatch, which it holds alone.
 func (t *Turn) Fork(ctx context.Context, from *Stage) (*Stage, error) {
 	return t.make(ctx, "copy stage "+from.ID, from.progress, func(s *Stage) error {
 		// A scan must not close an entry again while it is being copied.
@@ -31,12 +41,12 @@ func (t *Turn) Fork(ctx context.Context, from *Stage) (*Stage, error) {
 				before.Stamp = now.Stamp
 			}
 		}
-		for _, part := range []string{gitDir, originalsDir, confinedFile} {
+		for _, part := range []string{gitDir, originalsDir} {
 			if _, err := s.copyPart(ctx, from, part); err != nil {
 				return err
 			}
 		}
-		if err := save(s.path(baseFile), base); err != nil {
+		if err := errors.Join(save(s.path(baseFile), base), s.markDispatch()); err != nil {
 			return err
 		}
 		s.base, s.seen = base, base
@@ -59,21 +69,8 @@ func (s *Stage) copyPart(ctx context.Context, from *Stage, name string) (filetre
 	return made, err
 }
 
-// MarkConfined notes that a role is about to write the stage.
-func (s *Stage) MarkConfined() error {
-	if s.Confined() {
-		return nil
-	} else if err := durable.WriteFile(s.path(confinedFile), []byte{version}); err != nil {
-		return explain("mark stage "+s.ID, err)
-	}
-	return nil
-}
-
-// Confined reports whether a role may have written the stage, or the one that it was forked from.
-func (s *Stage) Confined() bool {
-	_, err := os.Lstat(s.path(confinedFile))
-	return !errors.Is(err, os.ErrNotExist)
-}
+// markDispatch comes before describe, so that no crash leaves the stage to pass for the user's.
+func (s *Stage) markDispatch() error { return durable.WriteFile(s.path(confinedFile), []byte{version}) }
 
 // LinkedAcross returns two names that one file had at the last scan, of which only the first is inside, or "".
 func (s *Stage) LinkedAcross(inside func(path string) bool) (in, out string) {

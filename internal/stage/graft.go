@@ -15,11 +15,6 @@ import (
 // Graft repeats some of another stage's changes in s, where no step may be running. Both have been scanned.
 // It returns the paths at which s has a change of its own in the way. Those are replaced too, as far as they can be.
 func (s *Stage) Graft(ctx context.Context, from *Stage, changes []filetree.Change) (conflicts []string, _ error) {
-	if from.Confined() {
-		if err := s.MarkConfined(); err != nil {
-			return nil, err
-		}
-	}
 	made := map[string]bool{}
 	changes = slices.DeleteFunc(slices.Clone(changes), func(c filetree.Change) bool {
 		have := s.seen.Tree.Find(c.Path)

@@ -28,7 +28,7 @@ const (
 	baseFile     = "base"      // the copy as it was made
 	seenFile     = "seen"      // the copy as it was last read
 	sealedFile   = "sealed"    // no step may change it any more
-	confinedFile = "confined"  // a role has written it
+	confinedFile = "confined"  // it is for the roles of a dispatch
 	filesDir     = "files"     // the copy; once sealed, only what has changed
 	originalsDir = "originals" // the earlier versions of changed files, by sum
 	scanLock     = "scanning"
@@ -73,6 +73,7 @@ type Info struct {
 	Workspace string    `json:"workspace"`
 	Created   time.Time `json:"created"`
 	Origin
+	Dispatch bool `json:"dispatch"` // it is for the roles of one, so it counts only where it is named
 
 	gitPlaces []string
 	dir       string
@@ -83,7 +84,10 @@ func save(path string, value any) error { return flat.WriteFile(path, version, v
 
 func readInfo(dir string) (Info, error) {
 	d, err := flat.ReadFile[description](filepath.Join(dir, infoFile), version)
-	info := Info{filepath.Base(dir), Open, d.Workspace, time.Unix(0, d.Created).UTC(), d.Origin, d.GitPlaces, dir, time.Time{}}
+	info := Info{filepath.Base(dir), Open, d.Workspace, time.Unix(0, d.Created).UTC(), d.Origin, false, d.GitPlaces, dir, time.Time{}}
+	if _, err := os.Lstat(filepath.Join(dir, confinedFile)); !errors.Is(err, fs.ErrNotExist) {
+		info.Dispatch = true
+	}
 	if _, err := os.Lstat(filepath.Join(dir, sealedFile)); err == nil {
 		info.State = Refused
 	}
@@ -134,7 +138,7 @@ func (st Store) List() (infos []Info, err error) {
 
 // Current picks the stage that a step continues if it names none.
 func Current(infos []Info) (Info, bool) {
-	if i := slices.IndexFunc(infos, func(info Info) bool { return info.State == Open && !info.Automatic }); i >= 0 {
+	if i := slices.IndexFunc(infos, func(info Info) bool { return info.State == Open && !info.Automatic && !info.Dispatch }); i >= 0 {
 		return infos[i], true
 	}
 	return Info{}, false

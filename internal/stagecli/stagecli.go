@@ -63,6 +63,8 @@ func (c commands) list() *cobra.Command {
 			by := "--stage"
 			if info.Automatic {
 				by = "path rule"
+			} else if info.Dispatch {
+				by = "dispatch"
 			}
 			rows = append(rows, []string{info.ID, string(info.State), info.Created.Local().Format(time.DateTime), by, info.Workspace})
 		}

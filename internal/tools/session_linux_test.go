@@ -272,12 +272,14 @@ func TestTheUsersDecisionStands(t *testing.T) {
 // No mode need ask about what the kernel will refuse.
 func TestARoleIsNotAskedAboutWhatItCannotDo(t *testing.T) {
 	c := begin(t, tools.Config{})
+	own, err := c.runner.ForkStage(t.Context(), "")
+	fixture.Must(t, err)
 	for _, role := range []struct {
 		mode    tools.Mode
 		stage   string
 		write   []string
 		command string
-	}{{tools.Suggest, "", nil, "touch one"}, {tools.AutoEdit, runner.StageNew, []string{"."}, "git add .gitignore"}} {
+	}{{tools.Suggest, "", nil, "touch one"}, {tools.AutoEdit, own, []string{"."}, "git add .gitignore"}} {
 		confined, err := c.runner.Confine(runner.Confinement{Write: role.write})
 		fixture.Must(t, err)
 		session, err := tools.Open(t.Context(), tools.Config{Runner: confined, Mode: role.mode, Stage: role.stage, Tools: tools.Steps()})

@@ -106,9 +106,7 @@ func (b *bench) prepare(ctx context.Context) (bool, error) {
 		}
 	}
 	err := b.discard(ctx)
-	if err == nil && b.of == "" {
-		b.copy, err = b.Runner.OpenStage(ctx, runner.StageNew)
-	} else if err == nil {
+	if err == nil {
 		b.copy, err = b.Runner.ForkStage(ctx, b.of)
 	}
 	if err == nil && b.talk != nil {

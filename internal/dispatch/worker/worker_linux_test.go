@@ -71,7 +71,7 @@ func (s site) task(settings, stage string) worker.Options {
 	resolved, err := p.Resolve(env)
 	fixture.Must(s.T, err)
 	if stage == "" && resolved.Tasks[0].Writes() {
-		stage, err = s.runner.OpenStage(s.Context(), runner.StageNew)
+		stage, err = s.runner.ForkStage(s.Context(), "")
 		fixture.Must(s.T, err)
 	}
 	return worker.Options{Runner: s.runner, Task: resolved.Tasks[0], Stage: stage, Session: worker.NewConversation(), Conversation: worker.NewConversation()}
@@ -142,8 +142,14 @@ func TestWriterIsJudgedByWhatItDid(t *testing.T) {
 	}
 	s.run(o, "succeeded failed unmeasured result_outside_write_roots", claim("", "docs/c"), claim("", "docs/c"), claim("", "docs/c"))
 
+	// No mount guards the mode of the directory in which a root is to be made. The directories that lead to the root are no fault.
+	o = s.task(`intent.write_roots = ["docs/new/c"]`, "")
+	s.run(o, "succeeded passed unmeasured", shell("mkdir docs/new; touch docs/new/c"), claim("", "docs/new/c"))
+	o = s.task(`intent.write_roots = ["docs/c"]`, o.Stage)
+	s.run(o, "succeeded failed unmeasured result_outside_write_roots", shell("chmod 777 docs"), claim(""), claim("outside the write roots: docs"), claim(""))
+
 	s.run(s.task(`intent.verification = ["forge", "fixed"]`, ""), "succeeded passed failed", claim(""))
-	if stages, err := s.runner.Stages(t.Context(), false); err != nil || len(stages) != 4 {
+	if stages, err := s.runner.Stages(t.Context(), false); err != nil || len(stages) != 5 {
 		t.Errorf("the checks' copies are left: %d stages, %v", len(stages), err)
 	}
 	o = s.task(`intent.verification = ["forge"]`, "")
@@ -182,6 +188,10 @@ func TestReaderKeepsToItsScopeAndContract(t *testing.T) {
 	if _, err := agentrun.Conversation(s.runner, r.Conversation, false); err == nil || !strings.Contains(err.Error(), "is a worker's") {
 		t.Errorf("resuming it as an agent: %v", err)
 	}
+
+	// What was accepted stays so, however the model spelled it.
+	s.run(s.task("agent = 'scout'", ""), "succeeded passed unmeasured",
+		call("", worker.SubmitTool, json.RawMessage(`{"summary": "Found", "findings": [{"text": "Here", "path": "src/a", "line": 1.0}]}`)))
 
 	prose := reply{Text: "All is well"}
 	s.run(s.task("agent = 'reviewer'", ""), "succeeded failed unmeasured result_missing", prose, prose, prose)

@@ -51,7 +51,9 @@ func (p *project) open(config tools.Config, role ...runner.Confinement) {
 	r := runner.New(runner.Config{Init: testenv.Bin() + "/cordon-init", Programs: []string{p.dir + "/p/bin/cordon"}, Dir: p.dir + "/p", Builder: fixture.Builder{}})
 	config.Runner, config.Tools = r, append(files.All(), files.Artifact())
 	if len(role) > 0 {
-		config.Runner, _ = r.Confine(role[0])
+		if config.Runner, _ = r.Confine(role[0]); config.Stage == "fork" {
+			config.Stage, _ = r.ForkStage(p.Context(), "")
+		}
 	}
 	s, err := tools.Open(p.Context(), config)
 	fixture.Must(p, err)

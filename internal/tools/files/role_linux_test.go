@@ -12,7 +12,7 @@ func TestARolesFiles(t *testing.T) {
 	p := newProject(t, "", `mkdir -p src/own docs; echo a > src/a; echo SECRET > docs/SECRET; echo SECRET > top
 		ln -s ../../docs src/own/out; ln -s ../a src/own/up; ln -s src alias`)
 	before := p.sh(fingerprint)
-	p.open(tools.Config{Mode: tools.AutoEdit, Stage: "new"}, runner.Confinement{Read: []string{"src", "top/below"}, Write: []string{"src/own", "new/file"}})
+	p.open(tools.Config{Mode: tools.AutoEdit, Stage: "fork"}, runner.Confinement{Read: []string{"src", "top/below"}, Write: []string{"src/own", "new/file"}})
 	for _, path := range []string{"top", "docs", "docs/none", "src/own/out/x", "alias/a", "src/../top"} {
 		p.expect(journal.Denied, "read_file", args{"path": path}, "this role can read only")
 		p.expect(journal.Denied, "write_file", put(path), "this role can read only")
@@ -30,5 +30,7 @@ func TestARolesFiles(t *testing.T) {
 	p.expect(journal.Denied, "write_file", put("src/a"), "this role cannot change")
 	p.open(tools.Config{Mode: tools.AutoEdit}, runner.Confinement{Write: []string{"."}})
 	p.expect(journal.Denied, "write_file", put("src/a"), "only in a stage")
+	p.open(tools.Config{Mode: tools.AutoEdit, Stage: "new"}, runner.Confinement{Write: []string{"."}})
+	p.expect(journal.Denied, "write_file", put("src/a"), "a stage of its own")
 	p.prints(fingerprint, before)
 }
