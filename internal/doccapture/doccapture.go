@@ -7,6 +7,7 @@ package doccapture
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"cordon/internal/agent"
@@ -137,6 +138,7 @@ func (c *capture) run(ctx context.Context) (err error) {
 		if c.result.Stage, err = c.Runner.OpenStage(ctx, c.Stage); err != nil {
 			return err
 		}
+		defer func() { err = errors.Join(err, c.dropUnusedStage(ctx)) }()
 	}
 	if err := c.propose(ctx, model); err != nil || len(c.result.Pages) == 0 {
 		return err
@@ -151,6 +153,16 @@ func (c *capture) run(ctx context.Context) (err error) {
 		return err
 	}
 	return c.write(ctx)
+}
+
+// dropUnusedStage leaves no new, empty stage, which `cordon stage apply` would take in place of an earlier one.
+func (c *capture) dropUnusedStage(ctx context.Context) error {
+	if c.Stage != runner.StageNew || slices.ContainsFunc(c.result.Pages, func(page Page) bool { return page.Written }) {
+		return nil
+	}
+	id := c.result.Stage
+	c.result.Stage = ""
+	return c.Runner.DiscardStage(context.WithoutCancel(ctx), id)
 }
 
 // model lets a conversation go to another machine only if the user chose a model for captures.

@@ -20,6 +20,14 @@ func TestWritesWhatHolds(t *testing.T) {
 	p.equal(result.Checkpoint != "" && result.Pages[0].Written && result.Pages[1].Written, true)
 }
 
+func TestTheDiffEndsANameWithASpace(t *testing.T) {
+	p := newProject(t, "", "echo old > 'docs/a b.md'", call("read", "docs/a b.md"), propose(edit("docs/a b.md", "old", "new")))
+	p.options.DryRun = true
+	diff := p.succeeds().Diff
+	p.equal(strings.HasPrefix(diff, "--- a/docs/a b.md\t\n+++ b/docs/a b.md\t\n"), true)
+	p.equal(p.sh("git apply <<END\n"+diff+"END\ncat 'docs/a b.md'"), "new\n")
+}
+
 func TestWherePagesMayBe(t *testing.T) {
 	p := newProject(t, `docs.dirs = ["handbook"]`, "rm -r docs; mkdir handbook src/docs",
 		call("list", "docs"), reply{Expect: "no such directory", Text: "{}"})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
 
@@ -20,11 +21,15 @@ const writeTool = "write_docs"
 
 func diff(pages []Page) (text string) {
 	for _, page := range pages {
-		from := "a/" + page.Path
+		name := page.Path
+		if strings.Contains(name, " ") {
+			name += "\t" // or patch ends the name at the space
+		}
+		from := "a/" + name
 		if page.Created {
 			from = "/dev/null"
 		}
-		text += udiff.Unified(from, "b/"+page.Path, page.before, page.after)
+		text += udiff.Unified(from, "b/"+name, page.before, page.after)
 	}
 	return text
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -59,6 +60,9 @@ The exit status is 0 for success, 3 if the model left something unresolved, and 
 			if f.Changed(name) && f.Lookup(name).Value.String() == "" {
 				return cli.Usage(cmd, "--%s is empty", name)
 			}
+		}
+		if slices.Contains(paths, "") { // as from an unset variable; it would send the whole directory
+			return cli.Usage(cmd, "a PATH is empty")
 		}
 		var result doccapture.Result
 		err = cli.Interruptible(cmd.Context(), func(ctx context.Context) (err error) {

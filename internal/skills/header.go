@@ -62,6 +62,7 @@ func parse(main File, where, dirName string) (Header, error) {
 	if err != nil {
 		return Header{}, Malformed.Errorf("%s: %w", where, err)
 	}
+	text = strings.TrimSpace(text)
 	end, closed := 0, false
 	for line := range strings.Lines(text) {
 		fence := strings.TrimRight(line, " \t\n") == "---"

@@ -5,9 +5,9 @@
 package skills
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"io/fs"
 	"path"
 	"slices"
@@ -16,8 +16,9 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
-	"cordon/internal/agent"
 	"cordon/internal/filetree"
 	"cordon/internal/reason"
 	"cordon/internal/shield"
@@ -59,8 +60,14 @@ type File struct {
 	Findings   []shield.Finding `json:"findings,omitempty"` // after Scan
 }
 
-// Text is the file's content, however an editor saved it.
-func (f File) Text() (string, error) { return agent.ReadText(bytes.NewReader(f.Data)) }
+// Text is the file's content, however an editor saved it. The space around it stays, since a template or a patch needs that.
+func (f File) Text() (string, error) {
+	data, _, err := transform.Bytes(encoding.BOMOverride(transform.Nop), f.Data)
+	if err != nil || !utf8.Valid(data) || slices.Contains(data, 0) {
+		return "", errors.New("it is not UTF-8 text; save it as that")
+	}
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), nil
+}
 
 // Package is a whole skill.
 type Package struct {

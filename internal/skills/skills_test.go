@@ -97,6 +97,11 @@ func newPackage(t *testing.T, extra string) (p *Package, dir string) {
 
 func newStore(t *testing.T) Store { return Store{home.Home{Data: testenv.TempDir(t)}, "/project"} }
 
+func TestAnUnreadableFileIsNamed(t *testing.T) {
+	_, err := entry{path: "a", kind: regular, read: func() ([]byte, error) { return nil, syscall.EACCES }}.content("/notes")
+	fixture.Fails(t, err, "skill_unsafe_file: /notes/a may not be read")
+}
+
 func TestOnlyPlainFilesWithinTheLimits(t *testing.T) {
 	many := func(count int, size int64) func(string) error {
 		return func(path string) error {

@@ -1,6 +1,7 @@
 package skills
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -89,9 +90,8 @@ func (s Store) Has(scope Scope, name string) bool {
 	return CheckName(name) == nil && !rootfile.Absent(err)
 }
 
-// List checks and returns the skills in force, by name.
-func (s Store) List(ctx context.Context) (all []Installed, _ error) {
-	var names []string
+// Names are those of the skills in force, intact or not, in order.
+func (s Store) Names() (names []string, _ error) {
 	for _, scope := range s.scopes() {
 		found, err := os.ReadDir(s.dir(scope))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -104,10 +104,16 @@ func (s Store) List(ctx context.Context) (all []Installed, _ error) {
 		}
 	}
 	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
+	return slices.Compact(names), nil
+}
+
+// List checks and returns the skills in force, by name.
+func (s Store) List(ctx context.Context) (all []Installed, _ error) {
+	names, err := s.Names()
+	for _, name := range names {
 		all = append(all, s.Load(ctx, name))
 	}
-	return all, ctx.Err()
+	return all, cmp.Or(err, ctx.Err())
 }
 
 // Load reads the skill in force, and checks every byte against its pin. A changed one never falls back to the global one.

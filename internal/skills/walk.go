@@ -2,6 +2,7 @@ package skills
 
 import (
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -41,7 +42,11 @@ func (e entry) content(dir string) ([]byte, error) {
 	} else if e.size > maxFile {
 		return nil, TooLarge.Errorf("%s is larger than %d MiB; split it, or leave it out", path.Join(dir, e.path), maxFile>>20)
 	}
-	return e.read()
+	data, err := e.read()
+	if errors.Is(err, fs.ErrPermission) {
+		err = UnsafeFile.Errorf("%s may not be read; change its mode, or remove it", path.Join(dir, e.path))
+	}
+	return data, err
 }
 
 // walkHost is the walker for a directory that no step of this workspace can write.

@@ -109,7 +109,7 @@ func showCommand(app *cli.App) *cobra.Command {
 		if c.scan(&r); c.json {
 			return c.report(r)
 		}
-		text := termtext.Lines(r.Text)
+		text := termtext.Lines(strings.TrimSuffix(r.Text, "\n"))
 		if len(args) == 1 {
 			text = r.String() + "\n" + text
 		}

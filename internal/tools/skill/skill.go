@@ -92,11 +92,17 @@ func Tools(ctx context.Context, s *runner.Setting, g Grant, notify func(string),
 }
 
 // index has a line for each skill that can be loaded. A tool's description passes no screen, so each line does here.
-func (sh *shelf) index(ctx context.Context, s *runner.Setting, screen *shield.Screen, notify func(string)) (lines []string, _ error) {
-	all, err := skills.StoreOf(s).List(ctx)
-	for _, in := range all {
-		switch {
-		case sh.Only && !slices.Contains(sh.Names, in.Name):
+func (sh *shelf) index(ctx context.Context, s *runner.Setting, screen *shield.Screen, notify func(string)) (lines []string, err error) {
+	store, names := skills.StoreOf(s), sh.Names
+	if !sh.Only {
+		if names, err = store.Names(); err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range names { // one at a time, since each is read whole
+		switch in := store.Load(ctx, name); {
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
 		case in.Problem != nil:
 			notify(in.Problem.Error())
 		case screen.Check(in.Package.Description).Notice != "":
@@ -105,7 +111,7 @@ func (sh *shelf) index(ctx context.Context, s *runner.Setting, screen *shield.Sc
 			lines = append(lines, "- "+in.Name+": "+in.Package.Description)
 		}
 	}
-	return lines, err
+	return lines, nil
 }
 
 type arguments struct {

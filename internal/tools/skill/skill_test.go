@@ -47,7 +47,7 @@ func newProject(t *testing.T) *project {
 func (p *project) install(name, front, body string) {
 	dir := testenv.TempDir(p.T) + "/" + name
 	fixture.Must(p, os.Mkdir(dir, 0o700))
-	for file, text := range map[string]string{"SKILL.md": fmt.Sprintf("---\nname: %s\n%s\n---\n%s", name, front, body), "wide": "a语b", "secret": "a " + key, "binary": "\x00"} {
+	for file, text := range map[string]string{"SKILL.md": fmt.Sprintf("---\nname: %s\n%s\n---\n%s", name, front, body), "wide": "a语b", "yaml": "  - a\r\n  - b\r\n", "secret": "a " + key, "binary": "\x00"} {
 		fixture.Must(p, os.WriteFile(dir+"/"+file, []byte(text), 0o600))
 	}
 	catalog, err := skills.OpenCatalog(p.Context(), p.runner, p.setting, dir)
@@ -126,7 +126,8 @@ func TestReading(t *testing.T) {
 	if description := p.open(tools.AutoEdit, skill.Grant{}); strings.Contains(description, key) || !strings.Contains(description, "- two:") {
 		t.Errorf("the description is %s", description)
 	}
-	p.expect("load", "one", "", "Its files: SKILL.md, binary, secret, wide")
+	p.expect("load", "one", "", "Its files: SKILL.md, binary, secret, wide, yaml")
+	p.expect("read", "one", `, "path": "yaml"`, "  - a\n  - b\n")
 	p.expect("read", "one", `, "path": "./wide", "limit": 2`, "a语\n\n[1 more bytes; go on with offset 4]")
 	p.expect("read", "one", `, "path": "wide", "offset": 9`, "past the end")
 	p.expect("read", "one", `, "path": "wide", "offset": -1`, "do not fit")
