@@ -1,7 +1,6 @@
 package chat
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 
 	"cordon/internal/agentrun"
 	"cordon/internal/tools"
+	"cordon/runner"
 )
 
 // planning is also true with no mode at all, which allows no more than the strictest.
@@ -31,7 +31,7 @@ func (c *Chat) before(ctx context.Context, path string, flags Flags, args []stri
 	case path == "verify" && id != "" && !flags.Changed("stage"):
 		return args, flags.Set("stage", id)
 	case path == "docs capture":
-		if err := c.aimCapture(flags, args); err != nil {
+		if err := c.aimCapture(ctx, flags, args); err != nil {
 			return nil, err
 		}
 	case unnamed && id != "":
@@ -56,16 +56,29 @@ func (c *Chat) before(ctx context.Context, path string, flags Flags, args []stri
 	return args, nil
 }
 
-// aimCapture keeps a capture to this chat's stage and conversation, where the newest ones may be another's.
-func (c *Chat) aimCapture(flags Flags, paths []string) error {
-	var errs []error
-	if stage := cmp.Or(c.stageID(), c.stage); stage != "" && !flags.Changed("stage") {
-		errs = append(errs, flags.Set("stage", stage))
+// aimCapture keeps a capture to this chat's conversation and stage, where the newest ones may be another's.
+func (c *Chat) aimCapture(ctx context.Context, flags Flags, paths []string) error {
+	if len(paths) == 0 && !flags.Changed("from") {
+		if !c.conversation.Stored() {
+			return errors.New("this chat has no saved conversation yet; name the files to document")
+		} else if err := flags.Set("from", c.conversation.ID); err != nil {
+			return err
+		}
 	}
-	if len(paths) == 0 && !flags.Changed("from") && c.conversation.Stored() {
-		errs = append(errs, flags.Set("from", c.conversation.ID))
+	if preview, _ := flags.GetBool("dry-run"); c.stage == "" || flags.Changed("stage") || preview && c.stageID() == "" {
+		return nil
 	}
-	return errors.Join(errs...)
+	if c.stageID() == "" { // one that the command made would be lost to the chat
+		r := c.runner(c.boxFlags())
+		defer r.Close()
+		id, err := r.OpenStage(ctx, runner.StageNew)
+		if err != nil {
+			return err
+		}
+		c.stage = id
+		c.noteStage()
+	}
+	return flags.Set("stage", c.stage)
 }
 
 // onlyLooks lists what plan mode allows, so that a new command is blocked until it is added here.
