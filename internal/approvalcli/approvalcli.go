@@ -63,7 +63,7 @@ func command(app *cli.App, use, short string, args cobra.PositionalArgs, run fun
 			err = errors.Join(err, app.JSON(map[string]any{"reason": code, "error": err.Error()}))
 		}
 		switch code {
-		case approvals.ErrHeld:
+		case approvals.ErrHeld, approvals.ErrNeedsWord:
 			return cli.Exit{Status: cli.StatusReview, Err: err}
 		case approvals.ErrInvalid:
 			return cli.Usage(cmd, "%v", err)

@@ -221,6 +221,7 @@ func TestSecretsAreNeverStored(t *testing.T) {
 	for _, form := range []string{
 		"https://me:S@example.test/a", "https://S@example.test", "https://me:a/S@example.test", "ssh://git:S@example.test", "me:S@example.test",
 		"https://example.test/?sig=S", "https://example.test/#S", "db;Password=S", "ghp_S",
+		"password=git@S", `{"password":"S"}`, "db_pass=S",
 	} {
 		text := strings.Replace(form, "S", secret, 1)
 		_, inField := b.parse(start + text)
@@ -234,6 +235,7 @@ func TestSecretsAreNeverStored(t *testing.T) {
 			}
 		}
 	}
+	b.gives(ErrSecret)(b.Cancel(b.ctx, id, "ran deploy --token "+secret))
 	must(t, filepath.WalkDir(b.Setting.Home.Approvals(), func(path string, _ fs.DirEntry, err error) error {
 		if data, _ := os.ReadFile(path); bytes.Contains(data, []byte(secret)) {
 			return errors.New(path + " has the secret")

@@ -23,6 +23,9 @@ import (
 	"cordon/runner"
 )
 
+// NeedsWord is the reason when only the user's word is missing.
+const NeedsWord reason.Code = "docs_needs_word"
+
 const (
 	codeDenied      reason.Code = "docs_denied"
 	codeExcluded    reason.Code = "docs_path_excluded"
@@ -121,7 +124,7 @@ func (c *capture) run(ctx context.Context) (err error) {
 	case mode == tools.Plan:
 		return codeDenied.Errorf("plan mode is read-only; see the proposal with `cordon docs capture --dry-run`")
 	case mode == tools.Suggest && c.User.Approve == nil:
-		return codeDenied.Errorf("suggest mode asks for each change, and there is nobody to ask; run `cordon docs capture` with --yes or --dry-run")
+		return NeedsWord.Errorf("suggest mode asks for each change, and there is nobody to ask; run `cordon docs capture` with --yes or --dry-run")
 	}
 	providers, err := models.New(models.For(c.Runner, c.setting, c.Notify))
 	if err != nil {

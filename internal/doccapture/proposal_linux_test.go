@@ -114,10 +114,10 @@ func TestKeepsToTheMode(t *testing.T) {
 	p.mode = "plan"
 	p.refuses("docs_denied", "read-only")
 	p.mode = "suggest"
-	p.refuses("docs_denied", "nobody to ask")
+	p.refuses("docs_needs_word", "nobody to ask")
 	p.equal(p.sent(), "")
 	p.options.User.Approve = func(context.Context, tools.Approval) (bool, error) { return false, nil }
-	p.refuses("docs_denied", "said no")
+	p.refuses("docs_needs_word", "said no")
 	p.mode, p.options.DryRun = "full-auto", true
 	p.equal(strings.Contains(p.succeeds().Diff, "+text"), true)
 	p.sh("test ! -e docs/new.md")

@@ -32,6 +32,9 @@ func (r reader) walk(ctx context.Context, name string, visit func(*fileview.Entr
 		at := e.Path
 		onTheWay := within(at, name)
 		if !onTheWay && !within(name, at) {
+			if found {
+				return false, fs.SkipAll
+			}
 			return false, nil
 		}
 		switch excluded := checkEntry(e); {
@@ -45,7 +48,9 @@ func (r reader) walk(ctx context.Context, name string, visit func(*fileview.Entr
 		found = true
 		return visit(e)
 	})
-	if err == nil && !found {
+	if errors.Is(err, fs.SkipAll) {
+		return nil
+	} else if err == nil && !found {
 		return fs.ErrNotExist
 	}
 	return err

@@ -69,6 +69,9 @@ func (r reader) survey(ctx context.Context, named, used, dirs []string) (*scope,
 			}
 			return false, err
 		})
+		if err == nil && seen == 0 { // silence would say that all is documented
+			err = errors.New("it holds no source code or Markdown that may be read")
+		}
 		if err != nil && i < len(named) {
 			return nil, codeExcluded.Errorf("%s cannot be used: %w; name source files, Markdown files or their directories", name, err)
 		}

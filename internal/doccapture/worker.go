@@ -172,15 +172,17 @@ func (w *worker) brief(ctx context.Context, r reader) string {
 	files, kept := max(w.limits.MaxFiles*2/3, 1), w.room()/3
 	w.used += kept
 	for _, name := range w.scope.seeds {
+		if int64(len(w.result.Read)) == files {
+			break
+		}
 		text, err := r.load(ctx, name)
 		s := source{name: name, text: text}
-		if shown := s.show() + w.screen.Check(text).Notice; err == nil && int64(len(w.result.Read)) < files && w.admit(s, shown) == "" {
+		if shown := s.show() + w.screen.Check(text).Notice; err == nil && w.admit(s, shown) == "" {
 			write(shown)
-		} else {
-			w.result.Budget.Omitted++
 		}
 	}
 	w.used -= kept
+	w.result.Budget.Omitted = len(w.scope.seeds) - len(w.result.Read)
 	if n := w.result.Budget.Omitted; n > 0 {
 		write(fmt.Sprintf("\n%d more files did not fit.", n))
 	}

@@ -33,6 +33,9 @@ echo 'The tool prints DO NOT EDIT, and you should not.' > mention.md`)
 		p.refuses("docs_path_excluded", name)
 	}
 	p.equal(strings.Contains(p.sent(), "CANARY"), false)
+	p.sh("mkdir conf; echo a > conf/a.yaml")
+	p.options.Paths = []string{"conf"}
+	p.refuses("docs_path_excluded", "holds no source")
 }
 
 func TestWorkerOnlyReadsItsScope(t *testing.T) {

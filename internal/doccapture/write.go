@@ -68,8 +68,12 @@ func (c *capture) write(ctx context.Context) error {
 	}
 	action := tools.Action{Effect: tools.Edits, Summary: "write " + termtext.List(names), Detail: c.result.Diff}
 	var failure error
+	code := NeedsWord
 	tool := tools.Define(tools.Spec{Name: writeTool}, func(ctx context.Context, call *tools.Call, _ struct{ Diff string }) (shown, error) {
-		failure = call.Act(ctx, action, func() error { return c.put(ctx, call.Runner) })
+		failure = call.Act(ctx, action, func() error {
+			code = codeDenied
+			return c.put(ctx, call.Runner)
+		})
 		return shown{}, failure
 	})
 	session, err := c.session(ctx, tool)
@@ -79,7 +83,7 @@ func (c *capture) write(ctx context.Context) error {
 	// The record's hash of the arguments binds it to the diff.
 	result, err := session.Call(ctx, tools.Request{Name: writeTool, Arguments: fmt.Appendf(nil, `{"Diff": %q}`, journal.Hash(c.result.Diff))})
 	if err == nil && result.Outcome == journal.Denied {
-		err = codeDenied.Errorf("no page was written: %s", result.Text)
+		err = code.Errorf("no page was written: %s", result.Text)
 	} else if err == nil && result.Failed {
 		err = cmp.Or(failure, errors.New(result.Text))
 	}

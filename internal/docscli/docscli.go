@@ -37,7 +37,7 @@ func Complete(app *cli.App, parent *cobra.Command) {
 		Long: `Have a read-only model propose changes to README.md files and to pages under docs, and write them if every citation holds.
 Without a PATH it starts from the last saved conversation. The diff goes to stdout. If there is nothing to write, nothing is printed.
 
-The exit status is 0 for success, 3 if the model left something unresolved, and 1 for a refusal or a failure.`,
+The exit status is 0 for success, 3 if your word is missing or the model left something unresolved, and 1 for a refusal or a failure.`,
 		Example: "  cordon docs capture\n  cordon docs capture --dry-run src/parser.go\n  cordon docs capture --from ID --yes",
 		Args:    cli.Arguments(0, -1),
 	}
@@ -145,8 +145,8 @@ func (c *command) report(result doccapture.Result, err error, asJSON bool) error
 			c.Notify(agentrun.StageAdvice(result.Stage))
 		}
 	}
-	if err = errors.Join(err, printErr); err == nil && len(result.Unresolved) > 0 {
-		return cli.Exit{Status: cli.StatusReview}
+	if err = errors.Join(err, printErr); err == nil && len(result.Unresolved) > 0 || result.Reason == doccapture.NeedsWord {
+		return cli.Exit{Status: cli.StatusReview, Err: err}
 	}
 	return err
 }

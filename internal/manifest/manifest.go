@@ -27,6 +27,8 @@ const (
 	version = 1
 	// exploratory is the one iteration that needs no evidence.
 	exploratory = "exploratory-1"
+	// todo starts each of the template's prompts, so that it is not valid until they are answered.
+	todo = "TODO: "
 )
 
 // Manifest is one iteration's changes.
@@ -64,9 +66,9 @@ type Budget struct {
 // Template is a manifest to fill in. With no commit, its base is zeros.
 func Template(commit string, now time.Time) Manifest {
 	return Manifest{version, exploratory, cmp.Or(commit, strings.Repeat("0", 40)), now.UTC().Format(time.RFC3339), []Change{{
-		ID: "change-1", ComponentIDs: []string{}, FilesChanged: []string{"AGENTS.md"}, AuthorityLevel: "prompt", EvidenceRefs: []string{},
-		RootCause: "Say what goes wrong, and why.", TargetedFix: "Say what this change does about it.",
-		PredictedFixes: []string{"Say what should get better."}, PredictedRegressions: []string{},
-		ValidationPlan: []string{"cordon verify"}, RollbackPlan: "Say how to take the change back.", ExpectedBudgetImpact: &Budget{Risk: "same"},
+		ID: "change-1", ComponentIDs: []string{}, FilesChanged: []string{todo + "name each file"}, AuthorityLevel: "prompt", EvidenceRefs: []string{},
+		RootCause: todo + "say what goes wrong, and why", TargetedFix: todo + "say what this change does about it",
+		PredictedFixes: []string{todo + "say what should get better"}, PredictedRegressions: []string{},
+		ValidationPlan: []string{"cordon verify"}, RollbackPlan: todo + "say how to take the change back", ExpectedBudgetImpact: &Budget{Risk: "same"},
 	}}}
 }

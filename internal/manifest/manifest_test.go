@@ -15,8 +15,24 @@ import (
 	"cordon/internal/testenv/fixture"
 )
 
+// filled is the template with its prompts answered.
+func filled(commit string) Manifest {
+	m := Template(commit, time.Unix(0, 0))
+	c := &m.Changes[0]
+	c.FilesChanged, c.RootCause, c.TargetedFix, c.PredictedFixes, c.RollbackPlan = []string{"AGENTS.md"}, "Say", "a", []string{"b"}, "c"
+	return m
+}
+
+func TestTheTemplateNeedsFillingIn(t *testing.T) {
+	data, err := json.Marshal(Template("", time.Now()))
+	fixture.Must(t, err)
+	if got := check(string(data)).Listed; len(got) != 5 || !strings.Contains(got[0].Message, "fill it in") {
+		t.Errorf("its problems are %v", got)
+	}
+}
+
 func template(t *testing.T, replacements ...string) string {
-	data, err := json.Marshal(Template("", time.Unix(0, 0)))
+	data, err := json.Marshal(filled(""))
 	fixture.Must(t, err)
 	return strings.NewReplacer(replacements...).Replace(string(data))
 }
@@ -66,7 +82,7 @@ func TestEachProblemHasItsPathAndReason(t *testing.T) {
 }
 
 func TestEveryFieldIsReadHoweverItWasSaved(t *testing.T) {
-	want, delta := Template("abc", time.Now()), -5.0
+	want, delta := filled("abc"), -5.0
 	want.Changes[0].RootCause, want.Changes[0].ExpectedBudgetImpact = "解析 🙂", &Budget{"lower", &delta, &delta}
 	data, err := json.MarshalIndent(want, "", "\t")
 	fixture.Must(t, err)
@@ -83,7 +99,7 @@ func TestEveryFieldIsReadHoweverItWasSaved(t *testing.T) {
 }
 
 func TestSummary(t *testing.T) {
-	m := Template("abc", time.Now())
+	m := filled("abc")
 	m.Changes[0].EvidenceRefs = []string{"run-abc", "stage-x"}
 	m.Changes = append(m.Changes, m.Changes[0])
 	summarize := func() *Summary {

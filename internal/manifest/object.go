@@ -74,10 +74,18 @@ func required[T any](o *object, name, want string) (value T, ok bool) {
 
 func (o *object) text(name string) string {
 	text, ok := required[string](o, name, "a string")
-	if ok && strings.TrimSpace(text) == "" {
-		o.add(o.at(name), ErrInvalid, "must not be blank")
+	if ok {
+		o.filled(o.at(name), text)
 	}
 	return text
+}
+
+func (p *Problems) filled(path, text string) {
+	if strings.TrimSpace(text) == "" {
+		p.add(path, ErrInvalid, "must be a string that is not blank")
+	} else if strings.HasPrefix(text, todo) {
+		p.add(path, ErrInvalid, "still starts with TODO; fill it in")
+	}
 }
 
 func (o *object) choice(name string, choices ...string) string {
@@ -97,9 +105,8 @@ func (o *object) texts(name string) []string {
 	}
 	texts := make([]string, len(items))
 	for i, item := range items {
-		if texts[i], _ = item.(string); strings.TrimSpace(texts[i]) == "" {
-			o.add(fmt.Sprintf("%s[%d]", o.at(name), i), ErrInvalid, "must be a string that is not blank")
-		}
+		texts[i], _ = item.(string)
+		o.filled(fmt.Sprintf("%s[%d]", o.at(name), i), texts[i])
 	}
 	return texts
 }
