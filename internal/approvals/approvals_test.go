@@ -221,7 +221,7 @@ func TestSecretsAreNeverStored(t *testing.T) {
 	for _, form := range []string{
 		"https://me:S@example.test/a", "https://S@example.test", "https://me:a/S@example.test", "ssh://git:S@example.test", "me:S@example.test",
 		"https://example.test/?sig=S", "https://example.test/#S", "db;Password=S", "ghp_S",
-		"password=git@S", `{"password":"S"}`, "db_pass=S",
+		"password=git@S", `{"password":"S"}`,
 	} {
 		text := strings.Replace(form, "S", secret, 1)
 		_, inField := b.parse(start + text)

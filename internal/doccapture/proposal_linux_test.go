@@ -43,6 +43,12 @@ func TestWherePagesMayBe(t *testing.T) {
 	p.equal(p.sh("cat README.md"), "# Retrier\n")
 }
 
+func TestNoNewPageIsIgnored(t *testing.T) {
+	for _, script := range []string{"echo new.md > docs/.gitignore", "rm -r docs; echo /docs/ > .gitignore"} {
+		newProject(t, "", script, propose(create("docs/new.md", "text"))).refuses("docs_destination_invalid", "Git ignores")
+	}
+}
+
 func TestRefusesTheWholeProposal(t *testing.T) {
 	p := newProject(t, "docs.max_edits = 2\ndocs.max_result_bytes = 2000\npaths.read_only = ['docs/fixed.md']",
 		"echo x > docs/fixed.md; echo x > docs/unread.md; echo x > src/notes.md; mkdir docs/dir.md; ln -s gone.md docs/dangling.md; ln -s ../other docs/link")

@@ -42,9 +42,12 @@ func (c *capture) recheck(ctx context.Context, r reader) (versions []fileview.Ve
 		}
 	}
 	for _, page := range c.result.Pages {
+		ignored, _ := r.Ignores(page.Path) // Current has the same error
 		switch was, err := r.Current(page.Path); {
 		case err != nil:
 			return nil, codeDestination.Errorf("%w", err)
+		case page.Created && ignored:
+			return nil, codeDestination.Errorf("Git ignores %s, so no diff would show it; stop ignoring it, or name another directory in docs.dirs", page.Path)
 		case page.Created && (was.Exists || was.Path != page.Path):
 			return nil, codeExists.Errorf("%s exists, and a new page replaces nothing; name it, so that the model can edit it", page.Path)
 		case was.Path != page.Path || string(was.Data) != page.before:
