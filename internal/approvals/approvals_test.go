@@ -3,6 +3,7 @@ package approvals
 import (
 	"bytes"
 	"context"
+	"database/sql"
 	"errors"
 	"io/fs"
 	"os"
@@ -188,6 +189,19 @@ func TestTheFileAloneApprovesNothing(t *testing.T) {
 		put(damage[0], damage[1])
 		b.gives(ErrUnreadable)(b.Prepare(b.ctx, other, q))
 	}
+}
+
+func TestAnAlteredGrantApprovesNothing(t *testing.T) {
+	b := newBench(t)
+	a, err := b.Store().Find(b.grant(deploy))
+	must(t, err)
+	a.Descriptor["artifact_id"] = "v43"
+	must(t, b.Store().write(a))
+	db, err := sql.Open("sqlite", b.Setting.Home.Data+"/journal.sqlite")
+	must(t, err)
+	_, err = db.Exec("UPDATE operations SET args_hash = ?", journal.Hash(journalArgs(a, a.History[0])...))
+	must(t, errors.Join(err, db.Close()))
+	b.gives(ErrUnconfirmed)(b.Prepare(b.ctx, a.ID, a.Request))
 }
 
 func TestMalformedRequests(t *testing.T) {
