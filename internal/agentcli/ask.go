@@ -19,10 +19,11 @@ func User(app *cli.App) tools.User {
 	}
 	return tools.User{
 		Approve: func(ctx context.Context, a tools.Approval) (bool, error) {
+			defer app.Meter.Hold()() // a dispatch's other workers go on
 			if a.Detail != "" {
-				app.Meter.Println(quoted(a.Detail))
+				fmt.Fprintln(app.Stderr, quoted(a.Detail))
 			}
-			app.Notify(a.Summary)
+			fmt.Fprintln(app.Stderr, "cordon: "+termtext.Line(a.Summary))
 			return console.Agree(ctx, app.Stdin, app.Stderr, termtext.Line(fmt.Sprintf("%s. Allow this call of %s?", a.Reason, a.Tool)))
 		},
 		Answer: func(ctx context.Context, question string, options []string) (string, error) {

@@ -27,6 +27,9 @@ type Meter struct {
 	stage string
 	shown time.Time
 	dirty bool // the terminal's line holds a status
+
+	held    bool
+	waiting []string // the lines that came meanwhile
 }
 
 // New returns a Meter that writes to out.
@@ -71,7 +74,7 @@ func (m *Meter) due(stage string) bool {
 	if m.terminal {
 		rate = terminalRate
 	}
-	return stage != m.stage || time.Since(m.shown) >= rate
+	return !m.held && (stage != m.stage || time.Since(m.shown) >= rate)
 }
 
 func (m *Meter) show(stage, line string) {
@@ -87,14 +90,39 @@ func (m *Meter) show(stage, line string) {
 
 // Println takes the status away, and prints a line that stays.
 func (m *Meter) Println(line string) {
-	m.Clear()
-	fmt.Fprintln(m.out, line)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.clear(); m.held {
+		m.waiting = append(m.waiting, line)
+	} else {
+		fmt.Fprintln(m.out, line)
+	}
+}
+
+// Hold keeps other goroutines from writing over a question. Until release, statuses are dropped and lines wait.
+func (m *Meter) Hold() (release func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.clear()
+	m.held = true
+	return func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		for _, line := range m.waiting {
+			fmt.Fprintln(m.out, line)
+		}
+		m.held, m.waiting = false, nil
+	}
 }
 
 // Clear takes the status away.
 func (m *Meter) Clear() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.clear()
+}
+
+func (m *Meter) clear() {
 	if m.dirty && m.sink != nil {
 		m.sink("")
 	} else if m.dirty {

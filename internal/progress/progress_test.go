@@ -18,3 +18,15 @@ func TestCountHasABarOnlyOnATerminal(t *testing.T) {
 		}
 	}
 }
+
+func TestNothingIsWrittenOverAQuestion(t *testing.T) {
+	var out strings.Builder
+	m := progress.New(&out, true)
+	release := m.Hold()
+	m.Update("working", 0, 0)
+	m.Println("done")
+	out.WriteString("Allow? y\n")
+	if release(); out.String() != "Allow? y\ndone\n" {
+		t.Errorf("the terminal got %q", out.String())
+	}
+}
