@@ -42,3 +42,12 @@ func (s Store) OfWorker(root, id, task string) (*Conversation, error) {
 	}
 	return c, err
 }
+
+// RemoveWorker deletes a worker's conversation, if it has come so far as to have one.
+func (s Store) RemoveWorker(root, id string) error {
+	if _, err := os.Stat(filepath.Join(s.of(root), id)); id == "" || errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	_, err := s.Remove(id)
+	return err
+}

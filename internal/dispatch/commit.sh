@@ -5,11 +5,24 @@ for state in MERGE_HEAD CHERRY_PICK_HEAD REVERT_HEAD; do
 		exit 1
 	fi
 done
+add() {
+	for flag in --no-skip-worktree --no-assume-unchanged; do # with these, a file would be dropped or passed over
+		xargs -0r git --literal-pathspecs ls-files -z -- </tmp/paths | git update-index "$flag" -z --stdin
+	done
+	git update-index --add --remove --replace -z --stdin </tmp/paths
+}
 cat >/tmp/paths
-if git rev-parse -q --verify HEAD >/dev/null; then
-	cp -p "$(git rev-parse --git-path index)" /tmp/index 2>/dev/null || true # it spares hashing every file
-	GIT_INDEX_FILE=/tmp/index git read-tree --reset HEAD
-fi
-GIT_INDEX_FILE=/tmp/index git update-index --add --remove --replace -z --stdin </tmp/paths
-GIT_INDEX_FILE=/tmp/index git commit -q -m "$MESSAGE"
-git update-index --add --remove --replace -z --stdin </tmp/paths
+add # first, or a crash after the commit would leave its reversal staged
+(
+	index=$(git rev-parse --git-path index)
+	export GIT_INDEX_FILE=/tmp/index
+	if git rev-parse -q --verify HEAD >/dev/null; then
+		cp -p "$index" /tmp/index # it spares hashing every file
+		git read-tree --reset HEAD
+	fi
+	add
+	meant=$(git write-tree)
+	git commit -q -m "$MESSAGE"
+	git diff-tree -r -z --name-only "$meant" HEAD -- >/tmp/paths
+)
+add # what a hook has put in, which the gate then finds

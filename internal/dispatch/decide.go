@@ -37,17 +37,15 @@ func (c *coordinator) bundle(ctx context.Context, status Status) (string, error)
 // gated calls do, which passes the handoff's gate. Drift holds the work, unless the user has accepted just that.
 func (c *coordinator) gated(do func() error) error {
 	err := do()
-	drift, is := errors.AsType[*handoff.Drift](err)
-	if !is {
-		return err
+	if drift, is := errors.AsType[*handoff.Drift](err); is && drift.Key() == c.offered {
+		if err = c.record.Accept(drift); err == nil {
+			err = do()
+		}
 	}
-	key := drift.Key()
-	if key != c.offered {
-		return &stop{err, Held, key}
-	} else if err := c.record.Accept(drift); err != nil {
-		return err
+	if drift, is := errors.AsType[*handoff.Drift](err); is {
+		return &stop{err, Held, drift.Key()}
 	}
-	return do()
+	return err
 }
 
 // hold stops the work for why, unless the user has given their word on this very decision.

@@ -8,7 +8,6 @@ package dispatch
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -78,15 +77,11 @@ func Start(ctx context.Context, o Options, q Request) (*Report, error) {
 	if err := q.Check(o.Runner); err != nil {
 		return nil, err
 	}
-	resolved, err := json.Marshal(q.Plan)
-	if err != nil {
-		return nil, err
-	}
 	t := q.Plan.Target
 	record, err := handoff.Create(ctx, o.Runner, handoff.Spec{
 		Target:    handoff.Target{Kind: handoff.Kind(t.Kind), Branch: t.Branch, Path: t.Path},
 		Documents: slices.DeleteFunc([]string{q.Plan.SpecDocument, q.Plan.PlanDocument}, func(name string) bool { return name == "" }),
-		Plan:      resolved, Limits: q.Limits, Pool: q.Caller.Session, Stage: q.Caller.Stage,
+		Limits:    q.Limits, Pool: q.Caller.Session, Stage: q.Caller.Stage,
 		State: state{Version: version, Plan: q.Plan, Land: q.Land, Caller: q.Caller},
 	})
 	if err != nil {

@@ -20,7 +20,7 @@ func TestPublishedPlansResolve(t *testing.T) {
 	fixture.Must(t, err)
 	recipes, err := recipe.Load(p.Project)
 	fixture.Must(t, err)
-	env := plan.Env{Policy: p, Recipes: recipes, Checks: &catalog.Catalog{Checks: []catalog.Check{{ID: "test"}}}}
+	env := plan.Env{Policy: p, Recipes: recipes, Checks: &catalog.Catalog{Checks: []catalog.Check{{ID: "go-test"}}}}
 	names, _ := filepath.Glob("../../examples/dispatch/*.toml")
 	if len(names) == 0 {
 		t.Fatal("there are no examples")

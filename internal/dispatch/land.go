@@ -3,23 +3,17 @@ package dispatch
 import (
 	"cmp"
 	"context"
-	_ "embed"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
-	"cordon/internal/capture"
 	"cordon/internal/dispatch/plan"
 	"cordon/internal/dispatch/worker"
 	"cordon/internal/handoff"
 	"cordon/internal/journal"
 	"cordon/internal/reason"
+	"cordon/internal/termtext"
 	"cordon/runner"
 )
-
-//go:embed commit.sh
-var commitScript string
 
 // land applies the builds as one stage, so that the workspace gets all of them or none.
 func (c *coordinator) land(ctx context.Context, builds []build) error {
@@ -40,6 +34,17 @@ func (c *coordinator) land(ctx context.Context, builds []build) error {
 	final := c.state.Final
 	if len(final.Checks) > 0 && final.Quality != journal.CheckPassed {
 		return failure(FailedAsOne.Errorf("the checks do not pass on the changes as they would be applied, which are in stage %s", final.Stage))
+	}
+	if !applied {
+		if err := c.noteMixed(ctx, builds); err != nil {
+			return err
+		}
+	}
+	if mixed := c.state.Mixed; c.state.Land == Commit && len(mixed) > 0 {
+		why := Mixed.Errorf("the commit would also take your own uncommitted work in %s; to commit by hand instead, resume with --apply", termtext.List(mixed))
+		if err := c.hold(ctx, "commit", *final, why); err != nil {
+			return err
+		}
 	}
 	how := runner.Applying{NoIgnored: true, NoGit: true, Session: c.session, Sources: final.Content}
 	moved, err := c.advance(ctx, handoff.Move{Name: string(Apply), Stage: final.Stage, How: how, Basis: final.Basis, Saw: final.Content}, func() error {
@@ -107,36 +112,4 @@ func (c *coordinator) whole(builds []build) plan.Task {
 		}
 	}
 	return t
-}
-
-func (c *coordinator) commit(ctx context.Context, builds []build, paths []string) error {
-	if c.plan.Mode == plan.Pipeline { // its last build has the work of the earlier ones
-		var earlier []build
-		for _, t := range c.plan.Tasks {
-			if t.Writes() && t.ID != builds[0].task.ID {
-				earlier = append(earlier, build{c.worker(t.ID), t})
-			}
-		}
-		builds = append(earlier, builds...)
-	}
-	var messages, trailers []string
-	for _, b := range builds {
-		subject, _, _ := strings.Cut(b.task.Text, "\n")
-		messages = append(messages, cmp.Or(strings.TrimSpace(b.Report.CommitMessage), fmt.Sprintf("%.72s", subject)))
-		trailers = append(trailers, "Assisted-by: "+b.task.Model+" via Cordon")
-	}
-	output := capture.New(0, 4<<10)
-	receipt, err := c.Runner.Run(ctx, runner.Step{
-		Args: []string{"sh", "-ec", commitScript}, Env: []string{"MESSAGE=" + strings.Join(messages, "\n\n")}, Git: true, Dir: ".", Session: c.session,
-		Trailers: append(trailers, "Cordon-Session: "+c.session, c.record.Trailer(string(Commit))),
-		Stdin:    strings.NewReader(strings.Join(paths, "\x00") + "\x00"), Stdout: output, Stderr: output,
-	})
-	if err == nil && receipt.Outcome != journal.Succeeded {
-		said, _ := output.Text()
-		err = errors.New(cmp.Or(strings.TrimSpace(said), string(receipt.Outcome)))
-	}
-	if err != nil {
-		return NotCommitted.Errorf("the changes are applied, but not committed: %w", err)
-	}
-	return nil
 }

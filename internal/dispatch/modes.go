@@ -126,6 +126,9 @@ func (c *coordinator) council(ctx context.Context, jobs []job) error {
 	}
 	slices.SortStableFunc(labels, func(a, b string) int { return votes[b] - votes[a] })
 	if votes[labels[0]] == votes[labels[1]] {
+		if i := slices.IndexFunc(voters, func(w Worker) bool { return w.Execution != worker.Succeeded }); i >= 0 {
+			return voters[i].failure() // its vote may yet decide
+		}
 		tie := &stop{error: Tied.Errorf("no answer has more votes than every other; read them, and choose"), status: Held}
 		return cmp.Or(c.decide(ctx, "", "", journal.Decision{Gate: "council", Verdict: "tie"}), error(tie))
 	}

@@ -21,6 +21,10 @@ func (q Request) Check(r *runner.Runner) error {
 		return NothingToLand.Errorf("no task writes, so there is nothing to %s; leave that out, or choose a writer", q.Land)
 	} else if q.Land != "" && q.Caller.Stage != "" {
 		return NothingToLand.Errorf("the caller works in a stage, so only the user can %s the results; leave that out", q.Land)
+	} else if q.Land == Commit {
+		if is, err := inRepository(r); !is {
+			return cmp.Or(err, NothingToLand.Errorf("the workspace is not the top of a Git repository, so nothing can be committed; apply instead"))
+		}
 	}
 	for _, t := range tasksOf(q.Plan) {
 		// A resumed worker must not move to another model because the configuration has.

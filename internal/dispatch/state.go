@@ -27,6 +27,7 @@ const (
 	Tied          reason.Code = "dispatch_council_tied"
 	Conflicting   reason.Code = "dispatch_stages_conflict"
 	FailedAsOne   reason.Code = "dispatch_recheck_failed"
+	Mixed         reason.Code = "dispatch_commit_mixed"
 	NotCommitted  reason.Code = "dispatch_commit_failed"
 )
 
@@ -96,6 +97,7 @@ type state struct {
 	Land    Landing        `json:"land,omitempty"`
 	Caller  Caller         `json:"caller"`
 	Decided []string       `json:"decided,omitempty"` // the keys of the decisions in the journal
+	Mixed   []string       `json:"mixed,omitempty"`   // the result's files that had uncommitted work of the user's
 	Outcome
 	Ending
 }
@@ -111,8 +113,9 @@ func stateOf(info handoff.Info) (s state, err error) {
 
 // reopen forgets the last ending. If that was a failure, the workers that a provider or a limit cut short get to go on.
 func (s *state) reopen() {
+	judged := s.Winner != "" || s.Plan.Mode == plan.Council && len(s.Workers) > len(s.Plan.Tasks) // too late for another entry
 	for i, w := range s.Workers {
-		lost := s.Winner != "" && slices.ContainsFunc(s.Plan.Tasks, func(t plan.Task) bool { return t.ID == w.Name })
+		lost := judged && slices.ContainsFunc(s.Plan.Tasks, func(t plan.Task) bool { return t.ID == w.Name })
 		if s.Status == Failed && w.Execution != worker.Succeeded && !lost {
 			s.Workers[i].Done = false
 		}

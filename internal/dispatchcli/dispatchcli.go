@@ -133,13 +133,13 @@ func noteIgnored(app *cli.App, set *recipe.Set) {
 
 func removeCommand(app *cli.App) *cobra.Command {
 	var stages bool
-	cmd := command(app, "rm ID...", "Delete the records of dispatches, and keep their evidence", 1, -1, func(ctx context.Context, c call) error {
+	cmd := command(app, "rm ID...", "Delete dispatches and their workers' conversations, and keep their evidence", 1, -1, func(ctx context.Context, c call) error {
 		var errs []error
 		removed := []string{}
 		for _, id := range c.args {
 			if id == "" {
 				errs = append(errs, errors.New("an id is empty; see `cordon dispatch list`"))
-			} else if err := c.remove(ctx, id, stages); err != nil {
+			} else if err := dispatch.Remove(ctx, c.runner, id, stages); err != nil {
 				errs = append(errs, err)
 			} else {
 				removed = append(removed, id)
@@ -152,13 +152,4 @@ func removeCommand(app *cli.App) *cobra.Command {
 	})
 	cmd.Flags().BoolVar(&stages, "stages", false, "also discard their workers' stages that were not applied")
 	return cmd
-}
-
-func (c call) remove(ctx context.Context, id string, stages bool) error {
-	if stages {
-		if err := dispatch.DiscardStages(ctx, c.runner, id); err != nil {
-			return err
-		}
-	}
-	return handoff.Remove(ctx, c.runner, id)
 }

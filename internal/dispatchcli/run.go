@@ -65,7 +65,7 @@ func runCommand(app *cli.App) *cobra.Command {
 		Use: "run [flags] (PLAN.toml | -p TASK...)", Short: "Start a dispatch", Args: cli.Arguments(0, 1),
 		Long: `Start a dispatch, from a plan's file or from flags. Progress goes to stderr, and the report to stdout.
 The exit status is 0 if it succeeded, 3 if it is held for you, and 1 otherwise.`,
-		Example: `  cordon dispatch run --compete 3 --check test --review --commit -p 'Fix the parser'
+		Example: `  cordon dispatch run --compete 3 --check go-test --review --commit -p 'Fix the parser'
   cordon dispatch run --agent scout -p 'Where is input validated?' -p 'Who calls Parse?'
   cordon dispatch run --pipeline planner,implementer,qa --write src -p 'Add a --quiet flag'
   cordon dispatch run --dry-run plan.toml`,

@@ -49,7 +49,6 @@ func brief(lines []string) []string {
 type Drift struct {
 	Moved []string // a line for each thing, safe for a terminal
 	seen  view
-	plan  []byte
 }
 
 func (d *Drift) Error() string {
@@ -73,13 +72,6 @@ type baseline struct {
 type verdict struct {
 	seen  view
 	drift *Drift
-}
-
-// Replan gives the gate the plan as it resolves now. Without it, the recorded one stands.
-func (h *Record) Replan(plan []byte) {
-	h.looking.Lock()
-	defer h.looking.Unlock()
-	h.plan, h.verdict = plan, nil
 }
 
 // Gate returns a *Drift unless all is as the user approved it. Started, Prepare and Advance call it themselves.
@@ -121,7 +113,7 @@ func (h *Record) look(ctx context.Context, before string) (view, error) {
 	}
 	v := &verdict{seen: seen}
 	if moved := seen.since(h.approved.Seen); len(moved) > 0 {
-		v.drift = &Drift{moved, seen, h.plan}
+		v.drift = &Drift{moved, seen}
 		if err := h.update(func(s *stored) error { s.decide(before, Held, seen, moved); return nil }); err != nil {
 			return seen, err
 		}
@@ -131,16 +123,13 @@ func (h *Record) look(ctx context.Context, before string) (view, error) {
 }
 
 // Accept is the user's word on the state that d describes, and on no later one.
-// If files, documents or the plan have moved, the record gets a new Basis.
+// If files or documents have moved, the record gets a new Basis.
 func (h *Record) Accept(d *Drift) error {
 	h.looking.Lock()
 	defer h.looking.Unlock()
 	return h.approve(baseline{Seen: d.seen}, func(i *Info) {
 		if d.seen.basis() != h.approved.Seen.basis() {
 			i.Basis = hash([]byte(i.Basis + d.seen.basis()))
-		}
-		if d.plan != nil {
-			i.Plan = d.plan
 		}
 		i.decide("continue", Accepted, d.seen, d.Moved)
 	})

@@ -46,7 +46,7 @@ func TestGateSaysWhatMoved(t *testing.T) {
 
 func TestAcceptCoversOnlyWhatWasShown(t *testing.T) {
 	s := newSite(t)
-	h := s.create(Spec{Plan: []byte(`{"a": 1}`), Documents: []string{"spec.md"}})
+	h := s.create(Spec{Documents: []string{"spec.md"}})
 	basis := h.Info().Basis
 	s.sh("git commit -q --allow-empty -m second")
 	d := s.drift(h.Gate(t.Context()), "HEAD")
@@ -58,13 +58,12 @@ func TestAcceptCoversOnlyWhatWasShown(t *testing.T) {
 	s.refused(err, Drifted)
 
 	h = s.reopen(h)
-	h.Replan([]byte(`{"a":2}`))
-	must(t, h.Accept(s.drift(h.Gate(t.Context()), "plan", "document changed", "file changed")))
+	must(t, h.Accept(s.drift(h.Gate(t.Context()), "document changed", "file changed")))
 	h = s.reopen(h)
 	must(t, h.Gate(t.Context()))
 	text, err := h.Document(t.Context(), "spec.md")
 	info := h.Info()
-	if must(t, err); string(text) != "other\n" || info.Basis == basis || string(info.Plan) != `{"a":2}` {
+	if must(t, err); string(text) != "other\n" || info.Basis == basis {
 		t.Errorf("after the user's word: %q, %+v", text, info)
 	}
 	var outcomes []Outcome

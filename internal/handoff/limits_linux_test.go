@@ -59,7 +59,7 @@ func TestTwentyWorkersShareThePool(t *testing.T) {
 		t.Errorf("%d ran at once", most.Load())
 	}
 	// Neither finishing nor removing gives any back.
-	must(t, errors.Join(records[0].Close(), Remove(t.Context(), s.runner(), records[0].id)))
+	must(t, errors.Join(records[0].Close(), Remove(t.Context(), s.runner(), records[0].id, func(Info) error { return nil })))
 	s.refused(s.create(Spec{Pool: "talk"}).Reserve(t.Context(), "one more"), WorkersSpent)
 	must(t, s.create(Spec{Pool: "another"}).Reserve(t.Context(), "one more"))
 }
@@ -109,7 +109,7 @@ func TestOneCoordinator(t *testing.T) {
 	must(t, errors.Join(h.Reserve(ctx, "a"), h.Started(ctx, "a")))
 	_, err := Open(ctx, s.runner(), "")
 	s.refused(err, Busy)
-	s.refused(Remove(ctx, s.runner(), h.id), Busy)
+	s.refused(Remove(ctx, s.runner(), h.id, func(Info) error { return nil }), Busy)
 	for _, want := range []Status{Running, Uncertain} {
 		info, err := Find(s.runner(), h.id[:8])
 		if must(t, err); info.Live != (want == Running) || info.Workers["a"] != want {
@@ -138,7 +138,7 @@ func TestDamageResetsNothing(t *testing.T) {
 		if infos, err := List(s.runner()); err != nil || len(infos) != 1 || infos[0].ID != h.id {
 			t.Errorf("%s: the list is %+v, %v", script, infos, err)
 		}
-		must(t, Remove(t.Context(), s.runner(), h.id))
+		must(t, Remove(t.Context(), s.runner(), h.id, func(Info) error { return nil }))
 	}
 
 	s := newSite(t)

@@ -45,7 +45,6 @@ const (
 type Spec struct {
 	Target    Target
 	Documents []string // from the top of the workspace; an absolute path must be the user's own choice
-	Plan      []byte   // resolved, as JSON
 	Limits    Limits   // a zero, or more than policy allows, is policy's
 	Pool      string   // dispatches with the same one, such as a conversation's id, share policy's limits
 	Stage     string   // a staged caller's, which stands in for the workspace's files
@@ -62,9 +61,8 @@ type Info struct {
 	Stage     string    `json:"stage,omitempty"`
 	Target    Target    `json:"target"`
 
-	Plan      json.RawMessage   `json:"plan,omitempty"`
 	Documents map[string]string `json:"documents,omitempty"` // the approved hashes, by path
-	// Basis changes when the user accepts other files, documents or another plan. A check counts only under its own.
+	// Basis changes when the user accepts other files or documents. A check counts only under its own.
 	Basis     string     `json:"basis"`
 	Decisions []Decision `json:"decisions"`
 	Moves     []Moved    `json:"moves,omitempty"`
@@ -100,7 +98,6 @@ type Record struct {
 	// looking is held while the workspace is compared or changed, and is taken before mu. It guards what follows.
 	looking  sync.Mutex
 	target   *runner.Runner // the source, until a worktree is ready
-	plan     []byte
 	approved baseline
 	last     view
 	looks    atomic.Int64
@@ -114,11 +111,11 @@ func Create(ctx context.Context, r *runner.Runner, spec Spec) (_ *Record, err er
 		return nil, err
 	}
 	now := time.Now().UTC()
-	h := &Record{source: r, target: r, setting: s, id: journal.NewID(now), plan: spec.Plan, queue: make(chan struct{}, 1)}
+	h := &Record{source: r, target: r, setting: s, id: journal.NewID(now), queue: make(chan struct{}, 1)}
 	info := &h.stored.Info
 	*info = Info{
 		ID: h.id, Created: now, Workspace: s.Workspace.Root, Session: cmp.Or(spec.Session, h.id), Stage: spec.Stage, Target: spec.Target,
-		Plan: spec.Plan, Documents: map[string]string{}, Pool: spec.Pool, Limits: h.ceiling().lower(spec.Limits), Workers: map[string]Status{},
+		Documents: map[string]string{}, Pool: spec.Pool, Limits: h.ceiling().lower(spec.Limits), Workers: map[string]Status{},
 	}
 	if info.State, err = json.Marshal(spec.State); err != nil {
 		return nil, err

@@ -223,8 +223,8 @@ func List(r *runner.Runner) ([]Info, error) {
 }
 
 // Remove deletes the record of a dispatch that is not live, even a damaged one. Its stages, branch and
-// worktree stay, and its workers still count in its pool.
-func Remove(ctx context.Context, r *runner.Runner, prefix string) error {
+// worktree stay, and its workers still count in its pool. first removes what only the record knows of.
+func Remove(ctx context.Context, r *runner.Runner, prefix string, first func(Info) error) error {
 	_, dir, err := locate(r, prefix)
 	if err != nil {
 		return err
@@ -234,5 +234,9 @@ func Remove(ctx context.Context, r *runner.Runner, prefix string) error {
 		return err
 	}
 	defer lock.Close()
+	info, _ := describe(dir)
+	if err := first(info); err != nil {
+		return err
+	}
 	return os.RemoveAll(dir)
 }

@@ -29,7 +29,6 @@ type view struct {
 	Index       map[string]string
 	Files       filetree.Snapshot // those that Git does not ignore and steps may read, without directories
 	Documents   map[string]string // "" for one that cannot be read
-	Plan        string
 }
 
 // observe reads only the files that have been written since it last looked.
@@ -80,9 +79,6 @@ func (h *Record) observe(ctx context.Context) (v view, err error) {
 			v.Documents[name] = hash(data)
 		}
 	}
-	if v.Plan = h.approved.Seen.Plan; h.plan != nil {
-		v.Plan = hash(h.plan)
-	}
 	h.last = v
 	return v, context.Cause(ctx)
 }
@@ -129,7 +125,7 @@ func (h *Record) Document(ctx context.Context, name string) ([]byte, error) {
 
 // basis identifies what a worker or a check can depend on.
 func (v view) basis() string {
-	return journal.Hash(v.Files.Tree.Digest(func(*filetree.Entry) bool { return true }), fmt.Sprintf("%q", v.Documents), v.Plan)
+	return journal.Hash(v.Files.Tree.Digest(func(*filetree.Entry) bool { return true }), fmt.Sprintf("%q", v.Documents))
 }
 
 // since says what has moved, one harmless line for each thing.
@@ -143,9 +139,6 @@ func (v view) since(old view) (moved []string) {
 	}
 	if v.Commit != old.Commit {
 		say("HEAD: %s -> %s", commitName(old.Commit), commitName(v.Commit))
-	}
-	if v.Plan != old.Plan {
-		say("plan: it now resolves differently")
 	}
 	for _, name := range differing(old.Documents, v.Documents) {
 		say("document %s: %s", how(old.Documents[name] != "", v.Documents[name] != ""), name)

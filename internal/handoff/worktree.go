@@ -62,7 +62,7 @@ func (h *Record) worktree(ctx context.Context, t Target, at func(root string) *r
 	want, err := h.observe(ctx)
 	if err == nil {
 		old := h.approved.Seen
-		want.Ref, want.Commit, want.Documents, want.Plan = heads+t.Branch, t.Base, old.Documents, old.Plan
+		want.Ref, want.Commit, want.Documents = heads+t.Branch, t.Base, old.Documents
 		err = h.finish(want)
 	}
 	if err != nil {

@@ -1,0 +1,103 @@
+package dispatch
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"cordon/internal/capture"
+	"cordon/internal/dispatch/plan"
+	"cordon/internal/gitrepo"
+	"cordon/internal/journal"
+	"cordon/runner"
+)
+
+//go:embed commit.sh
+var commitScript string
+
+// listScript prints the changed files, an empty entry, and the tracked files, whose tag is H unless Git was told to overlook them.
+const listScript = `git --no-optional-locks status --porcelain -z --no-renames --untracked-files=all; printf '\0'; git ls-files -vz`
+
+func inRepository(r *runner.Runner) (bool, error) {
+	s, err := r.Setting()
+	if err != nil {
+		return false, err
+	}
+	layout, err := gitrepo.Discover(s.Workspace.Root, s.Home.WorkspaceCache(s.Workspace.Root))
+	return err == nil && len(layout.Repos) > 0, err
+}
+
+// noteMixed saves which of the builds' files have uncommitted work of the user's. After the apply, nothing could tell.
+func (c *coordinator) noteMixed(ctx context.Context, builds []build) error {
+	if is, err := inRepository(c.Runner); !is {
+		return err
+	}
+	var listed strings.Builder
+	unknown := c.git(ctx, listScript, runner.Step{Stdout: &listed})
+	if unknown != nil && c.state.Land == Commit { // an apply alone needs no Git
+		return fmt.Errorf("list your uncommitted changes: %w", unknown)
+	}
+	theirs, tag := map[string]bool{}, len("XY ")
+	for entry := range strings.SplitSeq(listed.String(), "\x00") {
+		if len(entry) <= tag {
+			tag = len("H ")
+		} else if entry[0] != 'H' {
+			theirs[entry[tag:]] = true
+		}
+	}
+	var mixed []string
+	for _, b := range builds {
+		for _, change := range b.Changes {
+			if unknown != nil || theirs[change.Path] {
+				mixed = append(mixed, change.Path)
+			}
+		}
+	}
+	slices.Sort(mixed)
+	return c.update(func(s *state) { s.Mixed = slices.Compact(mixed) })
+}
+
+func (c *coordinator) commit(ctx context.Context, builds []build, paths []string) error {
+	if c.plan.Mode == plan.Pipeline { // its last build has the work of the earlier ones
+		var earlier []build
+		for _, t := range c.plan.Tasks {
+			if t.Writes() && t.ID != builds[0].task.ID {
+				earlier = append(earlier, build{c.worker(t.ID), t})
+			}
+		}
+		builds = append(earlier, builds...)
+	}
+	var messages, trailers []string
+	for _, b := range builds {
+		subject, _, _ := strings.Cut(b.task.Text, "\n")
+		messages = append(messages, cmp.Or(strings.TrimSpace(b.Report.CommitMessage), fmt.Sprintf("%.72s", subject)))
+		trailers = append(trailers, "Assisted-by: "+b.task.Model+" via Cordon")
+	}
+	err := c.git(ctx, commitScript, runner.Step{
+		Env: []string{"MESSAGE=" + strings.Join(messages, "\n\n")}, Stdin: strings.NewReader(strings.Join(paths, "\x00") + "\x00"),
+		Trailers: append(trailers, "Cordon-Session: "+c.session, c.record.Trailer(string(Commit))),
+	})
+	if err != nil {
+		return NotCommitted.Errorf("the changes are applied, but not committed: %w", err)
+	}
+	return nil
+}
+
+// git runs a script as a Git step. If it fails, the error has the end of what it said.
+func (c *coordinator) git(ctx context.Context, script string, step runner.Step) error {
+	output := capture.New(0, 4<<10)
+	step.Args, step.Git, step.Dir, step.Session, step.Stderr = []string{"sh", "-ec", script}, true, ".", c.session, output
+	if step.Stdout == nil {
+		step.Stdout = output
+	}
+	receipt, err := c.Runner.Run(ctx, step)
+	if err == nil && receipt.Outcome != journal.Succeeded {
+		said, _ := output.Text()
+		err = errors.New(cmp.Or(strings.TrimSpace(said), string(receipt.Outcome)))
+	}
+	return err
+}
