@@ -114,6 +114,7 @@ func roles(t *testing.T, w team) {
 		test func(*testing.T, team)
 	}{
 		{"reviewer", aReviewerCannotWrite}, {"writer", aWriterKeepsToItsRoots}, {"new roots", rootsThatDoNotExistYet},
+		{"nested", aNestedRepositoryStaysAsItIs},
 		{"read roots", whatLiesOutsideTheReadRoots}, {"caches", noRolePoisonsACache}, {"twenty", twentyRolesAtOnce}, {"fork", aForkHasTheChangesAndTheBase},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.test(t, team{t, w.Runner, w.config, w.notices}) })
@@ -198,6 +199,16 @@ func whatLiesOutsideTheReadRoots(t *testing.T, w team) {
 		if out := linked.as([]string{"src"}, nil).sh(runner.Step{Stage: stage}, "test ! -e ../p/.git; "+strings.Replace(unread, "touch .git/x", "echo > .git", 1)); out != "second\nfirst\none\n" {
 			t.Errorf("the worktree's scout got %q", out)
 		}
+	}
+}
+
+func aNestedRepositoryStaysAsItIs(_ *testing.T, w team) {
+	w.host("git init -q src/inner; git -C src/inner -c user.name=A -c user.email=a@example.com commit -q --allow-empty -m inner")
+	defer w.host("rm -rf src/inner")
+	for _, roots := range [][]string{{"."}, {"src"}, {"src/inner/new"}} {
+		id := w.stage()
+		w.as(roots, roots).sh(runner.Step{Stage: id}, `cd src/inner; touch new; denied 'touch .git/x'; denied 'mv .git moved'`)
+		w.changed(id, "added src/inner/new")
 	}
 }
 

@@ -2,6 +2,7 @@ package stage
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -81,6 +82,16 @@ func (s *Stage) Mounts(readOnly, gitReadOnly bool) ([]sandbox.Mount, error) {
 	for _, name := range s.gitPlaces {
 		if gitReadOnly && at(name).IsFile() { // a pointer
 			mounts = append(mounts, sandbox.Mount{Kind: sandbox.Pin, Target: s.Workspace + "/" + name, ReadOnly: true})
+		}
+	}
+	for i := 0; gitReadOnly && s.Dispatch && i < len(s.base.Tree); i++ { // a nested repository's is Git's state too
+		name := s.base.Tree[i].Path
+		if path.Base(name) != ".git" {
+			continue
+		}
+		target := s.Workspace + "/" + name
+		if e := at(name); (e.IsDir() || e.IsFile()) && !slices.ContainsFunc(mounts[1:], func(m sandbox.Mount) bool { return linkpath.Within(m.Target, target) }) {
+			mounts = append(mounts, sandbox.Mount{Kind: sandbox.Pin, Target: target, ReadOnly: true})
 		}
 	}
 	slices.SortStableFunc(mounts, func(a, b sandbox.Mount) int { return strings.Compare(a.Target, b.Target) })
