@@ -15,10 +15,10 @@ import (
 func aForkHasTheChangesAndTheBase(t *testing.T, w team) {
 	first, err := w.OpenStage(t.Context(), runner.StageNew)
 	fixture.Must(t, err)
-	w.sh(runner.Step{Stage: first}, "echo three > src/a; git commit -qam third; rm top; mkdir closed; echo c > closed/c; chmod 0 closed")
+	w.sh(runner.Step{Stage: first}, "echo three > src/a; touch -r src/deep/b src/a; git commit -qam third; rm top; mkdir closed; echo c > closed/c; chmod 0 closed")
 	second, err := w.ForkStage(t.Context(), first)
 	fixture.Must(t, err)
-	w.as(nil, []string{"docs"}).sh(runner.Step{Stage: second}, `echo new > docs/d; test "$(git log -1 --format=%s)" = third; test ! -s .env`)
+	w.as(nil, []string{"docs"}).sh(runner.Step{Stage: second}, `test src/a -nt src/deep/b; echo new > docs/d; test "$(git log -1 --format=%s)" = third; test ! -s .env`)
 	w.changed(first, "added closed/c, modified src/a, deleted top")
 	w.changed(second, "added closed/c, modified docs/d, modified src/a, deleted top")
 	w.stage()
@@ -55,7 +55,7 @@ func aForkHasTheChangesAndTheBase(t *testing.T, w team) {
 func noRolePoisonsACache(t *testing.T, w team) {
 	const (
 		cache  = "cd $XDG_CACHE_HOME; "
-		clean  = cache + `test ! -e mark; test ! -e go-build/00/cut-a; grep -q v1 go-build/00/x-a; grep -q built go-build/00/00-d; `
+		clean  = cache + `test ! -e mark; test ! -e go-build/00/cut-a; grep -q v1 go-build/00/x-a; grep -q built go-build/00/00-d; test "$(cat go-build/testexpire.txt)" -gt 1; `
 		poison = clean + "denied 'echo bad > go-build/00/00-d'; rm go-build/00/00-d; echo bad | tee mark go-build/00/x-a go-build/00/00-d"
 	)
 	w.sh(runner.Step{Check: check()}, cache+"mkdir -p go-build/00; cd go-build/00; echo v1 x 00 6 1 > x-a; echo built > 00-d; echo v1 cut 001 6 1 > cut-a; echo b > 001-d")

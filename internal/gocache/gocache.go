@@ -2,12 +2,14 @@
 package gocache
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"cordon/internal/filetree"
 	"cordon/internal/nolink"
@@ -31,6 +33,10 @@ func Seed(from, to, kept, shown string) (seeded bool) {
 	defer root.Close()
 	entries, _ := fs.Glob(root.FS(), name+"/??/*-a")
 	if len(entries) == 0 || os.MkdirAll(kept, 0o755) != nil {
+		return false
+	}
+	// Go would take an old pass for a new one if a test's files only seemed the same. This is what `go clean -testcache` does.
+	if os.WriteFile(place(to, name+"/testexpire.txt"), fmt.Appendln(nil, time.Now().UnixNano()), 0o644) != nil {
 		return false
 	}
 	source, err := nolink.Open(from)

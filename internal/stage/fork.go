@@ -3,6 +3,7 @@ package stage
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"slices"
 	"time"
 
@@ -22,7 +23,7 @@ func (t *Turn) Copy(ctx context.Context, sc Scope, user sandbox.User, origin Ori
 	})
 }
 
-// Fork copies a stage, with its base and its Git data, into a new one for a dispatch, which it holds alone.
+// Fork copies a scanned stage, with its base and its Git data, into a new one for a dispatch, which it holds alone.
 func (t *Turn) Fork(ctx context.Context, from *Stage) (*Stage, error) {
 	return t.make(ctx, "copy stage "+from.ID, from.progress, func(s *Stage) error {
 		// A scan must not close an entry again while it is being copied.
@@ -33,6 +34,9 @@ func (t *Turn) Fork(ctx context.Context, from *Stage) (*Stage, error) {
 		defer scanning.Close()
 		made, err := s.copyPart(ctx, from, filesDir)
 		if err != nil {
+			return err
+		}
+		if err := s.redate(from); err != nil {
 			return err
 		}
 		base := filetree.Snapshot{Taken: time.Now().UnixNano(), Tree: slices.Clone(from.base.Tree)}
@@ -52,6 +56,22 @@ func (t *Turn) Fork(ctx context.Context, from *Stage) (*Stage, error) {
 		s.base, s.seen = base, base
 		return s.describe(description{Workspace: from.Workspace, Created: time.Now().UnixNano(), Origin: from.Origin, GitPlaces: from.gitPlaces})
 	})
+}
+
+// redate gives the present time to each changed source that claims to be older than its stage.
+// Otherwise make or Python would use what was built from the earlier version, and a check would not see the change.
+func (s *Stage) redate(from *Stage) error {
+	now := time.Now().UnixNano()
+	for _, c := range from.Changes() {
+		if !c.After.IsFile() || c.After.ModTime >= from.Created.UnixNano() || from.Ignored(c) {
+			continue
+		}
+		// One in a closed directory is out of a build's reach too.
+		if err := s.at(c.Path, func(p filetree.Place) error { return p.Dir.Touch(p.Name, now) }); err != nil && !errors.Is(err, fs.ErrPermission) {
+			return err
+		}
+	}
+	return nil
 }
 
 // copyPart copies one entry of another stage's directory, if it is there.

@@ -16,7 +16,8 @@ import (
 // Complete adds the subcommands of `stage`.
 func Complete(app *cli.App, parent *cobra.Command) {
 	parent.Long = `A stage is a private copy of the workspace, which steps with --stage work on. It lasts until you apply or discard it.
-Without an ID, a command takes the workspace's newest open stage, and undo the one that was applied last.`
+Without an ID, a command takes the workspace's newest open stage, and undo the one that was applied last.
+A dispatch's stage counts only where you give its ID.`
 	parent.Example = "  cordon run --stage -- make generate\n  cordon stage diff\n  cordon stage apply"
 	c := commands{app}
 	parent.AddCommand(c.list(), c.diff(), c.apply(), c.discard(), c.undo())
