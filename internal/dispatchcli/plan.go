@@ -36,8 +36,8 @@ func (o *planFlags) add(cmd *cobra.Command) {
 	f.StringSliceVar(&o.steps, "pipeline", nil, "pass the task through these `RECIPES`, such as planner,implementer,qa")
 	f.IntVar(&o.Candidates, "compete", 0, "have `N` candidates try, and the checks pick one")
 	f.StringSliceVar(&o.members, "council", nil, "have these `MODELS` answer the task, and vote")
-	f.StringArrayVar(&o.Intent.ReadRoots, "read", nil, "let workers read only this `PATH`, and their write roots; repeatable")
-	f.StringArrayVar(&o.Intent.WriteRoots, "write", nil, "let writers change only this `PATH`; repeatable")
+	f.StringArrayVar(&o.Intent.ReadRoots, "read", nil, "let workers read only this `PATH` from the workspace's top, and their write roots; repeatable")
+	f.StringArrayVar(&o.Intent.WriteRoots, "write", nil, "let writers change only this `PATH` from the workspace's top; repeatable")
 	f.StringArrayVar(&o.Intent.ExpectedOutputs, "output", nil, "expect this `PATH` to be written; repeatable")
 	f.StringSliceVar(&o.checks, "check", nil, "judge the work by the verifier `ID`; repeatable")
 	o.inline = f

@@ -94,8 +94,8 @@ func (c Contract) Parse(data []byte) (*Report, error) {
 	}
 	r := &Report{}
 	err := json.Unmarshal(data, r, json.RejectUnknownMembers(true))
-	if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
-		return nil, Malformed.Errorf("%s is unknown or has the wrong type; follow the tool's schema", tomltext.Quote(string(wrong.JSONPointer)))
+	if wrong, ok := errors.AsType[*json.SemanticError](err); ok && wrong.GoType != nil {
+		return nil, misfit(wrong)
 	} else if err != nil {
 		return nil, Malformed.Errorf("%.300w", err)
 	}
@@ -103,6 +103,21 @@ func (c Contract) Parse(data []byte) (*Report, error) {
 		return nil, err
 	}
 	return r, nil
+}
+
+// misfit says what belongs at the place, since a model has few attempts.
+func misfit(wrong *json.SemanticError) error {
+	place := tomltext.Quote(string(wrong.JSONPointer))
+	s, err := jsonschema.ForType(wrong.GoType, nil)
+	switch {
+	case err != nil:
+		return Malformed.Errorf("%s does not follow the tool's schema", place)
+	case errors.Is(wrong, json.ErrUnknownName):
+		return Malformed.Errorf("there is no field %s; the fields there are %s", place, strings.Join(s.PropertyOrder, ", "))
+	case s.Type == "object":
+		return Malformed.Errorf("%s must be an object with %s", place, strings.Join(s.PropertyOrder, ", "))
+	}
+	return Malformed.Errorf("%s must be of the type %s", place, cmp.Or(s.Type, "array"))
 }
 
 func (c Contract) bounds(r *Report) (first error) {

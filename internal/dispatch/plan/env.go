@@ -2,6 +2,8 @@ package plan
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"cordon/internal/dispatch/recipe"
@@ -20,6 +22,7 @@ type Env struct {
 	NoChecks error            // and then why
 	Policy   *policy.Policy
 	Skills   func(names []string) error // says why one could not be loaded
+	Absent   func(path string) bool     // nil where the workers may start from a stage
 	// ByModel means that a model wrote the plan. It may name only the policy's models, so it cannot send the work to another provider.
 	ByModel bool
 }
@@ -34,6 +37,10 @@ func EnvOf(r *runner.Runner, byUser bool) (Env, error) {
 	env.Skills = func(names []string) error { return skill.Check(s, names) }
 	if byUser {
 		open = verify.Open
+		env.Absent = func(path string) bool {
+			_, err := os.Lstat(filepath.Join(s.Workspace.Root, path))
+			return errors.Is(err, os.ErrNotExist)
+		}
 	}
 	var project *verify.Project
 	if project, env.NoChecks = open(r); env.NoChecks == nil {

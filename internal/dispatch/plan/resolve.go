@@ -179,6 +179,11 @@ func (p Plan) task(env Env, item Item) (t Task, err error) {
 	if err != nil {
 		return t, err
 	}
+	for _, root := range slices.Concat(own.ReadRoots, p.Intent.ReadRoots) { // in a pipeline, an earlier step may make it
+		if p.Mode != Pipeline && env.Absent != nil && env.Absent(root) && !Within(root, slices.Concat(own.WriteRoots, p.Intent.WriteRoots)) {
+			return t, BadPath.Errorf("read_roots: there is no %s; name it from the top of the workspace", tomltext.Quote(root))
+		}
+	}
 	var errs [4]error
 	t.Intent, errs[0] = narrow(p.Intent, own, t.Recipe)
 	t.Catalog, errs[1] = env.checks(t.Intent.Verification)
