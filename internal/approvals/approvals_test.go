@@ -233,6 +233,7 @@ func TestSecretsAreNeverStored(t *testing.T) {
 	b.gives(Prepared)(b.Prepare(b.ctx, id, b.request(deploy)))
 	const secret = "k9Zq3Xv7Lm2Rt8Wb4Nc6Yd1Hf5Jg0Ps3Ue7A"
 	for _, form := range []string{
+		"token:S", "db_pass=S",
 		"https://me:S@example.test/a", "https://S@example.test", "https://me:a/S@example.test", "ssh://git:S@example.test", "me:S@example.test",
 		"https://example.test/?sig=S", "https://example.test/#S", "db;Password=S", "ghp_S",
 		"password=git@S", `{"password":"S"}`,

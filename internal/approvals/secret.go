@@ -20,8 +20,8 @@ var risky = sync.OnceValue(func() *regexp.Regexp {
 
 // pair finds a secret by its name: in a variable, in JSON, after a flag or in a header.
 var pair = sync.OnceValue(func() *regexp.Regexp {
-	const name = `(?:passw(?:or)?d|token|secret|credentials?|(?:api|access)[_-]?key)`
-	return regexp.MustCompile(`(?i)` + name + `(?:=|": *")\S|--` + name + ` +\S|authorization: *(?:bearer|basic) `)
+	const name = `(?:passw(?:or)?d|_pass|token|secret|credentials?|(?:api|access)[_-]?key)`
+	return regexp.MustCompile(`(?i)` + name + `(?:(?:=|": *")\S|: *\S{16})|--` + name + ` +\S|authorization: *(?:bearer|basic) `)
 })
 
 // screen refuses a text that may hold a secret, whatever Shield's policy is. Its error quotes nothing.
