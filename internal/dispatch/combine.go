@@ -102,9 +102,7 @@ func (c *coordinator) recheck(ctx context.Context, t plan.Task, builds []build, 
 }
 
 func graft(ctx context.Context, to, from *stage.Stage, judged string, without func(string) bool) error {
-	if from.State == stage.Applied {
-		return failure(NothingToLand.Errorf("stage %s is applied already; take the rest with `cordon stage apply`", from.ID))
-	} else if from.Content().Sources != judged {
+	if from.Content().Sources != judged {
 		return failure(fmt.Errorf("stage %s: %w; review it, and apply it yourself", from.ID, runner.ErrStageChanged))
 	}
 	changes := slices.DeleteFunc(unignored(from), func(c filetree.Change) bool { return without != nil && !c.After.IsDir() && without(c.Path) })

@@ -78,7 +78,7 @@ func (c *coordinator) commit(ctx context.Context, builds []build, paths []string
 		trailers = append(trailers, "Assisted-by: "+b.task.Model+" via Cordon")
 	}
 	err := c.git(ctx, commitScript, runner.Step{
-		Env: []string{"MESSAGE=" + strings.Join(messages, "\n\n")}, Stdin: strings.NewReader(strings.Join(paths, "\x00") + "\x00"),
+		Env: []string{"MESSAGE=" + strings.Join(slices.Compact(messages), "\n\n")}, Stdin: strings.NewReader(strings.Join(paths, "\x00") + "\x00"),
 		Trailers: append(trailers, "Cordon-Session: "+c.session, c.record.Trailer(string(Commit))),
 	})
 	if err != nil {
@@ -97,7 +97,11 @@ func (c *coordinator) git(ctx context.Context, script string, step runner.Step) 
 	receipt, err := c.Runner.Run(ctx, step)
 	if err == nil && receipt.Outcome != journal.Succeeded {
 		said, _ := output.Text()
-		err = errors.New(cmp.Or(strings.TrimSpace(said), string(receipt.Outcome)))
+		silent := string(receipt.Outcome)
+		if receipt.Outcome == journal.Failed && receipt.ExitCode != nil {
+			silent = fmt.Sprintf("Git or one of your hooks exited with status %d", *receipt.ExitCode)
+		}
+		err = errors.New(cmp.Or(strings.TrimSpace(said), silent))
 	}
 	return err
 }

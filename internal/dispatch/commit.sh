@@ -12,17 +12,16 @@ add() {
 	git update-index --add --remove --replace -z --stdin </tmp/paths
 }
 cat >/tmp/paths
-add # first, or a crash after the commit would leave its reversal staged
 (
 	index=$(git rev-parse --git-path index)
 	export GIT_INDEX_FILE=/tmp/index
 	if git rev-parse -q --verify HEAD >/dev/null; then
-		cp -p "$index" /tmp/index # it spares hashing every file
+		cp -p "$index" /tmp/index 2>/dev/null || true # it spares hashing every file
 		git read-tree --reset HEAD
 	fi
 	add
 	meant=$(git write-tree)
 	git commit -q -m "$MESSAGE"
-	git diff-tree -r -z --name-only "$meant" HEAD -- >/tmp/paths
+	git diff-tree -r -z --name-only "$meant" HEAD -- >>/tmp/paths # what a hook has put in, for the gate to find
 )
-add # what a hook has put in, which the gate then finds
+add

@@ -7,10 +7,10 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"cordon/internal/agent"
@@ -37,6 +37,13 @@ type Options struct {
 	User   tools.User                       // is asked one question at a time
 	Notify func(string)
 	Emit   func(worker string, e agent.Event) // called from many goroutines
+	Budget Budget
+}
+
+// Budget limits each worker further. A limit lasts through resumptions, until another is given.
+type Budget struct {
+	Turns  int64 `json:"turns,omitempty"`
+	Tokens int64 `json:"tokens,omitempty"`
 }
 
 // Request is a new dispatch.
@@ -77,13 +84,7 @@ func Start(ctx context.Context, o Options, q Request) (*Report, error) {
 	if err := q.Check(o.Runner); err != nil {
 		return nil, err
 	}
-	t := q.Plan.Target
-	record, err := handoff.Create(ctx, o.Runner, handoff.Spec{
-		Target:    handoff.Target{Kind: handoff.Kind(t.Kind), Branch: t.Branch, Path: t.Path},
-		Documents: slices.DeleteFunc([]string{q.Plan.SpecDocument, q.Plan.PlanDocument}, func(name string) bool { return name == "" }),
-		Limits:    q.Limits, Pool: q.Caller.Session, Stage: q.Caller.Stage,
-		State: state{Version: version, Plan: q.Plan, Land: q.Land, Caller: q.Caller},
-	})
+	record, err := handoff.Create(ctx, o.Runner, q.Spec())
 	if err != nil {
 		return nil, err
 	}
@@ -107,6 +108,7 @@ func coordinate(ctx context.Context, o Options, record *handoff.Record, how Resu
 		return nil, err
 	}
 	c.plan, c.User = c.state.Plan, oneAtATime(o.User)
+	c.state.Budget = Budget{cmp.Or(o.Budget.Turns, c.state.Budget.Turns), cmp.Or(o.Budget.Tokens, c.state.Budget.Tokens)}
 	if how.Accept {
 		c.offered = c.state.Hold
 	}

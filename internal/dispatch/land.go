@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"cordon/internal/dispatch/plan"
 	"cordon/internal/dispatch/worker"
 	"cordon/internal/handoff"
 	"cordon/internal/journal"
 	"cordon/internal/reason"
+	"cordon/internal/stage"
 	"cordon/internal/termtext"
 	"cordon/runner"
 )
@@ -26,6 +28,11 @@ func (c *coordinator) land(ctx context.Context, builds []build) error {
 	}
 	info := c.record.Info()
 	applied := slices.ContainsFunc(info.Moves, func(m handoff.Moved) bool { return m.Name == string(Apply) })
+	if !applied {
+		if err := c.stillOpen(ctx, builds); err != nil {
+			return err
+		}
+	}
 	if final := c.state.Final; !applied && (final == nil || final.Basis != info.Basis) {
 		if err := c.settle(ctx, builds, info.Basis); err != nil {
 			return err
@@ -48,14 +55,15 @@ func (c *coordinator) land(ctx context.Context, builds []build) error {
 	}
 	how := runner.Applying{NoIgnored: true, NoGit: true, Session: c.session, Sources: final.Content}
 	moved, err := c.advance(ctx, handoff.Move{Name: string(Apply), Stage: final.Stage, How: how, Basis: final.Basis, Saw: final.Content}, func() error {
-		stage, err := c.Runner.FindStage(ctx, final.Stage, true)
+		found, err := c.Runner.FindStage(ctx, final.Stage, true)
 		if err == nil {
-			_, err = c.Runner.ApplyStage(ctx, stage, how)
+			_, err = c.Runner.ApplyStage(ctx, found, how)
 		}
 		return err
 	})
 	if errors.Is(err, runner.ErrNeedsWord) {
-		return &stop{error: err, status: Held}
+		why := strings.Replace(err.Error(), runner.ErrNeedsWord.Error(), "that needs your word, so resume at a terminal", 1)
+		return &stop{error: NeedsWord.Errorf("%s", why), status: Held}
 	} else if err != nil {
 		return err
 	}
@@ -65,6 +73,19 @@ func (c *coordinator) land(ctx context.Context, builds []build) error {
 	commit := handoff.Move{Name: string(Commit), Paths: moved.Paths, Basis: final.Basis}
 	moved, err = c.advance(ctx, commit, func() error { return c.commit(ctx, builds, commit.Paths) })
 	return cmp.Or(err, c.update(func(s *state) { s.Commit = moved.Commit })) // one that a hook has altered comes with drift
+}
+
+// stillOpen fails the builds if the user has meanwhile applied or discarded one, which no resuming would mend.
+func (c *coordinator) stillOpen(ctx context.Context, builds []build) error {
+	infos, err := c.Runner.Stages(ctx, false)
+	for _, b := range builds {
+		if i := slices.IndexFunc(infos, func(info stage.Info) bool { return info.ID == b.Stage }); i < 0 && err != nil {
+			return err
+		} else if i < 0 || infos[i].State == stage.Applied {
+			return failure(NothingToLand.Errorf("stage %s has been applied or discarded outside this dispatch; finish by hand, or start a new one", b.Stage))
+		}
+	}
+	return nil
 }
 
 func (c *coordinator) advance(ctx context.Context, m handoff.Move, do func() error) (moved handoff.Moved, err error) {
@@ -85,7 +106,7 @@ func (c *coordinator) settle(ctx context.Context, builds []build, basis string) 
 		return final.Ignored > 0 || !slices.ContainsFunc(final.Checks, func(ran worker.Check) bool { return ran.ID == wanted.Check })
 	})
 	if len(builds) > 1 || final.Basis != basis || unseen {
-		c.Notify("checking the changes on the workspace as it is now")
+		c.Notify("putting the changes together on the workspace as it is now")
 		if final, err = c.recheck(ctx, whole, builds, nil); err != nil {
 			if final.Stage != "" {
 				err = errors.Join(err, c.Runner.DiscardStage(context.WithoutCancel(ctx), final.Stage))

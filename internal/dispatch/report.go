@@ -117,7 +117,7 @@ func (r *Report) Text(room int) string {
 	var text strings.Builder
 	line := func(format string, args ...any) { text.WriteString(termtext.Line(fmt.Sprintf(format, args...)) + "\n") }
 	workers := r.Workers
-	if r.Final != nil && r.place(r.Final.Name) < 0 && r.Final.Quality == journal.CheckFailed {
+	if r.Final != nil && r.place(r.Final.Name) < 0 && len(r.Final.Checks) > 0 {
 		workers = append(slices.Clip(workers), *r.Final)
 	}
 	for _, w := range workers {

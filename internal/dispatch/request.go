@@ -8,6 +8,7 @@ import (
 
 	"cordon/internal/dispatch/plan"
 	"cordon/internal/dispatch/worker"
+	"cordon/internal/handoff"
 	"cordon/internal/termtext"
 	"cordon/runner"
 )
@@ -26,6 +27,9 @@ func (q Request) Check(r *runner.Runner) error {
 			return cmp.Or(err, NothingToLand.Errorf("the workspace is not the top of a Git repository, so nothing can be committed; apply instead"))
 		}
 	}
+	if most := int(s.Policy.Dispatch.MaxWorkers); len(q.Plan.Tasks) > min(most, cmp.Or(q.Limits.Total, most)) {
+		return handoff.WorkersSpent.Errorf("the plan has %d workers, which is more than --max-workers or dispatch.max_workers allows; ask for fewer, or raise that", len(q.Plan.Tasks))
+	}
 	for _, t := range tasksOf(q.Plan) {
 		// A resumed worker must not move to another model because the configuration has.
 		if t.Model = cmp.Or(t.Model, s.Policy.Agent.Model); t.Model == "" {
@@ -36,6 +40,17 @@ func (q Request) Check(r *runner.Runner) error {
 	}
 	_, err = r.Confine(runner.Confinement{})
 	return err
+}
+
+// Spec is what the handoff records of the request.
+func (q Request) Spec() handoff.Spec {
+	t := q.Plan.Target
+	return handoff.Spec{
+		Target:    handoff.Target{Kind: handoff.Kind(t.Kind), Branch: t.Branch, Path: t.Path},
+		Documents: slices.DeleteFunc([]string{q.Plan.SpecDocument, q.Plan.PlanDocument}, func(name string) bool { return name == "" }),
+		Limits:    q.Limits, Pool: q.Caller.Session, Stage: q.Caller.Stage,
+		State: state{Version: version, Plan: q.Plan, Land: q.Land, Caller: q.Caller},
+	}
 }
 
 func tasksOf(p *plan.Resolved) (tasks []*plan.Task) {

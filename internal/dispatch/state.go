@@ -28,6 +28,7 @@ const (
 	Conflicting   reason.Code = "dispatch_stages_conflict"
 	FailedAsOne   reason.Code = "dispatch_recheck_failed"
 	Mixed         reason.Code = "dispatch_commit_mixed"
+	NeedsWord     reason.Code = "dispatch_needs_word"
 	NotCommitted  reason.Code = "dispatch_commit_failed"
 )
 
@@ -96,6 +97,7 @@ type state struct {
 	Plan    *plan.Resolved `json:"plan"`
 	Land    Landing        `json:"land,omitempty"`
 	Caller  Caller         `json:"caller"`
+	Budget  Budget         `json:"budget,omitzero"`
 	Decided []string       `json:"decided,omitempty"` // the keys of the decisions in the journal
 	Mixed   []string       `json:"mixed,omitempty"`   // the result's files that had uncommitted work of the user's
 	Outcome

@@ -127,6 +127,8 @@ func (c *coordinator) work(ctx context.Context, j job, w Worker) (_ Worker, err 
 }
 
 func (c *coordinator) options(name string, t plan.Task, stage string) worker.Options {
+	lower := func(a, b int64) int64 { return min(cmp.Or(a, b), cmp.Or(b, a)) } // zero is no limit
+	t.Recipe.MaxTurns, t.Recipe.MaxTokens = lower(t.Recipe.MaxTurns, c.state.Budget.Turns), lower(t.Recipe.MaxTokens, c.state.Budget.Tokens)
 	o := worker.Options{
 		Runner: c.Runner, Task: t, Stage: stage, Session: c.session, MaxMode: c.state.Caller.Mode,
 		Notify: func(notice string) { c.Notify(name + ": " + notice) },

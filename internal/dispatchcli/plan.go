@@ -111,7 +111,7 @@ func (o *planFlags) plan(app *cli.App, args []string) (p plan.Plan, err error) {
 func readPlan(name string) (plan.Plan, error) {
 	file, err := os.Open(name)
 	if err != nil {
-		return plan.Plan{}, fmt.Errorf("read the plan: %w; name a TOML file, or give a task with -p", err)
+		return plan.Plan{}, plan.Malformed.Errorf("read the plan: %w; name a TOML file, or give a task with -p", err)
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, plan.MaxSize+1))

@@ -95,6 +95,8 @@ The exit status is 0 if it succeeded, 3 if it is held for you, and 1 otherwise.`
 				return nil, err
 			} else if !dryRun {
 				return dispatch.Start(ctx, with, q)
+			} else if err := handoff.Check(ctx, with.Runner, q.Spec()); err != nil {
+				return nil, err
 			} else if *o.asJSON {
 				return nil, app.JSON(q.Plan)
 			}
@@ -151,7 +153,7 @@ func (o *running) coordinate(cmd *cobra.Command, do func(context.Context, dispat
 		}
 	}()
 	with := dispatch.Options{
-		Runner: runners[0], User: user(app), Notify: app.Notify,
+		Runner: runners[0], User: user(app), Notify: app.Notify, Budget: dispatch.Budget{Turns: o.flags.MaxTurns, Tokens: o.flags.MaxTokens},
 		At: func(root string) *runner.Runner {
 			config.Dir, config.Workspace = root, root
 			runners = append(runners, app.Runner(config))
@@ -211,15 +213,15 @@ func advice(r *dispatch.Report) string {
 	case r.Status == dispatch.Interrupted:
 		lines = append(lines, "finished work is kept; carry on with "+resume+"`")
 	case r.Status == dispatch.Failed && slices.ContainsFunc(r.Workers, func(w dispatch.Worker) bool { return w.Done && w.Error != "" }):
-		lines = append(lines, "mend what cut a worker short, and carry on with "+resume+"`")
+		lines = append(lines, "mend what cut a worker short, or raise its limit, and carry on with "+resume+"`")
 	case r.Reason == handoff.Drifted: // its error says what to do
 	case r.Hold != "":
 		lines = append(lines, "review the work with "+stage+", and take it as it is with "+resume+" --accept`")
-	case len(r.Stages) == 0 || len(r.Applied) > 0:
+	case r.Reason == dispatch.NothingToLand || len(r.Stages) == 0 || len(r.Applied) > 0:
 	case r.Status == dispatch.Succeeded:
 		lines = append(lines, "review the work with "+stage+", and take it with "+resume+" --apply`, or --commit")
 	default:
-		lines = append(lines, "review the work with "+stage+", and take what you want with `cordon stage apply`")
+		lines = append(lines, "review the work with "+stage+", and take what you want with `cordon stage apply ID`")
 	}
 	return strings.Join(lines, "\n")
 }

@@ -104,8 +104,14 @@ type Record struct {
 	verdict  *verdict
 }
 
-// Create records a new dispatch, and the workspace as it is now. It changes nothing there: see Prepare.
-func Create(ctx context.Context, r *runner.Runner, spec Spec) (_ *Record, err error) {
+// Check says why Create would refuse the spec.
+func Check(ctx context.Context, r *runner.Runner, spec Spec) error {
+	_, err := draft(ctx, r, spec)
+	return err
+}
+
+// draft returns a record that has looked at the workspace, and is not stored.
+func draft(ctx context.Context, r *runner.Runner, spec Spec) (*Record, error) {
 	s, err := r.Setting()
 	if err != nil {
 		return nil, err
@@ -130,9 +136,17 @@ func Create(ctx context.Context, r *runner.Runner, spec Spec) (_ *Record, err er
 	if err != nil {
 		return nil, err
 	}
-	if info.Target, err = h.choose(ctx, spec.Target, seen); err != nil {
+	info.Target, err = h.choose(ctx, spec.Target, seen)
+	return h, err
+}
+
+// Create records a new dispatch, and the workspace as it is now. It changes nothing there: see Prepare.
+func Create(ctx context.Context, r *runner.Runner, spec Spec) (*Record, error) {
+	h, err := draft(ctx, r, spec)
+	if err != nil {
 		return nil, err
 	}
+	s, seen := h.setting, h.last
 	if err := errors.Join(s.Home.Create(), h.joinPool(ctx)); err != nil {
 		return nil, err
 	}
