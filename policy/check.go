@@ -20,7 +20,7 @@ func Check(kind, file string) (*Policy, error) {
 		return nil, err
 	}
 	// What a project may set merges as the user's own would.
-	m := merger{policy: new(Policy), user: l}
+	m := merger{policy: new(Policy), user: l, flags: new(layer)}
 	if kind == LayerManaged {
 		m.managed, m.user = []*layer{l}, nil
 	}
