@@ -91,7 +91,7 @@ func TestSavesArePrivateAndWhole(t *testing.T) {
 func TestSavingAndListingLeaveOldEntriesAlone(t *testing.T) {
 	s := newStore(t)
 	c := start(t, s, "/w")
-	path := filepath.Join(c.dir(), transcriptFile)
+	path := filepath.Join(c.dir(), TranscriptFile)
 	edit(t, path, "first", "FIRST")
 	fixture.Must(t, os.Chtimes(path, time.Time{}, c.stored.file.ModTime()))
 	fixture.Must(t, say(c, "second"))
@@ -105,9 +105,9 @@ func TestSavingAndListingLeaveOldEntriesAlone(t *testing.T) {
 func TestStaleWriterForks(t *testing.T) {
 	for name, disturb := range map[string]func(*testing.T, Store, *Conversation){
 		"another save":      func(t *testing.T, s Store, c *Conversation) { fixture.Must(t, say(load(t, s, c.ID), "theirs")) },
-		"edited head":       func(t *testing.T, _ Store, c *Conversation) { edit(t, c.dir()+"/"+headFile, "first", "other") },
-		"edited transcript": func(t *testing.T, _ Store, c *Conversation) { edit(t, c.dir()+"/"+transcriptFile, "first", "x") },
-		"deleted head":      func(t *testing.T, _ Store, c *Conversation) { fixture.Must(t, os.Remove(c.dir()+"/"+headFile)) },
+		"edited head":       func(t *testing.T, _ Store, c *Conversation) { edit(t, c.dir()+"/"+HeadFile, "first", "other") },
+		"edited transcript": func(t *testing.T, _ Store, c *Conversation) { edit(t, c.dir()+"/"+TranscriptFile, "first", "x") },
+		"deleted head":      func(t *testing.T, _ Store, c *Conversation) { fixture.Must(t, os.Remove(c.dir()+"/"+HeadFile)) },
 		"deleted": func(t *testing.T, s Store, c *Conversation) {
 			_, err := s.Remove(c.ID)
 			fixture.Must(t, err)
@@ -118,8 +118,8 @@ func TestStaleWriterForks(t *testing.T) {
 			c := start(t, s, "/w")
 			id, dir := c.ID, c.dir()
 			files := func() string {
-				head, _ := os.ReadFile(dir + "/" + headFile)
-				transcript, _ := os.ReadFile(dir + "/" + transcriptFile)
+				head, _ := os.ReadFile(dir + "/" + HeadFile)
+				transcript, _ := os.ReadFile(dir + "/" + TranscriptFile)
 				_, err := os.Stat(dir)
 				return fmt.Sprint(string(head), string(transcript), err)
 			}
@@ -165,7 +165,7 @@ func TestOneOfManyWritersKeepsTheID(t *testing.T) {
 func TestSaveThatWasCutOffDoesNotCount(t *testing.T) {
 	s := newStore(t)
 	c := start(t, s, "/w")
-	edit(t, c.dir()+"/"+transcriptFile, "\n", "\n"+`{"message":{"text":"`+strings.Repeat("torn", 100))
+	edit(t, c.dir()+"/"+TranscriptFile, "\n", "\n"+`{"message":{"text":"`+strings.Repeat("torn", 100))
 	expect(t, s, c.ID, "first")
 	fixture.Must(t, say(load(t, s, c.ID), "second"))
 	expect(t, s, c.ID, "first", "second")
@@ -207,10 +207,10 @@ func TestLockEndsWithItsProcess(t *testing.T) {
 
 func TestDamageHidesNothingElse(t *testing.T) {
 	for want, damage := range map[string][3]string{
-		"upgrade Cordon":       {headFile, `"version": 1`, `"title": {}, "version": 2`},
-		"invalid character":    {headFile, "{", "}"},
-		"does not describe it": {headFile, `"id": "`, `"id": "../`},
-		transcriptFile:         {transcriptFile, "first", ""},
+		"upgrade Cordon":       {HeadFile, `"version": 1`, `"title": {}, "version": 2`},
+		"invalid character":    {HeadFile, "{", "}"},
+		"does not describe it": {HeadFile, `"id": "`, `"id": "../`},
+		TranscriptFile:         {TranscriptFile, "first", ""},
 	} {
 		s := newStore(t)
 		sound, other, damaged := start(t, s, "/w"), start(t, s, "/other"), start(t, s, "/w")

@@ -5,12 +5,6 @@ import (
 	"path/filepath"
 )
 
-// The files of a conversation's directory.
-const (
-	HeadFile       = headFile
-	TranscriptFile = transcriptFile
-)
-
 // Snapshot returns the last save of the conversation in dir, which later saves leave as it is: its head, and
 // the transcript, of which length bytes count. If there is no head, the error is fs.ErrNotExist and head is nil.
 func Snapshot(dir string) (head []byte, transcript *os.File, length int64, err error) {
@@ -21,7 +15,7 @@ func Snapshot(dir string) (head []byte, transcript *os.File, length int64, err e
 	defer held.Close()
 	h, text, err := readHead(dir)
 	if err == nil {
-		transcript, err = os.Open(filepath.Join(dir, transcriptFile))
+		transcript, err = os.Open(filepath.Join(dir, TranscriptFile))
 	}
 	return text, transcript, h.Length, err
 }
@@ -32,7 +26,7 @@ func Check(dir string) error {
 	if err != nil {
 		return err
 	}
-	f, err := os.Open(filepath.Join(dir, transcriptFile))
+	f, err := os.Open(filepath.Join(dir, TranscriptFile))
 	if err != nil {
 		return err
 	}

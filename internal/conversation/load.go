@@ -15,9 +15,10 @@ import (
 	"cordon/internal/home"
 )
 
+// The files of a conversation's directory.
 const (
-	headFile       = "head.json"
-	transcriptFile = "transcript.jsonl"
+	HeadFile       = "head.json"
+	TranscriptFile = "transcript.jsonl"
 )
 
 var errNewer = errors.New("a newer Cordon saved it")
@@ -31,7 +32,7 @@ type head struct {
 
 // readHead also returns the file's text.
 func readHead(dir string) (h head, text []byte, err error) {
-	if text, err = os.ReadFile(filepath.Join(dir, headFile)); err != nil {
+	if text, err = os.ReadFile(filepath.Join(dir, HeadFile)); err != nil {
 		return h, nil, err
 	}
 	err = json.Unmarshal(text, &h) // a field of another type does not keep it from finding the version
@@ -39,9 +40,9 @@ func readHead(dir string) (h head, text []byte, err error) {
 	case h.Version > h.format():
 		err = fmt.Errorf("%w, in format %d where this one reads %d", errNewer, h.Version, h.format())
 	case err != nil:
-		err = fmt.Errorf("%s: %w", headFile, err)
+		err = fmt.Errorf("%s: %w", HeadFile, err)
 	case h.Version != h.format() || h.ID != filepath.Base(dir) || home.Key(h.Workspace) != filepath.Base(filepath.Dir(dir)):
-		err = fmt.Errorf("%s does not describe it", headFile)
+		err = fmt.Errorf("%s does not describe it", HeadFile)
 	}
 	return h, text, err
 }
@@ -78,7 +79,7 @@ func (c *Conversation) read(dir string) error {
 	if err != nil {
 		return err
 	}
-	f, err := os.Open(filepath.Join(dir, transcriptFile))
+	f, err := os.Open(filepath.Join(dir, TranscriptFile))
 	if err != nil {
 		return err
 	}
@@ -100,9 +101,9 @@ func (h head) scan(f *os.File, take func(Entry)) (os.FileInfo, hash.Hash, error)
 	}
 	sum := sha256.New()
 	if err := decode(io.TeeReader(io.LimitReader(f, h.Length), sum), take); err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", transcriptFile, err)
+		return nil, nil, fmt.Errorf("%s: %w", TranscriptFile, err)
 	} else if file.Size() < h.Length || hex.EncodeToString(sum.Sum(nil)) != h.Sum {
-		return nil, nil, fmt.Errorf("%s has changed since it was saved", transcriptFile)
+		return nil, nil, fmt.Errorf("%s has changed since it was saved", TranscriptFile)
 	}
 	return file, sum, nil
 }

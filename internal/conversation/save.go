@@ -120,11 +120,11 @@ func (c *Conversation) update() error {
 }
 
 func (s stored) check(dir string) error {
-	head, err := os.ReadFile(filepath.Join(dir, headFile))
+	head, err := os.ReadFile(filepath.Join(dir, HeadFile))
 	if err != nil {
 		return err
 	}
-	file, err := os.Stat(filepath.Join(dir, transcriptFile))
+	file, err := os.Stat(filepath.Join(dir, TranscriptFile))
 	if err != nil {
 		return err
 	}
@@ -156,13 +156,13 @@ func (c *Conversation) write() error {
 	}
 	text = append(text, '\n')
 
-	if err := c.stored.append(filepath.Join(c.dir(), transcriptFile), lines.Bytes()); err != nil {
+	if err := c.stored.append(filepath.Join(c.dir(), TranscriptFile), lines.Bytes()); err != nil {
 		return err
 	}
 	if c.turn == nil && c.Outcome == Unfinished { // a writer that is about to fork may still hold it, and the next save tries again
-		c.turn, _ = flock.Lock(filepath.Join(c.dir(), transcriptFile), flock.Exclusive|flock.NoWait)
+		c.turn, _ = flock.Lock(filepath.Join(c.dir(), TranscriptFile), flock.Exclusive|flock.NoWait)
 	}
-	path := filepath.Join(c.dir(), headFile)
+	path := filepath.Join(c.dir(), HeadFile)
 	if err = durable.WriteFile(path, text); err != nil {
 		// If only the last sync failed, the new head is in place, and what it counts must not be written over.
 		if now, _ := os.ReadFile(path); !bytes.Equal(now, text) {

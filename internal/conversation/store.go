@@ -82,8 +82,8 @@ func (s Store) List(workspace string) (infos []Info, _ error) {
 		h, _, err := readHead(dir)
 		if errors.Is(err, fs.ErrNotExist) || h.Worker != nil {
 			continue // its first save has not committed, or it is a dispatch's
-		} else if file, statErr := os.Stat(filepath.Join(dir, transcriptFile)); err == nil && (statErr != nil || file.Size() < h.Length) {
-			err = fmt.Errorf("%s is missing or cut short", transcriptFile)
+		} else if file, statErr := os.Stat(filepath.Join(dir, TranscriptFile)); err == nil && (statErr != nil || file.Size() < h.Length) {
+			err = fmt.Errorf("%s is missing or cut short", TranscriptFile)
 		}
 		if err != nil {
 			h.Info = Info{ID: filepath.Base(dir), Workspace: workspace, Updated: h.Updated, Outcome: Damaged, Damage: unreadable(dir, err).Error()}
@@ -120,7 +120,7 @@ func (s Store) Remove(prefix string) (id string, _ error) {
 	}
 	defer held.Close()
 	// The transcript goes first, so that a crash cannot leave one that no listing shows.
-	if err := errors.Join(os.RemoveAll(filepath.Join(dir, transcriptFile)), os.RemoveAll(dir)); err != nil {
+	if err := errors.Join(os.RemoveAll(filepath.Join(dir, TranscriptFile)), os.RemoveAll(dir)); err != nil {
 		return "", err
 	}
 	return filepath.Base(dir), durable.Sync(filepath.Dir(dir))

@@ -33,7 +33,7 @@ func (s Store) OfWorker(root, id, task string) (*Conversation, error) {
 	}
 	c := s.New(root)
 	c.ID, c.Worker = id, &Worker{Task: task}
-	if _, err := os.Stat(filepath.Join(c.dir(), headFile)); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(filepath.Join(c.dir(), HeadFile)); errors.Is(err, fs.ErrNotExist) {
 		return c, os.RemoveAll(c.dir()) // what a first save that did not commit has left
 	}
 	c, err := s.Load(id)
