@@ -5,6 +5,7 @@ import (
 	"os/signal"
 	"runtime"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -22,22 +23,41 @@ func announceChildren(wake int) {
 
 // startThreads gives the Go runtime all the threads it will need. It keeps idle ones for good,
 // and would crash if it had to start one while a fork bomb holds the process limit.
+// On a busy machine it starts a few too many, which are ended: they would take the commands' room.
 func startThreads(threads int64) {
-	var parked, release sync.WaitGroup
+	var parked, release, idle sync.WaitGroup
 	release.Add(1)
-	defer release.Done()
-	for {
-		var tasks unix.Stat_t
-		if unix.Stat("/proc/self/task", &tasks) != nil || int64(tasks.Nlink)-2 >= threads {
-			return
-		}
+	for countThreads() < threads {
 		parked.Add(1)
-		go func() {
+		idle.Go(func() {
 			runtime.LockOSThread()
 			defer runtime.UnlockOSThread()
 			parked.Done()
 			release.Wait()
-		}()
+		})
 		parked.Wait()
+	}
+	release.Done()
+	idle.Wait()
+	for range countThreads() - threads {
+		endThread()
+	}
+}
+
+// countThreads includes those that the runtime has asked for and the kernel does not show yet.
+func countThreads() int64 {
+	n, _ := runtime.ThreadCreateProfile(nil)
+	return int64(n)
+}
+
+// endThread returns once the kernel counts one idle thread less.
+func endThread() {
+	ending := make(chan int)
+	go func() {
+		runtime.LockOSThread() // it ends with this goroutine, and is not the main thread, which is held
+		ending <- unix.Gettid()
+	}()
+	for tid := <-ending; unix.Tgkill(unix.Getpid(), tid, 0) == nil; {
+		time.Sleep(100 * time.Microsecond)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"cordon/sandbox"
@@ -32,20 +31,19 @@ func testMemory(f *fixture) {
 }
 
 func testProcesses(f *fixture) {
-	f.spec.Limits.Pids = 256
-	room := "250" // the probe has threads
+	const limit = 256
+	f.spec.Limits.Pids = limit
+	least := limit
 	if f.open().Enforcement().Pids == sandbox.Rlimit && f.offer.User.UID == 0 {
-		room = "128" // a rootless daemon's own tasks count too
-	} else if f.open().Enforcement().Pids == sandbox.Rlimit && f.engine.Name() != "native" {
-		room = "240" // so do cordon-init's threads, of which a busy machine makes more
+		least = limit / 2 // a rootless daemon's own tasks count too
+	} else if f.engine.Name() != "native" {
+		least = limit - 2 // so does a thread that a second cordon-init, or a relay, starts late
 	}
-	cmd := f.command("fork", room)
+	cmd := f.command("tasks", "1000")
 	cmd.Env = append(cmd.Env, "GOMAXPROCS=1")
-	if out, result := f.run(cmd); out != "ok" {
-		f.Errorf("%s processes gave %+v", room, result)
-	}
-	if _, result := f.run(f.command("fork", "256")); result.Status != int(syscall.EAGAIN) {
-		f.Errorf("got %+v, want status EAGAIN", result)
+	out, result := f.run(cmd)
+	if tasks, _ := strconv.Atoi(out); tasks < least || tasks > limit {
+		f.Errorf("got %q processes and threads, and %+v; want %d to %d", out, result, least, limit)
 	}
 	f.expect("ok", "nothing")
 }

@@ -162,16 +162,18 @@ func consume(op string, a []string) error {
 		wait, _ := time.ParseDuration(a[1])
 		time.Sleep(wait)
 		return err
-	case "fork": // each child exits at once and is never reaped, so it stays counted
-		runtime.LockOSThread()
-		for range number(a[0]) {
-			pid, _, errno := syscall.RawSyscall(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0)
-			if errno != 0 {
-				_, _, _ = syscall.RawSyscall(unix.SYS_EXIT_GROUP, uintptr(errno), 0, 0)
-			} else if pid == 0 {
-				_, _, _ = syscall.RawSyscall(unix.SYS_EXIT_GROUP, 0, 0, 0)
-			}
+	case "fork":
+		if _, errno := fork(number(a[0])); errno != 0 {
+			syscall.Exit(int(errno))
 		}
+		return nil
+	case "tasks": // prints how many it had, its own threads too, when the kernel refused another
+		children, errno := fork(number(a[0]))
+		var threads unix.Stat_t
+		if errno == unix.EAGAIN && unix.Stat("/proc/self/task", &threads) == nil {
+			fmt.Print(children + int(threads.Nlink) - 2)
+		}
+		syscall.Exit(int(errno))
 		return nil
 	case "work": // uses this much processor time and these megabytes, makes the file, and then ends or sleeps
 		if err := consume("allocate", []string{a[1], ""}); err != nil {
@@ -226,4 +228,16 @@ func consume(op string, a []string) error {
 		return err
 	}
 	return errUnknown
+}
+
+// fork makes up to n children. Each exits at once and is never reaped, so it stays counted.
+func fork(n int) (made int, errno syscall.Errno) {
+	for ; made < n; made++ {
+		if pid, _, errno := syscall.RawSyscall(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0); errno != 0 {
+			return made, errno
+		} else if pid == 0 {
+			_, _, _ = syscall.RawSyscall(unix.SYS_EXIT_GROUP, 0, 0, 0)
+		}
+	}
+	return made, 0
 }
