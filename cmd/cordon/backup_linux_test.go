@@ -51,6 +51,17 @@ func TestBackupOfAHomeWhoseDiskIsFull(t *testing.T) {
 	}
 }
 
+func TestMemoryIsReadOnAFullDisk(t *testing.T) {
+	said := newUser(t).withTmpfs(`small "$CORDON_HOME"; cordon memory add 'A note' > /dev/null
+		fallocate -l $(($(stat -f -c '%a * %S' "$CORDON_HOME"))) "$CORDON_HOME/filler"
+		{ cordon memory list; cordon memory recall note; } | grep -c 'A note'
+		cordon memory add Another 2>&1 | grep -c 'disk is full'
+		rm "$CORDON_HOME/filler"; cordon memory add Another | grep -c added`)
+	if said != "2\n1\n1\n" {
+		t.Errorf("it said:\n%s", said)
+	}
+}
+
 func TestResetOfAFullDiskEntersNoMount(t *testing.T) {
 	u := newUser(t)
 	said := u.withTmpfs(`small "$CORDON_HOME"; cordon memory add 'A note' > /dev/null; cd "$CORDON_HOME"

@@ -9,6 +9,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+	"modernc.org/sqlite"
+	sqlitelib "modernc.org/sqlite/lib"
 
 	"cordon/internal/durable"
 	"cordon/internal/flock"
@@ -28,6 +30,15 @@ func hasLog(path string) bool {
 
 // connect opens the file, or fails with fs.ErrNotExist.
 func (s *Store) connect(ctx context.Context) (*connection, error) {
+	db, err := s.connectShared(ctx)
+	if cause, ok := errors.AsType[*sqlite.Error](err); ok && cause.Code() == sqlitelib.SQLITE_IOERR_SHMSIZE && s.unwritable != nil {
+		// The disk has no room for the log's index, which this keeps in memory.
+		return s.identified(ctx, source(s.home.Memory(), "mode=ro&readonly_shm=1"))
+	}
+	return db, err
+}
+
+func (s *Store) connectShared(ctx context.Context) (*connection, error) {
 	path, readOnly := s.home.Memory(), s.unwritable != nil
 	if err := plausible(path); err != nil {
 		return nil, err
