@@ -60,7 +60,7 @@ func TestEachReadIsUnderTodaysShield(t *testing.T) {
 			t.Errorf("read %d gave %s", i, printed)
 		}
 	}
-	same(t, got(s.Unembedded(ctx, "m", 1)), []Note{clean})
+	same(t, got(s.Unembedded(ctx, "m", 1))[0].Withheld, true)
 	fails(t, errOf(s.ReviewLesson(ctx, l.ID, Approved, time.Now())), ErrBlocked, "cannot be approved")
 	forgotten := got(s.Forget(ctx, n.ID, ByUser))
 	same(t, []any{forgotten.State, forgotten.Withheld}, []any{Forgotten, true})

@@ -1,10 +1,10 @@
 package memory
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/binary"
-	"errors"
 	"maps"
 	"math"
 	"slices"
@@ -35,31 +35,29 @@ func (s *Store) Vectors(ctx context.Context, model string, reach Reach, do func(
 	})
 }
 
+// unembedded are the current notes in a writable scope that have no vector of the model ?1.
+const unembedded = `FROM readable_notes n WHERE state = 'current' AND may_write(scope_name)
+	AND NOT EXISTS (SELECT 1 FROM readable_vectors WHERE note = n.seq AND model = ?1)`
+
 // Unembedded returns up to limit current notes, oldest first, that have no vector of model and are in a writable scope.
-// It leaves out those that Shield withholds. A limit of 0 is none.
+// A limit of 0 is none.
 func (s *Store) Unembedded(ctx context.Context, model string, limit int) ([]Note, error) {
 	return s.UnembeddedAfter(ctx, model, "", limit)
 }
 
 // UnembeddedAfter is Unembedded for the notes that are newer than the one with that whole id, so that a pass reads each once.
 func (s *Store) UnembeddedAfter(ctx context.Context, model, id string, limit int) ([]Note, error) {
-	enough := errors.New("enough")
 	return within(ctx, s, reading, func(t transaction) ([]Note, error) {
-		notes := []Note{}
-		err := t.each(func(rows *sql.Rows) error {
-			n, err := s.scanNote(rows)
-			if err != nil || n.Withheld {
-				return err
-			} else if notes = append(notes, n); len(notes) == limit {
-				return enough
-			}
-			return nil
-		}, selectNotes+` WHERE seq > coalesce((SELECT seq FROM readable_notes WHERE id = ?), 0) AND state = 'current'
-			AND NOT EXISTS (SELECT 1 FROM readable_vectors WHERE note = n.seq AND model = ?) AND may_write(scope_name) ORDER BY seq`, id, model)
-		if errors.Is(err, enough) {
-			err = nil
-		}
-		return notes, err
+		return collect(t, s.scanNote, noteColumns+unembedded+" AND seq > coalesce((SELECT seq FROM readable_notes WHERE id = ?2), 0) ORDER BY seq LIMIT ?3",
+			model, id, cmp.Or(limit, -1))
+	})
+}
+
+// CountUnembedded counts what Unembedded would return.
+func (s *Store) CountUnembedded(ctx context.Context, model string) (int, error) {
+	return within(ctx, s, reading, func(t transaction) (n int, err error) {
+		err = t.one("SELECT count(*) "+unembedded, []any{model}, &n)
+		return n, err
 	})
 }
 

@@ -8,7 +8,6 @@ import (
 
 	"cordon/internal/cli"
 	"cordon/internal/memory"
-	"cordon/internal/memory/recall"
 )
 
 func (c commands) add() *cobra.Command {
@@ -109,13 +108,7 @@ func (c commands) restore() *cobra.Command {
 func (c commands) reembed() *cobra.Command {
 	var all bool
 	cmd := c.command("reembed [flags]", "Embed the notes that have no vector of memory.embedding_model", cli.Arguments(0, 0), writes, func(in call) error {
-		held, err := in.mem.Counts(in.ctx)
-		if err != nil {
-			return err
-		}
-		counts, err := in.mem.Reembed(in.ctx, all, func(so recall.Counts) {
-			c.Meter.Count("notes embedded", int64(so.Embedded), int64(max(held.Current, so.Embedded)), "")
-		})
+		counts, err := in.mem.Reembed(in.ctx, all, func(done, total int) { c.Meter.Count("notes", int64(done), int64(total), "") })
 		if err != nil {
 			return err
 		} else if counts.Withheld > 0 {

@@ -17,14 +17,14 @@ const batch = 32
 type Counts struct {
 	Model    string `json:"model"`
 	Embedded int    `json:"embedded"`
-	Withheld int    `json:"withheld"` // not sent, for a credential that policy lets a note hold
+	Withheld int    `json:"withheld"` // not sent: Shield withholds it, or it holds a credential
 	Failed   int    `json:"failed"`   // refused by the model; Notify hears which, and why
 }
 
 // Reembed embeds the current, writable notes that lack a vector of the model, or with all every one.
 // It saves each batch, so after an error the Counts hold, and a call without all does the rest.
-// progress, which may be nil, is called after each batch.
-func (m *Memory) Reembed(ctx context.Context, all bool, progress func(Counts)) (Counts, error) {
+// progress, which may be nil, hears after each batch how many of those notes have been dealt with.
+func (m *Memory) Reembed(ctx context.Context, all bool, progress func(done, total int)) (Counts, error) {
 	c := Counts{Model: m.embedder.name}
 	if c.Model == "" {
 		return c, errors.New("no embedding model is chosen; set embedding_model under [memory] in your config.toml, such as \"ollama/all-minilm\"")
@@ -39,6 +39,10 @@ func (m *Memory) Reembed(ctx context.Context, all bool, progress func(Counts)) (
 			return c, err
 		}
 	}
+	total, err := m.CountUnembedded(ctx, c.Model)
+	if err != nil {
+		return c, err
+	}
 	for after := ""; ; {
 		notes, err := m.UnembeddedAfter(ctx, c.Model, after, batch)
 		if err != nil || len(notes) == 0 {
@@ -50,14 +54,14 @@ func (m *Memory) Reembed(ctx context.Context, all bool, progress func(Counts)) (
 		if err := m.embedAll(ctx, send, &c); err != nil {
 			return c, fmt.Errorf("embed the notes (%d done): %w; `cordon memory reembed` does the rest", c.Embedded, err)
 		}
-		if progress != nil {
-			progress(c)
+		if done := c.Embedded + c.Withheld + c.Failed; progress != nil {
+			progress(done, max(total, done)) // notes may be added meanwhile
 		}
 	}
 }
 
 func (m *Memory) sendable(note memory.Note) bool {
-	return !m.embedder.secret(note.Text)
+	return !note.Withheld && !m.embedder.secret(note.Text)
 }
 
 // embedAll halves a batch that the model refuses, until the notes at fault stand alone.

@@ -61,8 +61,8 @@ func TestBadNotesDoNotStopTheRest(t *testing.T) {
 		return providertest.BagOfWords(text)
 	}
 	var seen []int
-	counts, err := s.open(plain).Reembed(t.Context(), false, func(c Counts) { seen = append(seen, c.Embedded) })
-	equal(t, []any{counts, err, seen}, "[{openai/scripted 38 0 2} <nil> [31 38]]")
+	counts, err := s.open(plain).Reembed(t.Context(), false, func(done, total int) { seen = append(seen, done, total) })
+	equal(t, []any{counts, err, seen}, "[{openai/scripted 38 0 2} <nil> [32 40 40 40]]")
 	tells(t, s.notices[:1], ids[3])
 	tells(t, s.notices[1:], ids[35])
 }

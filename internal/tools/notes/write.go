@@ -153,7 +153,7 @@ func (in *writeInput) apply(ctx context.Context, c *tools.Call, m *recall.Memory
 		_, err := m.Unlink(ctx, in.ID, in.To, in.Relation, memory.ByModel)
 		return written{Done: fmt.Sprintf("Unlinked %s and %s.", in.ID, in.To)}, err
 	case "reembed":
-		counts, err := m.Reembed(ctx, false, func(so recall.Counts) { c.Progress(fmt.Sprintf("embedded %d notes", so.Embedded)) })
+		counts, err := m.Reembed(ctx, false, func(done, total int) { c.Progress(fmt.Sprintf("%d/%d notes", done, total)) })
 		return written{Done: fmt.Sprintf("Embedded: %d. Withheld by Shield: %d. Refused by the model: %d.", counts.Embedded, counts.Withheld, counts.Failed)}, err
 	}
 	move := m.Forget
