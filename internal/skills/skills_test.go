@@ -95,7 +95,9 @@ func newPackage(t *testing.T, extra string) (p *Package, dir string) {
 	return p, dir
 }
 
-func newStore(t *testing.T) Store { return Store{home.Home{Data: testenv.TempDir(t)}, "/project"} }
+func newStore(t *testing.T) Store {
+	return Store{Home: home.Home{Data: testenv.TempDir(t)}, Root: "/project"}
+}
 
 func TestAnUnreadableFileIsNamed(t *testing.T) {
 	_, err := entry{path: "a", kind: regular, read: func() ([]byte, error) { return nil, syscall.EACCES }}.content("/notes")
@@ -175,9 +177,9 @@ func TestInstallsLeaveOneWholeVersion(t *testing.T) {
 	if left, _ := os.ReadDir(s.dir(Workspace)); err != nil || len(left) != 1 || len(all) != 1 || all[0].Problem != nil {
 		t.Errorf("%v is left, and the list is %+v, %v", left, all, err)
 	}
-	if others, err := (Store{s.Home, "/other"}).List(t.Context()); err != nil || len(others) > 0 {
+	if others, err := (Store{Home: s.Home, Root: "/other"}).List(t.Context()); err != nil || len(others) > 0 {
 		t.Errorf("another workspace has %+v, %v", others, err)
 	}
 	fixture.Must(t, s.Lend(t.Context(), "/other"))
-	fixture.Must(t, Store{s.Home, "/other"}.Load(t.Context(), "notes").Problem)
+	fixture.Must(t, Store{Home: s.Home, Root: "/other"}.Load(t.Context(), "notes").Problem)
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"cordon/internal/durable"
+	"cordon/internal/filetree"
 	"cordon/internal/flock"
 	"cordon/internal/home"
 	"cordon/internal/nolink"
@@ -44,7 +45,7 @@ type pin struct {
 	Source  string `json:"source"`
 }
 
-// Installed is a skill in the Store. It has a Package only if its files match the pin, and otherwise a Problem.
+// Installed is a skill in the Store. It has a Package only if its files match the pin and policy allows its source, and otherwise a Problem.
 type Installed struct {
 	Name    string
 	Scope   Scope
@@ -57,10 +58,11 @@ type Installed struct {
 type Store struct {
 	Home home.Home
 	Root string
+	rule policy.Skills
 }
 
 // StoreOf returns that of a workspace.
-func StoreOf(s *runner.Setting) Store { return Store{s.Home, s.Workspace.Root} }
+func StoreOf(s *runner.Setting) Store { return Store{s.Home, s.Workspace.Root, s.Policy.Skills} }
 
 // Enabled says why no skill may be installed or loaded under p.
 func Enabled(p *policy.Policy) error {
@@ -149,6 +151,10 @@ func (s Store) LoadFrom(ctx context.Context, scope Scope, name string) Installed
 		in.Problem = Changed.Errorf("the %s skill %s is not loaded: %s; install it again, or remove it", scope, name, err.Error())
 		return in
 	}
+	if only := s.rule.Catalog; s.rule.FixedBy != "" && only != "" && !filetree.Within(filepath.Clean(only), in.Source) {
+		in.Problem = BadCatalog.Errorf("the %s skill %s is not loaded: %s allows only the catalog %s; install it from there, or remove it", scope, name, s.rule.FixedBy, only)
+		return in
+	}
 	in.Package = p
 	return in
 }
@@ -185,7 +191,7 @@ func (s Store) Lend(ctx context.Context, root string) error {
 	all, err := s.List(ctx)
 	for _, in := range all {
 		if err == nil && in.Scope == Workspace && in.Problem == nil {
-			err = Store{s.Home, root}.Install(ctx, Workspace, in.Package, in.Source)
+			err = Store{s.Home, root, s.rule}.Install(ctx, Workspace, in.Package, in.Source)
 		}
 	}
 	return err

@@ -30,6 +30,7 @@ type row struct {
 const (
 	installed = "installed"
 	changed   = "changed"
+	forbidden = "forbidden"
 	available = "available"
 	invalid   = "invalid"
 )
@@ -37,7 +38,7 @@ const (
 func listCommand(app *cli.App) *cobra.Command {
 	c, cmd := &call{App: app}, &cobra.Command{
 		Use: "list", Short: "List the installed skills, and the catalog's others", Args: cli.Arguments(0, 0),
-		Long: "List the installed skills, and the catalog's others. The status is 3 if an installed one no longer matches its pin.",
+		Long: "List the installed skills, and the catalog's others. The status is 3 if an installed one cannot be loaded.",
 	}
 	c.catalogFlag(cmd)
 	return c.command(cmd, func(ctx context.Context, _ []string) error {
@@ -45,7 +46,7 @@ func listCommand(app *cli.App) *cobra.Command {
 		if err == nil {
 			err = c.print(rows, "there are no skills; put each in skills/NAME/SKILL.md, or name a directory of them with --catalog")
 		}
-		if err == nil && slices.ContainsFunc(rows, func(r row) bool { return r.State == changed }) {
+		if err == nil && slices.ContainsFunc(rows, func(r row) bool { return r.State == changed || r.State == forbidden }) {
 			return cli.Exit{Status: cli.StatusReview}
 		}
 		return err
@@ -84,6 +85,8 @@ func (c *call) rows(ctx context.Context) ([]row, error) {
 		r := row{Header: skills.Header{Name: in.Name}, State: changed, Scope: in.Scope, Source: in.Source, problem: problemOf(in.Problem)}
 		if in.Problem == nil {
 			r.Header, r.State, r.Hash = in.Package.Header, installed, in.Package.Hash
+		} else if r.Reason == skills.BadCatalog {
+			r.State = forbidden
 		}
 		rows = append(rows, r)
 	}
