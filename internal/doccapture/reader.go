@@ -28,29 +28,20 @@ type reader struct {
 // walk is View.Walk over what is eligible by name and kind. It comes from the top, so that it passes no link and nothing that Git ignores.
 func (r reader) walk(ctx context.Context, name string, visit func(*fileview.Entry) (enter bool, err error)) error {
 	found := false
-	err := r.Walk(ctx, ".", func(e *fileview.Entry) (bool, error) {
-		at := e.Path
-		onTheWay := within(at, name)
-		if !onTheWay && !within(name, at) {
-			if found {
-				return false, fs.SkipAll
-			}
-			return false, nil
-		}
+	err := r.WalkDown(ctx, name, func(e *fileview.Entry) (bool, error) {
+		onTheWay := within(e.Path, name)
 		switch excluded := checkEntry(e); {
 		case excluded != nil && onTheWay:
 			return false, excluded
 		case excluded != nil:
 			return false, nil //nolint:nilerr // a listing passes over it
-		case onTheWay && at != name:
+		case onTheWay && e.Path != name:
 			return true, nil
 		}
 		found = true
 		return visit(e)
 	})
-	if errors.Is(err, fs.SkipAll) {
-		return nil
-	} else if err == nil && !found {
+	if err == nil && !found {
 		return fs.ErrNotExist
 	}
 	return err

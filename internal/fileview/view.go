@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"unicode"
 
 	"golang.org/x/sys/unix"
@@ -48,6 +49,8 @@ type View struct {
 
 	// A mount holds whatever name leads to it, so these go by inode. Their values are the names that the rules know.
 	hidden, sealed map[identity]string
+
+	listed sync.Map // the paths that WalkDown has seen in a listing, so that it lists a directory once
 }
 
 type identity struct{ device, inode uint64 }

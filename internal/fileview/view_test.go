@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"cordon/internal/gitrepo"
@@ -68,4 +69,27 @@ func TestChangedOnceJudged(t *testing.T) {
 		old.Close()
 		r.close()
 	}
+}
+
+func TestWalkDownKeepsToItsWay(t *testing.T) {
+	v, dir := open(t, "")
+	down := func(name, want string) {
+		t.Helper()
+		var met []string
+		fixture.Must(t, v.WalkDown(t.Context(), name, func(e *Entry) (bool, error) {
+			met = append(met, e.Path)
+			return true, nil
+		}))
+		if got := strings.Join(met, " "); got != want {
+			t.Errorf("to %s: met %q, want %q", name, got, want)
+		}
+	}
+	for _, name := range []string{"a/b/c", "a/beside", "other"} {
+		fixture.Must(t, os.MkdirAll(dir+"/p/"+name, 0o700))
+	}
+	down("a/b", ". a a/b a/b/c")
+	down("a/new", ". a")
+	fixture.Must(t, errors.Join(os.Symlink("b", dir+"/p/a/new"), os.Remove(dir+"/p/a/beside")))
+	down("a/new/c", ". a a/new")
+	down("a/beside", ". a")
 }

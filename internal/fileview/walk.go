@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -38,11 +39,24 @@ type walker struct {
 	start int
 	index func() gitrepo.Index
 	visit func(*Entry) (bool, error)
+	way   []string // the only names that are visited at the first levels
 }
 
 // Walk visits the entry at a path and then, in the order of a filetree.Tree, all that is in each directory
 // for which visit returns true. It follows no link below the start, and enters nothing that is Opaque.
 func (v *View) Walk(ctx context.Context, name string, visit func(*Entry) (enter bool, err error)) error {
+	return v.walk(ctx, name, nil, visit)
+}
+
+// WalkDown is Walk from the top, over only a clean path, the directories that lead to it, and what is in it.
+func (v *View) WalkDown(ctx context.Context, name string, visit func(*Entry) (enter bool, err error)) error {
+	if name == filetree.Top {
+		return v.Walk(ctx, name, visit)
+	}
+	return v.walk(ctx, filetree.Top, strings.Split(name, "/"), visit)
+}
+
+func (v *View) walk(ctx context.Context, name string, way []string, visit func(*Entry) (bool, error)) error {
 	r, err := v.locate(name)
 	if err != nil {
 		return err
@@ -62,7 +76,7 @@ func (v *View) Walk(ctx context.Context, name string, visit func(*Entry) (enter 
 			patterns = nil
 		}
 	}
-	w := walker{r, ctx, len(r.hops), sync.OnceValue(v.Git.Index), visit}
+	w := walker{r, ctx, len(r.hops), sync.OnceValue(v.Git.Index), visit, way}
 	return w.walk(patterns, false, false)
 }
 
@@ -104,14 +118,15 @@ func (w *walker) walk(patterns *ignore.Patterns, covered, opaque bool) error {
 	if enter, err := w.visit(&e); err != nil || !enter || opaque || h.dir == nil {
 		return err
 	}
-	names, err := w.names()
+	names, err := w.next()
 	if errors.Is(err, ErrChanged) || rootfile.Absent(err) {
 		return nil // it has gone from here
 	} else if err != nil {
 		return about(e.Path, err)
 	}
-	if slices.Contains(names, ".git") {
-		covered = e.Ignored // a submodule is tracked, whatever matches its name
+	if covered && !e.Ignored {
+		_, err := h.dir.Stat(".git")
+		covered = err != nil // a submodule is tracked, whatever matches its name
 	}
 	if !covered {
 		patterns = w.patterns(patterns)
@@ -133,6 +148,29 @@ func (w *walker) walk(patterns *ignore.Patterns, covered, opaque bool) error {
 		}
 	}
 	return nil
+}
+
+// next returns the names to visit in the directory at the end.
+func (w *walker) next() ([]string, error) {
+	level := len(w.hops) - w.start
+	if level >= len(w.way) {
+		return w.names()
+	}
+	dir, name := w.end().Path, w.way[level]
+	if _, err := w.end().dir.Stat(name); rootfile.Absent(err) {
+		return nil, nil
+	}
+	// Where case is ignored, only a listing tells the spelling that Git's patterns go by.
+	if _, known := w.listed.Load(filetree.Join(dir, name)); !known {
+		names, err := w.names()
+		for _, name := range names {
+			w.listed.Store(filetree.Join(dir, name), nil)
+		}
+		if err != nil || !slices.Contains(names, name) {
+			return nil, err
+		}
+	}
+	return []string{name}, w.steady()
 }
 
 func closed(err error) bool {
