@@ -16,7 +16,6 @@ const workerVersion = 2
 type Worker struct {
 	Task    string `json:"task"`              // its id in the plan
 	Receipt string `json:"receipt,omitempty"` // of its last turn
-	Copy    string `json:"copy,omitempty"`    // the stage in which its checks last ran, which a crash would leave behind
 }
 
 func (i Info) format() int {

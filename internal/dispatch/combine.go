@@ -86,7 +86,7 @@ func (c *coordinator) ownChanges(ctx context.Context, builds []build) (changes [
 func (c *coordinator) recheck(ctx context.Context, t plan.Task, builds []build, without func(path string) bool) (w Worker, err error) {
 	w = Worker{Name: "combined", Done: true, Basis: c.record.Info().Basis}
 	w.Execution, w.Conformance = builds[0].Execution, builds[0].Conformance
-	if w.Stage, err = c.Runner.ForkStage(ctx, c.state.Caller.Stage); err != nil {
+	if w.Stage, err = c.copy(ctx, c.state.Caller.Stage); err != nil {
 		return w, err
 	}
 	for _, b := range builds {

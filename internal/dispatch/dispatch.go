@@ -118,14 +118,15 @@ func coordinate(ctx context.Context, o Options, record *handoff.Record, how Resu
 		}
 		c.state.Land = how.Land
 	} else if c.state.Status == Succeeded && c.state.Evidence != "" {
-		return report(info, c.state), nil
+		return report(info, c.state, Stages(ctx, o.Runner)), nil
 	}
 	c.Notify(fmt.Sprintf("dispatch %s: %s", c.id, c.plan.Mode))
 	if err = c.update((*state).reopen); err == nil {
 		err = c.run(ctx)
 	}
+	c.sweep(ctx)
 	c.end(ctx, err)
-	return report(record.Info(), c.state), nil
+	return report(record.Info(), c.state, Stages(ctx, o.Runner)), nil
 }
 
 func (c *coordinator) run(ctx context.Context) error {

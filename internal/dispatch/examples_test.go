@@ -44,7 +44,7 @@ func TestPublishedPlansResolve(t *testing.T) {
 func TestUnusableStateIsRefused(t *testing.T) {
 	const tasks = `"plan": {"tasks": [{}]}}`
 	for stored, want := range map[string]reason.Code{`{"version": 1, ` + tasks: "", `{"version": 2, ` + tasks: Unreadable, `{"version": 1}`: Unreadable, `[`: Unreadable} {
-		if _, err := Describe(handoff.Info{State: []byte(stored)}); reason.Of(err) != want {
+		if _, err := Describe(handoff.Info{State: []byte(stored)}, nil); reason.Of(err) != want {
 			t.Errorf("%s gave %v", stored, err)
 		}
 	}

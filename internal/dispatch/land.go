@@ -108,9 +108,6 @@ func (c *coordinator) settle(ctx context.Context, builds []build, basis string) 
 	if len(builds) > 1 || final.Basis != basis || unseen {
 		c.Notify("putting the changes together on the workspace as it is now")
 		if final, err = c.recheck(ctx, whole, builds, nil); err != nil {
-			if final.Stage != "" {
-				err = errors.Join(err, c.Runner.DiscardStage(context.WithoutCancel(ctx), final.Stage))
-			}
 			return err
 		}
 	}
@@ -118,7 +115,7 @@ func (c *coordinator) settle(ctx context.Context, builds []build, basis string) 
 		c.Notify("changes to files that Git ignores are not applied")
 	}
 	final.Report = nil
-	return c.update(func(s *state) { s.Final = &final })
+	return c.update(func(s *state) { s.Final, s.Finals = &final, append(s.Finals, final.Stage) })
 }
 
 // whole is a task with the scope and the checks of the entire plan, in which a later or a parallel change may have broken an earlier one.

@@ -3,11 +3,9 @@ package dispatch
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"cordon/internal/conversation"
 	"cordon/internal/handoff"
-	"cordon/internal/stage"
 	"cordon/runner"
 )
 
@@ -22,10 +20,15 @@ func Remove(ctx context.Context, r *runner.Runner, prefix string, stages bool) e
 		s, err := stateOf(info)
 		if err != nil && stages {
 			return err
-		} else if stages {
-			if err := s.discardStages(ctx, r); err != nil {
-				return err
-			}
+		}
+		if stages {
+			infos, listErr := r.Stages(ctx, true)
+			err = errors.Join(listErr, discard(infos, s.stages()))
+		} else {
+			err = discard(Stages(ctx, r), s.scratch())
+		}
+		if err != nil {
+			return err
 		}
 		var errs []error
 		for _, w := range s.Workers {
@@ -33,17 +36,4 @@ func Remove(ctx context.Context, r *runner.Runner, prefix string, stages bool) e
 		}
 		return errors.Join(errs...)
 	})
-}
-
-func (s state) discardStages(ctx context.Context, r *runner.Runner) error {
-	if s.Final != nil {
-		s.Workers = append(s.Workers, *s.Final)
-	}
-	infos, err := r.Stages(ctx, true) // a worktree has its own
-	for _, info := range infos {
-		if info.State == stage.Open && info.ID != s.Caller.Stage && slices.ContainsFunc(s.Workers, func(w Worker) bool { return w.Stage == info.ID }) {
-			err = errors.Join(err, stage.Discard(info))
-		}
-	}
-	return err
 }

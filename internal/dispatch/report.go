@@ -11,6 +11,7 @@ import (
 	"cordon/internal/handoff"
 	"cordon/internal/journal"
 	"cordon/internal/provider"
+	"cordon/internal/stage"
 	"cordon/internal/termtext"
 )
 
@@ -24,22 +25,26 @@ type Report struct {
 	Target  handoff.Target `json:"target"`
 	Ending
 	Outcome
-	Usage provider.Usage `json:"usage"`
+	Undone []string       `json:"undone,omitempty"` // what was applied, and then taken back
+	Usage  provider.Usage `json:"usage"`
 }
 
 // Describe reads a record, which may be in use.
-func Describe(info handoff.Info) (*Report, error) {
+func Describe(info handoff.Info, stages []stage.Info) (*Report, error) {
 	s, err := stateOf(info)
 	if err != nil {
 		return nil, err
 	}
-	return report(info, s), nil
+	return report(info, s, stages), nil
 }
 
-func report(info handoff.Info, s state) *Report {
+func report(info handoff.Info, s state, stages []stage.Info) *Report {
 	r := &Report{
 		ID: info.ID, Created: info.Created, Session: info.Session, Mode: s.Plan.Mode, Task: s.Plan.Tasks[0].Text, Target: info.Target,
 		Ending: s.Ending, Outcome: s.Outcome,
+	}
+	if s.Final != nil && slices.ContainsFunc(stages, func(i stage.Info) bool { return i.ID == s.Final.Stage && i.State == stage.Undone }) {
+		r.Applied, r.Undone = nil, r.Applied
 	}
 	if r.Status == "" && info.Live {
 		r.Status = Running
@@ -140,7 +145,7 @@ func (r *Report) Text(room int) string {
 		line("%-9s %s, in %s", r.Target.Kind, r.Target.Branch, r.Target.Path)
 	}
 	rows := [][2]string{{"winner", r.Winner}, {"stages", strings.Join(r.Stages, " ")},
-		{"applied", termtext.List(r.Applied)}, {"commit", r.Commit}, {"evidence", r.Evidence}}
+		{"applied", termtext.List(r.Applied)}, {"undone", termtext.List(r.Undone)}, {"commit", r.Commit}, {"evidence", r.Evidence}}
 	for _, row := range rows {
 		if row[1] != "" {
 			line("%-9s %s", row[0], row[1])

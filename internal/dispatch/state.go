@@ -100,6 +100,8 @@ type state struct {
 	Budget  Budget         `json:"budget,omitzero"`
 	Decided []string       `json:"decided,omitempty"` // the keys of the decisions in the journal
 	Mixed   []string       `json:"mixed,omitempty"`   // the result's files that had uncommitted work of the user's
+	Copies  []string       `json:"copies,omitempty"`  // the stages that were made for checks
+	Finals  []string       `json:"finals,omitempty"`  // those that have been Final, in which the user may have worked
 	Outcome
 	Ending
 }

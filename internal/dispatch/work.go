@@ -130,7 +130,7 @@ func (c *coordinator) options(name string, t plan.Task, stage string) worker.Opt
 	lower := func(a, b int64) int64 { return min(cmp.Or(a, b), cmp.Or(b, a)) } // zero is no limit
 	t.Recipe.MaxTurns, t.Recipe.MaxTokens = lower(t.Recipe.MaxTurns, c.state.Budget.Turns), lower(t.Recipe.MaxTokens, c.state.Budget.Tokens)
 	o := worker.Options{
-		Runner: c.Runner, Task: t, Stage: stage, Session: c.session, MaxMode: c.state.Caller.Mode,
+		Runner: c.Runner, Task: t, Stage: stage, Copy: c.copy, Session: c.session, MaxMode: c.state.Caller.Mode,
 		Notify: func(notice string) { c.Notify(name + ": " + notice) },
 		Emit: func(e agent.Event) {
 			if c.Emit != nil {

@@ -51,14 +51,15 @@ func command(app *cli.App, use, short string, least, most int, do func(context.C
 
 func first(args []string) string { return append(args, "")[0] }
 
-func list(_ context.Context, c call) error {
+func list(ctx context.Context, c call) error {
 	infos, err := handoff.List(c.runner)
 	if err != nil {
 		return err
 	}
 	reports, rows := []*dispatch.Report{}, [][]string{{"ID", "STARTED", "STATUS", "MODE", "WORKERS", "TASK"}}
+	stages := dispatch.Stages(ctx, c.runner)
 	for _, info := range infos {
-		r, err := dispatch.Describe(info)
+		r, err := dispatch.Describe(info, stages)
 		if info.Problem != "" {
 			c.Notify(info.Problem)
 		} else if err != nil {
@@ -77,16 +78,16 @@ func list(_ context.Context, c call) error {
 	return c.Table(rows)
 }
 
-func (c call) find(prefix string) (*dispatch.Report, error) {
+func (c call) find(ctx context.Context, prefix string) (*dispatch.Report, error) {
 	info, err := handoff.Find(c.runner, prefix)
 	if err != nil {
 		return nil, err
 	}
-	return dispatch.Describe(info)
+	return dispatch.Describe(info, dispatch.Stages(ctx, c.runner))
 }
 
-func show(_ context.Context, c call) error {
-	r, err := c.find(first(c.args))
+func show(ctx context.Context, c call) error {
+	r, err := c.find(ctx, first(c.args))
 	if err != nil {
 		return err
 	} else if err := printReport(c.App, r, c.asJSON); err != nil {

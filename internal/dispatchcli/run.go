@@ -214,6 +214,8 @@ func advice(r *dispatch.Report) string {
 		lines = append(lines, "finished work is kept; carry on with "+resume+"`")
 	case r.Status == dispatch.Failed && slices.ContainsFunc(r.Workers, func(w dispatch.Worker) bool { return w.Done && w.Error != "" }):
 		lines = append(lines, "mend what cut a worker short, or raise its limit, and carry on with "+resume+"`")
+	case len(r.Undone) > 0:
+		lines = append(lines, "its changes have been undone; take them again with `cordon stage apply "+r.Final.Stage+"`")
 	case r.Reason == handoff.Drifted: // its error says what to do
 	case r.Hold != "":
 		lines = append(lines, "review the work with "+stage+", and take it as it is with "+resume+" --accept`")

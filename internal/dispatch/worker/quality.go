@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"strings"
 
-	"cordon/internal/conversation"
 	"cordon/internal/dispatch/plan"
 	"cordon/internal/dispatch/recipe"
 	"cordon/internal/journal"
@@ -32,13 +31,6 @@ func Measure(ctx context.Context, o Options, r Result) (_ Result, err error) {
 		return r, err
 	}
 	b := &bench{Options: o, of: r.Stage, content: r.Content}
-	if o.Conversation != "" {
-		if b.talk, err = o.conversation(); err != nil {
-			return r, err
-		} else if left := b.talk.Worker.Copy; left != "" {
-			_ = o.Runner.DiscardStage(ctx, left) // it is gone already, unless the last run was killed
-		}
-	}
 	defer func() { err = errors.Join(err, b.discard(ctx)) }()
 	quality := journal.CheckPassed
 	for _, c := range checks {
@@ -59,7 +51,6 @@ type bench struct {
 	Options
 	of, content string // the stage, or "" for the workspace, and its sources
 	copy        string
-	talk        *conversation.Conversation // nil for work that is no one worker's
 }
 
 func (b *bench) run(ctx context.Context, c plan.Check) (Check, error) {
@@ -107,11 +98,7 @@ func (b *bench) prepare(ctx context.Context) (bool, error) {
 	}
 	err := b.discard(ctx)
 	if err == nil {
-		b.copy, err = b.Runner.ForkStage(ctx, b.of)
-	}
-	if err == nil && b.talk != nil {
-		b.talk.Worker.Copy = b.copy
-		err = b.talk.Amend()
+		b.copy, err = b.Copy(ctx, b.of)
 	}
 	if err != nil {
 		return false, err

@@ -84,12 +84,15 @@ func (r Result) OK() bool {
 	return r.Execution == Succeeded && r.Conformance == journal.CheckPassed && (r.Quality == journal.CheckPassed || len(r.Checks) == 0)
 }
 
-// Material is the result as a later worker is told it.
+// Material is the result as a later worker is told it. Of a check it has only the verdict, since a check sees files that the worker may not.
 func (r Result) Material() Material {
+	verdicts := map[string]journal.Verdict{}
+	for _, c := range r.Checks {
+		verdicts[c.ID] = c.Verdict
+	}
 	text, _ := json.MarshalIndent(struct { // it has only plain fields
-		Report     *contract.Report `json:"report,omitempty"`
-		Violations []Violation      `json:"violations,omitempty"`
-		Checks     []Check          `json:"checks_run_by_cordon,omitempty"`
-	}{r.Report, r.Violations, r.Checks}, "", " ")
+		Report *contract.Report           `json:"report,omitempty"`
+		Checks map[string]journal.Verdict `json:"checks_run_by_cordon,omitempty"`
+	}{r.Report, verdicts}, "", " ")
 	return Material{Label: r.Task, Text: string(text)}
 }

@@ -26,7 +26,7 @@ import (
 // SubmitTool is the tool through which a worker hands in its report. A report that is accepted ends its turn.
 const SubmitTool = "submit_result"
 
-// Options describe a worker. Runner, Task, Session and Conversation are required, and Stage for a writer.
+// Options describe a worker. Runner, Task, Session, Conversation and Copy are required, and Stage for a writer.
 type Options struct {
 	Runner *runner.Runner // Run confines it; the caller closes it
 	Task   plan.Task
@@ -36,6 +36,8 @@ type Options struct {
 	// Conversation is an id from NewConversation. With the same one, Run carries on where the worker was, and repeats no call.
 	Conversation string
 	Context      []Material // from earlier workers
+	// Copy is Runner.ForkStage for the checks. It is the caller's, who clears away what a crash leaves.
+	Copy func(ctx context.Context, stage string) (string, error)
 
 	MaxMode tools.Mode // if set, the mode of the agent that dispatched it
 	// Budget, if set, is asked before each request, with what this Run has used so far. Its error ends the worker as Limited.
@@ -108,16 +110,8 @@ func (j *job) run(ctx context.Context, r *Result) (err error) {
 	return err
 }
 
-func (o Options) conversation() (*conversation.Conversation, error) {
-	s, err := o.Runner.Setting()
-	if err != nil {
-		return nil, err
-	}
-	return conversation.Store{Home: s.Home}.OfWorker(s.Workspace.Root, o.Conversation, o.Task.ID)
-}
-
 func (j *job) load(ctx context.Context) error {
-	c, err := j.conversation()
+	c, err := conversation.Store{Home: j.setting.Home}.OfWorker(j.setting.Workspace.Root, j.Conversation, j.Task.ID)
 	switch j.talk = c; {
 	case err != nil:
 		return err

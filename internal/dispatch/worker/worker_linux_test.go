@@ -74,7 +74,7 @@ func (s site) task(settings, stage string) worker.Options {
 		stage, err = s.runner.ForkStage(s.Context(), "")
 		fixture.Must(s.T, err)
 	}
-	return worker.Options{Runner: s.runner, Task: resolved.Tasks[0], Stage: stage, Session: worker.NewConversation(), Conversation: worker.NewConversation()}
+	return worker.Options{Runner: s.runner, Task: resolved.Tasks[0], Stage: stage, Copy: s.runner.ForkStage, Session: worker.NewConversation(), Conversation: worker.NewConversation()}
 }
 
 // run expects the execution, the conformance, the quality and the violations' codes, from exactly these replies.
@@ -114,14 +114,6 @@ func TestWriterIsJudgedByWhatItDid(t *testing.T) {
 	if data, _ := os.ReadFile(s.dir + "/src/a"); string(data) != "broken\n" {
 		t.Errorf("the workspace has %q", data)
 	}
-	// As if it had been killed during its checks.
-	home, _ := s.runner.Home()
-	c, err := conversation.Store{Home: home}.Load(o.Conversation)
-	if err != nil || c.Worker.Copy == "" {
-		t.Fatalf("the checks' copy is not on record: %v", err)
-	}
-	c.Worker.Copy, err = s.runner.ForkStage(t.Context(), o.Stage)
-	fixture.Must(t, errors.Join(err, c.Amend()))
 	again := s.run(o, "succeeded passed passed")
 	if again.Checks = first.Checks; !reflect.DeepEqual(first, again) {
 		t.Errorf("judged again, %+v became %+v", first, again)
@@ -242,4 +234,11 @@ func TestWorkerHasNoMoreAuthorityThanItsCaller(t *testing.T) {
 	}
 	o.MaxMode = tools.Suggest
 	s.run(o, "succeeded passed unmeasured", call("", "write_file", fields{"path": "new", "content": ""}), claim("nobody to ask"))
+}
+
+func TestLaterWorkersAreToldOnlyAChecksVerdict(t *testing.T) {
+	told := worker.Result{Checks: []worker.Check{{ID: "test", Verdict: "failed", Reason: "private", Output: "private"}}}.Material().Text
+	if strings.Contains(told, "private") || !strings.Contains(told, `"test": "failed"`) {
+		t.Error(told)
+	}
 }
