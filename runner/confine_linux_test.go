@@ -210,6 +210,9 @@ func aNestedRepositoryStaysAsItIs(_ *testing.T, w team) {
 		w.as(roots, roots).sh(runner.Step{Stage: id}, `cd src/inner; touch new; denied 'touch .git/x'; denied 'mv .git moved'`)
 		w.changed(id, "added src/inner/new")
 	}
+	mover, step := w.as(nil, []string{"src"}), runner.Step{Stage: w.stage()}
+	mover.sh(step, "mv src/inner src/moved")
+	mover.sh(step, "denied 'touch src/moved/.git/x'")
 }
 
 func TestConfinementOnlyNarrows(t *testing.T) {

@@ -84,16 +84,30 @@ func (s *Stage) Mounts(readOnly, gitReadOnly bool) ([]sandbox.Mount, error) {
 			mounts = append(mounts, sandbox.Mount{Kind: sandbox.Pin, Target: s.Workspace + "/" + name, ReadOnly: true})
 		}
 	}
-	for i := 0; gitReadOnly && s.Dispatch && i < len(s.base.Tree); i++ { // a nested repository's is Git's state too
-		name := s.base.Tree[i].Path
-		if path.Base(name) != ".git" {
-			continue
-		}
-		target := s.Workspace + "/" + name
-		if e := at(name); (e.IsDir() || e.IsFile()) && !slices.ContainsFunc(mounts[1:], func(m sandbox.Mount) bool { return linkpath.Within(m.Target, target) }) {
-			mounts = append(mounts, sandbox.Mount{Kind: sandbox.Pin, Target: target, ReadOnly: true})
+	if gitReadOnly && s.Dispatch { // a nested repository's is Git's state too
+		for _, name := range s.nestedGit() {
+			target := s.Workspace + "/" + name
+			if e := at(name); (e.IsDir() || e.IsFile()) && !slices.ContainsFunc(mounts[1:], func(m sandbox.Mount) bool { return linkpath.Within(m.Target, target) }) {
+				mounts = append(mounts, sandbox.Mount{Kind: sandbox.Pin, Target: target, ReadOnly: true})
+			}
 		}
 	}
 	slices.SortStableFunc(mounts, func(a, b sandbox.Mount) int { return strings.Compare(a.Target, b.Target) })
 	return mounts, nil
+}
+
+// nestedGit lists each .git that the stage began with, and where a step has since moved one with the directory around it.
+func (s *Stage) nestedGit() (names []string) {
+	inodes := map[uint64]bool{}
+	for i := range s.base.Tree {
+		if e := &s.base.Tree[i]; path.Base(e.Path) == ".git" {
+			names, inodes[e.Stamp.Inode] = append(names, e.Path), true
+		}
+	}
+	for i := range s.seen.Tree {
+		if e := &s.seen.Tree[i]; inodes[e.Stamp.Inode] && path.Base(e.Path) == ".git" {
+			names = append(names, e.Path)
+		}
+	}
+	return names
 }
