@@ -58,16 +58,25 @@ func (t *Turn) Fork(ctx context.Context, from *Stage) (*Stage, error) {
 	})
 }
 
-// redate gives the present time to each changed source that claims to be older than its stage.
+// redate gives the present time to each changed source that claims to be older than its stage, and each unchanged file its first time.
 // Otherwise make or Python would use what was built from the earlier version, and a check would not see the change.
 func (s *Stage) redate(from *Stage) error {
 	now := time.Now().UnixNano()
-	for _, c := range from.Changes() {
-		if !c.After.IsFile() || c.After.ModTime >= from.Created.UnixNano() || from.Ignored(c) {
+	for before, after := range filetree.Pairs(from.base.Tree, from.seen.Tree) {
+		if !after.IsFile() {
+			continue
+		}
+		want := after.ModTime
+		if filetree.Same(before, after) {
+			want = before.ModTime
+		} else if want < from.Created.UnixNano() && !from.Ignored(filetree.Change{Path: after.Path, Before: before, After: after}) {
+			want = now
+		}
+		if want == after.ModTime {
 			continue
 		}
 		// One in a closed directory is out of a build's reach too.
-		if err := s.at(c.Path, func(p filetree.Place) error { return p.Dir.Touch(p.Name, now) }); err != nil && !errors.Is(err, fs.ErrPermission) {
+		if err := s.at(after.Path, func(p filetree.Place) error { return p.Dir.Touch(p.Name, want) }); err != nil && !errors.Is(err, fs.ErrPermission) {
 			return err
 		}
 	}

@@ -17,14 +17,15 @@ type Selection struct {
 	Changes []filetree.Change
 	Left    int // changes that are left out
 
-	after    filetree.Tree
-	excluded func(path string) bool
-	bare     map[string]bool // the directories that are repositories, once that was asked
+	after     filetree.Tree
+	excluded  func(path string) bool
+	noIgnored bool
+	bare      map[string]bool // the directories that are repositories, once that was asked
 }
 
 // Select leaves out the changes at and below what the globs match, those at the paths and, with noIgnored, the ignored ones.
 func (s *Stage) Select(globs []string, noIgnored bool, paths ...string) *Selection {
-	sel := &Selection{Stage: s, excluded: func(name string) bool {
+	sel := &Selection{Stage: s, noIgnored: noIgnored, excluded: func(name string) bool {
 		return slices.ContainsFunc(globs, func(glob string) bool { return filetree.Matches(glob, name) })
 	}}
 	changes := s.Changes()

@@ -150,6 +150,8 @@ func scanAt(ctx context.Context, parent, name string) (filetree.Tree, error) {
 func (p *planner) touch(before, after *filetree.Entry) error {
 	if before.Opaque || p.excluded(after.Path) || p.rules.Judge(after.Path, protect.Edit{}) != nil {
 		return nil
+	} else if p.noIgnored && p.Ignored(filetree.Change{Path: after.Path, Before: before, After: after}) { // what it vouches for is left out
+		return nil
 	}
 	now, err := filetree.Look(&p.live, after.Path)
 	if err == nil && now.IsFile() && now.ModTime == before.ModTime {
