@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 	"cordon/internal/dispatch/plan"
 	"cordon/internal/gitrepo"
 	"cordon/internal/journal"
+	"cordon/internal/termtext"
 	"cordon/runner"
 )
 
@@ -20,7 +22,7 @@ import (
 var commitScript string
 
 // listScript prints the changed files, an empty entry, and the tracked files, whose tag is H unless Git was told to overlook them.
-const listScript = `git --no-optional-locks status --porcelain -z --no-renames --untracked-files=all; printf '\0'; git ls-files -vz`
+const listScript = `git --no-optional-locks status --porcelain -z --no-renames --untracked-files=all --ignore-submodules=all; printf '\0'; git ls-files -vsz`
 
 func inRepository(r *runner.Runner) (bool, error) {
 	s, err := r.Setting()
@@ -31,28 +33,61 @@ func inRepository(r *runner.Runner) (bool, error) {
 	return err == nil && len(layout.Repos) > 0, err
 }
 
+// listing is what Git knows of the workspace's paths.
+type listing struct {
+	tracked, dirty map[string]bool
+	repos          map[string]bool // submodules and nested repositories
+}
+
+func (c *coordinator) list(ctx context.Context) (listing, error) {
+	var out strings.Builder
+	l := listing{map[string]bool{}, map[string]bool{}, map[string]bool{}}
+	if err := c.git(ctx, listScript, runner.Step{Stdout: &out}); err != nil {
+		return l, fmt.Errorf("list your uncommitted changes: %w", err)
+	}
+	entries := strings.Split(out.String(), "\x00")
+	gap := slices.Index(entries, "")
+	for _, entry := range entries[:max(gap, 0)] {
+		name, isRepo := strings.CutSuffix(entry[min(len(entry), len("XY ")):], "/")
+		l.dirty[name], l.repos[name] = true, isRepo
+	}
+	for _, entry := range entries[gap+1:] {
+		about, name, _ := strings.Cut(entry, "\t")
+		l.tracked[name] = true
+		if !strings.HasPrefix(about, "H ") {
+			l.dirty[name] = true
+		}
+		if strings.Contains(about, " 160000 ") {
+			l.repos[name] = true
+		}
+	}
+	return l, nil
+}
+
+// foreign reports whether a file is another repository's.
+func (l listing) foreign(name string) bool {
+	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+		if l.repos[dir] {
+			return true
+		}
+	}
+	return false
+}
+
 // noteMixed saves which of the builds' files have uncommitted work of the user's. After the apply, nothing could tell.
 func (c *coordinator) noteMixed(ctx context.Context, builds []build) error {
 	if is, err := inRepository(c.Runner); !is {
 		return err
 	}
-	var listed strings.Builder
-	unknown := c.git(ctx, listScript, runner.Step{Stdout: &listed})
+	l, unknown := c.list(ctx)
 	if unknown != nil && c.state.Land == Commit { // an apply alone needs no Git
-		return fmt.Errorf("list your uncommitted changes: %w", unknown)
-	}
-	theirs, tag := map[string]bool{}, len("XY ")
-	for entry := range strings.SplitSeq(listed.String(), "\x00") {
-		if len(entry) <= tag {
-			tag = len("H ")
-		} else if entry[0] != 'H' {
-			theirs[entry[tag:]] = true
-		}
+		return unknown
 	}
 	var mixed []string
 	for _, b := range builds {
 		for _, change := range b.Changes {
-			if unknown != nil || theirs[change.Path] {
+			untracked := change.Kind != string(runner.Added) && !l.tracked[change.Path] // Git lists none that it has ignored so far
+			if unknown != nil || l.dirty[change.Path] || untracked && !l.foreign(change.Path) {
 				mixed = append(mixed, change.Path)
 			}
 		}
@@ -62,6 +97,12 @@ func (c *coordinator) noteMixed(ctx context.Context, builds []build) error {
 }
 
 func (c *coordinator) commit(ctx context.Context, builds []build, paths []string) error {
+	l, err := c.list(ctx)
+	if err != nil {
+		return NotCommitted.Errorf("the changes are applied, but not committed: %w", err)
+	} else if foreign := slices.DeleteFunc(slices.Clone(paths), func(name string) bool { return !l.foreign(name) }); len(foreign) > 0 {
+		return NotCommitted.Errorf("the changes are applied, but not committed, since a submodule or nested repository holds %s; resume with --apply, and commit by hand", termtext.List(foreign))
+	}
 	if c.plan.Mode == plan.Pipeline { // its last build has the work of the earlier ones
 		var earlier []build
 		for _, t := range c.plan.Tasks {
@@ -77,7 +118,7 @@ func (c *coordinator) commit(ctx context.Context, builds []build, paths []string
 		messages = append(messages, cmp.Or(strings.TrimSpace(b.Report.CommitMessage), fmt.Sprintf("%.72s", subject)))
 		trailers = append(trailers, "Assisted-by: "+b.task.Model+" via Cordon")
 	}
-	err := c.git(ctx, commitScript, runner.Step{
+	err = c.git(ctx, commitScript, runner.Step{
 		Env: []string{"MESSAGE=" + strings.Join(slices.Compact(messages), "\n\n")}, Stdin: strings.NewReader(strings.Join(paths, "\x00") + "\x00"),
 		Trailers: append(trailers, "Cordon-Session: "+c.session, c.record.Trailer(string(Commit))),
 	})
