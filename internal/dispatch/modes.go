@@ -57,6 +57,7 @@ func (c *coordinator) batch(ctx context.Context, jobs []job) ([]build, error) {
 // pipeline gives each step the earlier results, and the files as the last writer left them.
 func (c *coordinator) pipeline(ctx context.Context, jobs []job) ([]build, error) {
 	var last build
+	var writers []build
 	var earlier []worker.Material
 	var asked []string
 	for _, j := range jobs {
@@ -68,13 +69,14 @@ func (c *coordinator) pipeline(ctx context.Context, jobs []job) ([]build, error)
 			return nil, w.failure()
 		}
 		if earlier = append(earlier, w.Material()); j.Writes() {
-			last, asked = build{w, j.Task}, append(asked, j.Text)
+			last = build{w, j.Task}
+			writers, asked = append(writers, last), append(asked, j.Text)
 		}
 	}
 	if len(last.Changes) == 0 {
 		return nil, nil
 	}
-	last, err := c.review(ctx, last, strings.Join(asked, "\n\n"))
+	last, err := c.review(ctx, last, strings.Join(asked, "\n\n"), writers...)
 	return []build{last}, cmp.Or(c.offer(last), err)
 }
 

@@ -1,9 +1,10 @@
 package dispatch
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"path"
+	"slices"
 
 	"cordon/internal/dispatch/contract"
 	"cordon/internal/dispatch/worker"
@@ -19,7 +20,8 @@ const revision = "\n\nYour workspace has a first version of this work, and your 
 	"Mend what the review finds. Write the commit message for the whole change."
 
 // review takes a build through the gate, if the plan has one. It returns the latest version that passed its checks.
-func (c *coordinator) review(ctx context.Context, b build, asked string) (build, error) {
+// writers are a pipeline's, whose work the build holds.
+func (c *coordinator) review(ctx context.Context, b build, asked string, writers ...build) (build, error) {
 	gate := c.plan.Review
 	if gate == nil {
 		return b, nil
@@ -41,7 +43,7 @@ func (c *coordinator) review(ctx context.Context, b build, asked string) (build,
 		case cycle == gate.MaxCycles:
 			return b, c.hold(ctx, "review", b.Worker, OutOfCycles.Errorf("the reviewer still wants changes to the work of %s, and that was its last cycle", b.Name))
 		}
-		j := job{Task: b.task, name: fmt.Sprintf("%s/revise-%d", b.task.ID, cycle), from: b.Worker, context: []worker.Material{b.Material(), reviewer.Material()}}
+		j := job{Task: faulted(reviewer.Report.Findings, writers, b).task, name: fmt.Sprintf("%s/revise-%d", b.task.ID, cycle), from: b.Worker, context: []worker.Material{b.Material(), reviewer.Material()}}
 		j.Text += revision
 		revised, err := c.alone(ctx, j)
 		if err != nil {
@@ -50,9 +52,23 @@ func (c *coordinator) review(ctx context.Context, b build, asked string) (build,
 			return b, revised.failure()
 		}
 		report := *revised.Report
-		report.CommitMessage = cmp.Or(report.CommitMessage, b.Report.CommitMessage)
+		if report.CommitMessage == "" || j.ID != b.task.ID { // an earlier writer has its own
+			report.CommitMessage = b.Report.CommitMessage
+		}
 		b.Worker, b.Report = revised, &report
 	}
+}
+
+// faulted is the first writer to have changed a file that a finding names, or else the last.
+func faulted(findings []contract.Finding, writers []build, last build) build {
+	for _, w := range writers {
+		for _, f := range findings {
+			if slices.ContainsFunc(w.Changes, func(c worker.Change) bool { return c.Path == path.Clean(f.Path) }) {
+				return w
+			}
+		}
+	}
+	return last
 }
 
 // judge returns the reviewer of that name, with its verdict on the build.
