@@ -53,7 +53,9 @@ func (c *coordinator) list(ctx context.Context) (listing, error) {
 	}
 	for _, entry := range entries[gap+1:] {
 		about, name, _ := strings.Cut(entry, "\t")
-		l.tracked[name] = true
+		for at := name; !l.tracked[at]; at = path.Dir(at) {
+			l.tracked[at] = true
+		}
 		if !strings.HasPrefix(about, "H ") {
 			l.dirty[name] = true
 		}
