@@ -19,7 +19,7 @@ import (
 )
 
 func leftOut() []string {
-	return []string{"credentials", "configuration", "trust grants", "the signing key", "images", "models", "workbenches", "skills", "stages", "checkpoints", "caches"}
+	return []string{"credentials", "configuration", "trust grants", "the signing key", "images", "models", "workbenches", "skills", "stages", "checkpoints", "dispatches", "approvals", "caches"}
 }
 
 func count(n int64, thing string) string { return english.Plural(int(n), thing, "") }

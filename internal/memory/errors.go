@@ -73,7 +73,7 @@ func (s *Store) explain(ctx context.Context, err error) error {
 	case sqlitelib.SQLITE_BUSY:
 		remedy = "; another program has held it for a minute, so close that one"
 	case sqlitelib.SQLITE_READONLY, sqlitelib.SQLITE_PERM, sqlitelib.SQLITE_CANTOPEN:
-		remedy = "; make sure that you can read and write it and its directory, and that the disk has room"
+		remedy = "; make sure that you can read and write it, its -wal and -shm files and its directory, and that the disk has room"
 	case 0:
 		if errors.Is(err, ErrDamaged) {
 			remedy = "; restore a backup with `cordon backup restore`, or move it and its -wal file aside to start an empty memory"

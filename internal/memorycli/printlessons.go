@@ -89,7 +89,7 @@ func (in call) printOutcome(format string, l shownLesson) {
 	in.app.Printf(format+"\n", l.ID)
 	in.printLessonText(l)
 	switch {
-	case l.Review == memory.Proposed:
+	case l.Review == memory.Proposed, l.Review == memory.Approved && (l.Use == lessons.Expired || l.Use == lessons.Suppressed):
 		in.app.Notify("no model gets it until `cordon memory approve " + l.ID + "`")
 	case l.Use == lessons.InPrompt:
 		in.app.Notify("models get it until " + day(l.Expires))
