@@ -211,3 +211,12 @@ func FuzzManifest(f *testing.F) {
 		})
 	})
 }
+
+func TestAManifestThatIsSwappedAfterItsKeyWasCheckedIsRefused(t *testing.T) {
+	good := newUser(t).create("good")
+	s, err := open(t.Context(), good.Path, Options{Key: good.Key})
+	must(t, err)
+	write(t, good.Path+"/data/feedback/one.json", "forged")
+	relist(t, good.Path, nil)
+	fixture.Fails(t, s.readFiles(t.Context(), "", Options{}), "changed while it was being read")
+}

@@ -109,6 +109,31 @@ func TestOtherProjectsStayOutOfRecallAndReadings(t *testing.T) {
 	equal(t, s.Embedded()[before:], []string{anchors[0], "Authentication here"})
 }
 
+func TestALinkLeadsToAnotherProjectOnlyOnRequest(t *testing.T) {
+	const wide = "memory_access.read_other_projects = true\nmemory_access.write_other_projects = true"
+	s := newSite(t)
+	there := s.remember(s.open(""), "A note there")
+	s.project = t.TempDir()
+	m := s.open(wide)
+	s.link(m, s.remember(m, "deploy")[0], there...)
+	finds(t, s.recall(m, "deploy").Hits, "deploy [keyword]")
+	r, err := m.Recall(t.Context(), Query{Text: "deploy", AllProjects: true})
+	fixture.Must(t, err)
+	finds(t, r.Hits, "deploy [keyword]", "A note there [link]")
+}
+
+func TestANoteThatIsForgottenDuringARecallIsNoHit(t *testing.T) {
+	s := newSite(t)
+	m := s.open(plain)
+	id := s.remember(m, "Authentication uses OIDC")[0]
+	e, err := m.gather(t.Context(), Query{Text: "authorise"})
+	equal(t, []any{len(e.space.nearest), err}, "[1 <nil>]")
+	_, err = m.Forget(t.Context(), id, memory.ByUser)
+	fixture.Must(t, err)
+	hits, err := m.rank(t.Context(), e, m.policy.Recall)
+	equal(t, []any{hits, err}, "[[] <nil>]")
+}
+
 func TestRecallCountsUnlessReadOnly(t *testing.T) {
 	s := newSite(t)
 	m := s.open("")

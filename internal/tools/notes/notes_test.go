@@ -199,6 +199,20 @@ func TestPolicyChangesDuringTheQuestion(t *testing.T) {
 	}
 }
 
+func TestReembedAsksIfItReachesOtherScopes(t *testing.T) {
+	p := newProject(t, tools.AutoEdit, wide)
+	p.answer = func() bool { return false }
+	p.expect(journal.Denied, "write", args{"action": "reembed"}, "the user said no")
+}
+
+func TestAQuestionNamesTheWholeID(t *testing.T) {
+	p := newProject(t, tools.Suggest, "")
+	id := p.seed(p.store("p"), "own fact", false)
+	if p.expect(journal.Succeeded, "write", args{"action": "forget", "id": id[:1]}, ""); !strings.Contains(p.asked[0].Summary, id) {
+		t.Errorf("it asked %+v", p.asked[0])
+	}
+}
+
 func TestNotesNameTheirModelAndSession(t *testing.T) {
 	p := newProject(t, tools.AutoEdit, "")
 	p.expect(journal.Succeeded, "write", args{"action": "add", "text": "a fact"}, "Added note")
