@@ -139,3 +139,15 @@ func TestVectorsAreStreamedByModel(t *testing.T) {
 	stop := errors.New("stop")
 	same(t, s.Vectors(ctx, "m", Reach{}, func(string, []float32) error { return stop }), stop)
 }
+
+func TestVectorsAreNotSortedFirst(t *testing.T) {
+	rows := got(open(t, populated(t), "/a", usual).idle[0].QueryContext(t.Context(), "EXPLAIN QUERY PLAN "+selectVectors, "m", false))
+	defer rows.Close()
+	for rows.Next() {
+		var step string
+		if fixture.Must(t, rows.Scan(new(int), new(int), new(int), &step)); strings.Contains(step, "TEMP") {
+			t.Errorf("the plan has the step %q", step)
+		}
+	}
+	fixture.Must(t, rows.Err())
+}

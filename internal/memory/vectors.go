@@ -13,6 +13,10 @@ import (
 // MaxDimensions is the longest vector.
 const MaxDimensions = 1 << 16
 
+// selectVectors goes by the notes' own order. To order readable_vectors, SQLite would sort every vector in a temporary file.
+const selectVectors = `SELECT id, vector FROM readable_notes CROSS JOIN vectors ON note = seq
+	WHERE model = ? AND state = 'current' AND (near OR ?) ORDER BY seq`
+
 // Vectors gives do the vector of each current note within reach that model embedded, oldest first.
 // The next call overwrites v. An error of do ends it, and is returned.
 func (s *Store) Vectors(ctx context.Context, model string, reach Reach, do func(id string, v []float32) error) error {
@@ -31,7 +35,7 @@ func (s *Store) Vectors(ctx context.Context, model string, reach Reach, do func(
 				v[i] = math.Float32frombits(binary.LittleEndian.Uint32(blob[4*i:]))
 			}
 			return do(id, v)
-		}, "SELECT id, vector FROM readable_vectors WHERE model = ? AND state = 'current' AND (near OR ?) ORDER BY note", model, reach.AllProjects)
+		}, selectVectors, model, reach.AllProjects)
 	})
 }
 
