@@ -67,7 +67,14 @@ func (c *coordinator) land(ctx context.Context, builds []build) error {
 	} else if err != nil {
 		return err
 	}
-	if err := c.update(func(s *state) { s.Applied = moved.Paths }); err != nil || c.state.Land != Commit || len(moved.Paths) == 0 {
+	paths := slices.Clone(moved.Paths) // it lacks the files that only the user's own exclude patterns cover
+	for _, b := range builds {
+		for _, change := range b.Changes {
+			paths = append(paths, change.Path)
+		}
+	}
+	slices.Sort(paths)
+	if err := c.update(func(s *state) { s.Applied = slices.Compact(paths) }); err != nil || c.state.Land != Commit || len(moved.Paths) == 0 {
 		return err
 	}
 	commit := handoff.Move{Name: string(Commit), Paths: moved.Paths, Basis: final.Basis}

@@ -39,7 +39,7 @@ type Turn struct {
 
 // Lock waits for the turn, and leaves the workspace with no transaction half done.
 func (st Store) Lock(ctx context.Context) (*Turn, error) {
-	waiting := time.AfterFunc(3*time.Second, func() { st.notify("waiting for another command that is opening or applying a stage here") })
+	waiting := time.AfterFunc(3*time.Second, func() { st.notify("waiting while another stage of this workspace is opened or applied") })
 	lock, err := flock.Await(ctx, st.dir, flock.Exclusive)
 	if waiting.Stop(); err != nil {
 		return nil, explain("lock the workspace's stages", err)

@@ -141,6 +141,7 @@ func (j *job) compare(changes []runner.Change, now map[string]string, r *Result)
 		roots := j.Task.Intent.WriteRoots
 		return plan.Within(path, roots) || inherited[path] == "" && strings.HasPrefix(now[path], newDirMark) && holdsOneOf(roots)(path)
 	})
+	violate(OutsideRoots, "made, moved or removed a Git directory", changed, func(path string) bool { return ignored[path] || !stage.InGit(path) })
 	violate(OutputMissing, "expected, but neither created nor changed", j.Task.Intent.ExpectedOutputs, holdsOneOf(made))
 	if r.Report == nil {
 		return

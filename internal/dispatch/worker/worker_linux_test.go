@@ -125,6 +125,10 @@ func TestWriterIsJudgedByWhatItDid(t *testing.T) {
 	s.run(s.task(`intent = {write_roots = ["docs"], expected_outputs = ["docs/c"]}`, fork), "succeeded failed unmeasured result_output_missing result_changes_mismatch result_changes_mismatch",
 		shell("echo x > docs/b"), claim(""), claim("not in changed_paths: docs/b", "."), claim("", "docs/c"))
 
+	// No mount can keep it from making a repository.
+	s.run(s.task(`intent.write_roots = ["src"]`, ""), "succeeded passed unmeasured",
+		shell("mkdir src/.git; touch src/.git/config"), claim("", "src"), call("a Git directory: src/.git", "shell", fields{"command": "rm -r src/.git"}), claim(""))
+
 	// Should the mounts ever miss one, a change outside the roots is still found.
 	o = s.task(`intent.write_roots = ["src"]`, "")
 	o.Emit = func(e agent.Event) {
@@ -141,7 +145,7 @@ func TestWriterIsJudgedByWhatItDid(t *testing.T) {
 	s.run(o, "succeeded failed unmeasured result_outside_write_roots", shell("chmod 777 docs"), claim(""), claim("outside the write roots: docs"), claim(""))
 
 	s.run(s.task(`intent.verification = ["forge", "fixed"]`, ""), "succeeded passed failed", claim(""))
-	if stages, err := s.runner.Stages(t.Context(), false); err != nil || len(stages) != 5 {
+	if stages, err := s.runner.Stages(t.Context(), false); err != nil || len(stages) != 6 {
 		t.Errorf("the checks' copies are left: %d stages, %v", len(stages), err)
 	}
 	o = s.task(`intent.verification = ["forge"]`, "")
