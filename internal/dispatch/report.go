@@ -27,6 +27,8 @@ type Report struct {
 	Outcome
 	Undone []string       `json:"undone,omitempty"` // what was applied, and then taken back
 	Usage  provider.Usage `json:"usage"`
+
+	Mendable bool `json:"-"` // it has failed, and resuming would try something again
 }
 
 // Describe reads a record, which may be in use.
@@ -42,6 +44,7 @@ func report(info handoff.Info, s state, stages []stage.Info) *Report {
 	r := &Report{
 		ID: info.ID, Created: info.Created, Session: info.Session, Mode: s.Plan.Mode, Task: s.Plan.Tasks[0].Text, Target: info.Target,
 		Ending: s.Ending, Outcome: s.Outcome,
+		Mendable: slices.ContainsFunc(s.Workers, s.mendable) || s.Final != nil && s.mendable(*s.Final),
 	}
 	if s.Final != nil && slices.ContainsFunc(stages, func(i stage.Info) bool { return i.ID == s.Final.Stage && i.State == stage.Undone }) {
 		r.Applied, r.Undone = nil, r.Applied

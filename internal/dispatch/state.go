@@ -8,6 +8,7 @@ import (
 	"cordon/internal/dispatch/plan"
 	"cordon/internal/dispatch/worker"
 	"cordon/internal/handoff"
+	"cordon/internal/journal"
 	"cordon/internal/reason"
 )
 
@@ -115,16 +116,25 @@ func stateOf(info handoff.Info) (s state, err error) {
 	return s, nil
 }
 
-// reopen forgets the last ending. If that was a failure, the workers that a provider or a limit cut short get to go on.
+// reopen forgets the last ending, and what is worth another try.
 func (s *state) reopen() {
-	judged := s.Winner != "" || s.Plan.Mode == plan.Council && len(s.Workers) > len(s.Plan.Tasks) // too late for another entry
 	for i, w := range s.Workers {
-		lost := judged && slices.ContainsFunc(s.Plan.Tasks, func(t plan.Task) bool { return t.ID == w.Name })
-		if s.Status == Failed && w.Execution != worker.Succeeded && !lost {
+		if s.mendable(w) {
 			s.Workers[i].Done = false
 		}
 	}
+	if s.Final != nil && s.mendable(*s.Final) {
+		s.Final = nil
+	}
 	s.Ending = Ending{}
+}
+
+// mendable reports whether a failed dispatch has no verdict on w yet: a provider or a limit cut it short, or a check could not be measured.
+func (s *state) mendable(w Worker) bool {
+	judged := s.Winner != "" || s.Plan.Mode == plan.Council && len(s.Workers) > len(s.Plan.Tasks) // too late for another entry
+	lost := judged && slices.ContainsFunc(s.Plan.Tasks, func(t plan.Task) bool { return t.ID == w.Name })
+	unmeasured := w.Conformance == journal.CheckPassed && w.Quality == journal.CheckUnmeasured && len(w.Checks) > 0
+	return s.Status == Failed && w.Done && !lost && (w.Execution != worker.Succeeded || unmeasured)
 }
 
 // update changes the state, and returns once that is on disk.

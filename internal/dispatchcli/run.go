@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -212,8 +211,8 @@ func advice(r *dispatch.Report) string {
 	switch {
 	case r.Status == dispatch.Interrupted:
 		lines = append(lines, "finished work is kept; carry on with "+resume+"`")
-	case r.Status == dispatch.Failed && slices.ContainsFunc(r.Workers, func(w dispatch.Worker) bool { return w.Done && w.Error != "" }):
-		lines = append(lines, "mend what cut a worker short, or raise its limit, and carry on with "+resume+"`")
+	case r.Mendable:
+		lines = append(lines, "mend what cut a worker or a check short, or raise its limit, and carry on with "+resume+"`")
 	case len(r.Undone) > 0:
 		lines = append(lines, "its changes have been undone; take them again with `cordon stage apply "+r.Final.Stage+"`")
 	case r.Reason == handoff.Drifted: // its error says what to do
