@@ -57,10 +57,14 @@ func (c *coordinator) compete(ctx context.Context, jobs []job) ([]build, error) 
 
 // choose takes, of the candidates that pass, first those that lean on no change to the tests, then the smallest change, then the earliest.
 func (c *coordinator) choose(ctx context.Context, jobs []job, candidates []Worker, supports func(string) bool) error {
+	idle, err := c.Runner.Sources(ctx, c.state.Caller.Stage) // a candidate's changes include those of a staged caller
+	if err != nil {
+		return err
+	}
 	var winner string
 	var best []int64
 	for i, w := range candidates {
-		if !w.passes() || len(w.Changes) == 0 {
+		if !w.passes() || len(w.Changes) == 0 || w.Content == idle {
 			continue
 		}
 		leans, err := c.leans(ctx, build{w, jobs[i].Task}, supports)
