@@ -2,6 +2,7 @@ package chat_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"strings"
 	"testing"
@@ -51,7 +52,7 @@ func commandsAndAlways(w *world) {
 
 func boxesEnd(w *world) {
 	s := w.open(chat.Config{Flags: policy.Flags{Mode: "auto-edit"}})
-	marker := fmt.Sprintf("600.%d", os.Getpid())
+	marker := fmt.Sprint("601.", rand.Uint64()) // the start of no other test's
 	for _, command := range []string{"/mode full-auto", "/model openai/scripted", "/clear", "/quit"} {
 		s.task(replies{runs("sleep " + marker + " >/dev/null 2>&1 &"), says("It runs.")})
 		s.do("/policy")
@@ -110,7 +111,6 @@ func checks(w *world) {
 	_, err := os.Stat("by-check")
 	fixture.Must(w, err)
 
-	_ = s.interrupt("/verify has-a slow", "PASS has-a")
-	s.match(fmt.Sprint(s.statuses), `running slow \(2 of 2\)`)
+	_ = s.interrupt("/verify has-a slow", "PASS has-a", "running slow (2 of 2)")
 	s.equal(s.status.Activity, "")
 }

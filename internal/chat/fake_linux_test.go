@@ -15,11 +15,10 @@ import (
 type fake struct {
 	t *testing.T
 
-	mu       sync.Mutex
-	items    []screen.Item
-	status   screen.Status
-	statuses []screen.Status
-	script   []any // a Verdict, picked, typed, closed, or a function that returns one
+	mu     sync.Mutex
+	items  []screen.Item
+	status screen.Status
+	script []any // a Verdict, picked, typed, closed, or a function that returns one
 
 	approvals []screen.Approval
 	pickers   []screen.Picker
@@ -70,7 +69,13 @@ func (f *fake) Reset(items []screen.Item) {
 func (f *fake) SetStatus(s screen.Status) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.status, f.statuses = s, append(f.statuses, s)
+	f.status = s
+}
+
+func (f *fake) activity() string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.status.Activity
 }
 
 func (f *fake) next(question any) any {

@@ -25,8 +25,8 @@ func (s *session) keepsDraft(text string, phrases ...string) {
 	}
 }
 
-// interrupt submits text, and cancels it once the transcript has phrase.
-func (s *session) interrupt(text, phrase string) error {
+// interrupt submits text, and cancels it once the transcript has phrase, and the status line the activity.
+func (s *session) interrupt(text, phrase, activity string) error {
 	ctx, cancel := context.WithCancel(s.Context())
 	ended := make(chan error)
 	go func() {
@@ -34,6 +34,7 @@ func (s *session) interrupt(text, phrase string) error {
 		ended <- err
 	}()
 	testenv.Eventually(s, "the transcript has "+phrase, func() bool { return strings.Contains(s.text(), phrase) })
+	testenv.Eventually(s, "the activity is "+activity, func() bool { return strings.HasPrefix(s.activity(), activity) })
 	cancel()
 	return <-ended
 }
@@ -81,7 +82,7 @@ func TestInterruptedTurnIsCarriedOn(t *testing.T) {
 	s := w.open(chat.Config{Flags: policy.Flags{Mode: "plan"}})
 	s.fails("/continue", "no interrupted turn")
 	w.server.Add(calls("read_file", "path", "notes"), writes("new", "x"), providertest.Reply{Text: "Let me think", Hang: true})
-	fixture.Must(t, s.interrupt("Read the notes", "think"))
+	fixture.Must(t, s.interrupt("Read the notes", "think", "the model is writing"))
 	s.shows(`^notice: interrupted; /continue`)
 	w.server.Add(providertest.Reply{Status: 400, Error: "not today"})
 	s.fails("/continue", "not today", "/continue")
@@ -100,7 +101,7 @@ func TestInterruptedTurnIsCarriedOn(t *testing.T) {
 func TestNextReplyDoesNotJoinAnInterruptedOne(t *testing.T) {
 	s := newWorld(t, usual).open(chat.Config{})
 	s.server.Add(providertest.Reply{Text: "Let me think", Hang: true})
-	fixture.Must(t, s.interrupt("Hello", "think"))
+	fixture.Must(t, s.interrupt("Hello", "think", "the model is writing"))
 	s.task(replies{says("Second.")})
 	s.shows(`^answer: Second\.$`)
 }
