@@ -21,6 +21,8 @@ func (c *Chat) before(ctx context.Context, path string, flags Flags, args []stri
 		return nil, kept{fmt.Errorf("a chat works in %s alone; leave out --workspace", c.setting.Workspace.Root)}
 	} else if c.planning() && !onlyLooks(path, flags) {
 		return nil, fmt.Errorf("plan mode changes nothing, so /%s is blocked; choose another mode with /mode", path)
+	} else if readsStdin(path, args) {
+		return nil, kept{errors.New("- stands for stdin, which a command in the chat does not have; put the text or the file's name in its place")}
 	}
 	unnamed := len(args) == 0 && (path == "stage diff" || path == "stage apply" || path == "stage discard" && !flags.Changed("all"))
 	switch id := c.stageID(); {
@@ -54,6 +56,17 @@ func (c *Chat) before(ctx context.Context, path string, flags Flags, args []stri
 		args = own[:min(1, len(own))]
 	}
 	return args, nil
+}
+
+// readsStdin takes a dash among the words of a note or a query for one of them.
+func readsStdin(path string, args []string) bool {
+	switch group, name, _ := strings.Cut(path, " "); {
+	case group != "memory":
+		return slices.Contains([]string{"manifest", "hlm", "energy"}, group) && slices.Contains(args, "-")
+	case name == "supersede":
+		return len(args) == 2 && args[1] == "-"
+	}
+	return slices.Equal(args, []string{"-"})
 }
 
 // aimCapture keeps a capture to this chat's conversation and stage, where the newest ones may be another's.

@@ -106,18 +106,18 @@ func (c *Chat) run(ctx context.Context, args []string) error {
 	return keepIfMistyped(err)
 }
 
-// query runs a command for its JSON, which may come with an error.
-func (c *Chat) query(ctx context.Context, result any, args []string) error {
+// query runs a command for its JSON, which may come with an error. With result filled in, it gives notify each notice.
+func (c *Chat) query(ctx context.Context, result any, args []string, notify func(string)) error {
 	var stdout, stderr bytes.Buffer
 	in := c.invocation(ctx, append(slices.Clone(args), "--json"), c.boxFlags())
 	in.Stdout, in.Stderr = &stdout, &stderr
 	err := c.config.CommandLine.Run(ctx, in)
-	for line := range strings.Lines(stderr.String()) {
-		c.display.notify(strings.TrimPrefix(strings.TrimSpace(line), "cordon: "))
-	}
 	c.display.activity("")
 	if jsonErr := json.Unmarshal(stdout.Bytes(), result); err == nil {
 		err = jsonErr
+	}
+	for line := range strings.Lines(stderr.String()) {
+		notify(strings.TrimPrefix(strings.TrimSpace(line), "cordon: "))
 	}
 	return keepIfMistyped(err)
 }

@@ -82,7 +82,12 @@ func (c *Chat) withProviders(model string, use func(*models.Providers) error) er
 func (c *Chat) pickModel(ctx context.Context, args []string) error {
 	var listed []models.Listing
 	c.display.activity("asking for the models")
-	if err := c.query(ctx, &listed, append([]string{"models"}, args...)); len(listed) == 0 || ctx.Err() != nil {
+	notify := func(notice string) { // a provider that was never set up matters only if there is nothing to pick
+		if len(listed) == 0 || !strings.Contains(notice, ": no key; ") {
+			c.display.notify(notice)
+		}
+	}
+	if err := c.query(ctx, &listed, append([]string{"models"}, args...), notify); len(listed) == 0 || ctx.Err() != nil {
 		return err
 	} else if err != nil {
 		c.display.notify(c.reword(err).Error())

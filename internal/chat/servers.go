@@ -64,7 +64,7 @@ func (c *Chat) pickServer(ctx context.Context, args []string) error {
 		return kept{errors.New("/servers takes local, scan, or use URL")}
 	}
 	var found []servers.Server
-	if err := c.query(ctx, &found, []string{"servers", args[0]}); err != nil {
+	if err := c.query(ctx, &found, []string{"servers", args[0]}, c.display.notify); err != nil {
 		return err
 	}
 	current, _ := c.server() // a wrong address marks none
@@ -87,7 +87,7 @@ func (c *Chat) setServer(ctx context.Context, address string) error {
 	}
 	var s servers.Server
 	c.display.activity("checking the server")
-	if err := c.query(ctx, &s, []string{"servers", "use", address}); err != nil {
+	if err := c.query(ctx, &s, []string{"servers", "use", address}, c.display.notify); err != nil {
 		return err
 	}
 	u, err := url.Parse(s.URL)

@@ -151,6 +151,10 @@ func (c *Chat) help(ctx context.Context, args []string) error {
 	} else if s, known := c.find(strings.TrimPrefix(args[0], "/")); !known {
 		return kept{c.unknown(strings.TrimPrefix(args[0], "/"))}
 	} else if s.path != nil {
+		// A flag would take --help for its value, and the command would run.
+		if flag := slices.IndexFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "-") }); flag > 0 {
+			args = args[:flag]
+		}
 		return c.run(ctx, slices.Concat(s.path, args[1:], []string{"--help"}))
 	} else {
 		row("/", s.Command)

@@ -40,6 +40,34 @@ func TestCommandsDescribeThemselves(t *testing.T) {
 	s.shows(`^/mode plan +Read and plan`)
 }
 
+func TestHelpRunsNothing(t *testing.T) {
+	s := newWorld(t, usual).open(chat.Config{})
+	s.do("/help dispatch run -p")
+	s.shows(`^ +cordon dispatch run`)
+	s.equal(len(s.server.All()), 0)
+	s.do("/help memory add -- Zebras")
+	s.do("/clear")
+	s.do("/memory list")
+	s.hides("Zebras")
+}
+
+func TestCommandsHaveNoStdin(t *testing.T) {
+	s := newWorld(t, usual).open(chat.Config{})
+	for _, command := range []string{"/memory add -", "/memory supersede a -", "/recall -", "/manifest validate -"} {
+		s.keepsDraft(command, "stands for stdin")
+	}
+	s.do("/memory add Zebras - not horses")
+}
+
+func TestMissingKeyIsMentionedOnlyWithNothingToPick(t *testing.T) {
+	s := newWorld(t, usual).open(chat.Config{})
+	s.do("/models", closed{})
+	s.hides("no key")
+	s.server.Models = nil
+	s.fails("/models", "there is no model")
+	s.shows(`^notice: anthropic: no key`)
+}
+
 func TestCommandOrTask(t *testing.T) {
 	s := newWorld(t, usual).open(chat.Config{})
 	s.keepsDraft("/modles", "no command /modles", "/models")

@@ -22,7 +22,7 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(testenv.Main(m, "cordon/cmd/cordon-init")) }
 
-// world is a home, a repository that is the current directory, and a server for Ollama and OpenAI.
+// world is a home, a repository that is the current directory, and a server for every provider.
 type world struct {
 	*testing.T
 	dir, home string
@@ -37,7 +37,7 @@ func newWorld(t *testing.T, config string) *world {
 	w := &world{T: t, dir: dir, home: dir + "/home", server: providertest.Start(t)}
 	for name, value := range map[string]string{
 		"HOME": dir + "/user", "CORDON_HOME": w.home, "CORDON_POLICY": "", "ANTHROPIC_API_KEY": "", "OPENAI_API_KEY": "",
-		"OLLAMA_HOST": w.server.URL, "OPENAI_BASE_URL": w.server.URL + "/v1",
+		"OLLAMA_HOST": w.server.URL, "OPENAI_BASE_URL": w.server.URL + "/v1", "ANTHROPIC_BASE_URL": w.server.URL,
 	} {
 		t.Setenv(name, value)
 	}
