@@ -112,7 +112,7 @@ func coordinate(ctx context.Context, o Options, record *handoff.Record, how Resu
 	if how.Accept {
 		c.offered = c.state.Hold
 	}
-	if how.Land != "" && how.Land != c.state.Land {
+	if how.Land != "" && how.Land != c.state.Land && c.state.Commit == "" { // after a commit there is nothing left to choose
 		if err := (Request{Plan: c.plan, Land: how.Land, Caller: c.state.Caller}).Check(o.Runner); err != nil {
 			return nil, err
 		}
