@@ -27,8 +27,8 @@ func (q Request) Check(r *runner.Runner) error {
 			return cmp.Or(err, NothingToLand.Errorf("the workspace is not the top of a Git repository, so nothing can be committed; apply instead"))
 		}
 	}
-	if most := int(s.Policy.Dispatch.MaxWorkers); len(q.Plan.Tasks) > min(most, cmp.Or(q.Limits.Total, most)) {
-		return handoff.WorkersSpent.Errorf("the plan has %d workers, which is more than --max-workers or dispatch.max_workers allows; ask for fewer, or raise that", len(q.Plan.Tasks))
+	if n, most := needed(q.Plan), int(s.Policy.Dispatch.MaxWorkers); n > min(most, cmp.Or(q.Limits.Total, most)) {
+		return handoff.WorkersSpent.Errorf("the plan needs %d workers, with any reviews and ballots, which is more than --max-workers or dispatch.max_workers allows; ask for fewer, or raise that", n)
 	}
 	for _, t := range tasksOf(q.Plan) {
 		// A resumed worker must not move to another model because the configuration has.
@@ -40,6 +40,25 @@ func (q Request) Check(r *runner.Runner) error {
 	}
 	_, err = r.Confine(runner.Confinement{})
 	return err
+}
+
+// needed is how many workers the plan takes if all goes well. Past the limit it would pay for its tasks, and then fail for good.
+func needed(p *plan.Resolved) int {
+	n := len(p.Tasks)
+	switch {
+	case p.Mode == plan.Council:
+		return 2 * n
+	case p.Review == nil:
+		return n
+	case p.Mode == plan.Pipeline || p.Mode == plan.Compete:
+		return n + 1
+	}
+	for _, t := range p.Tasks {
+		if t.Writes() {
+			n++
+		}
+	}
+	return n
 }
 
 // Spec is what the handoff records of the request.
