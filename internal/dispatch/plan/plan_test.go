@@ -86,6 +86,7 @@ func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
 		"briefing = 'b'":        "plan_malformed: there is no task",
 		one + "tasks = ['u']":   "plan_malformed: there are both",
+		`task = "a\u0000"`:      "plan_malformed: task 1: its text has a NUL",
 		one + "mode = 'race'":   "plan_malformed: mode:",
 		one + "timeout = 5":     `plan_malformed: p.toml:2: "timeout" must be a text`,
 		one + "timeout = '0s'":  "plan_malformed: timeout:",

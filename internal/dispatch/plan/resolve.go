@@ -156,6 +156,8 @@ func (p Plan) task(env Env, item Item) (t Task, err error) {
 		return t, Malformed.Errorf("%s cannot be an id or a label; write %s", tomltext.Quote(t.ID), recipe.NameRule)
 	case t.Text == "":
 		return t, Malformed.Errorf("its text is empty; say what to do")
+	case strings.Contains(t.Text, "\x00"): // no commit message could hold it
+		return t, Malformed.Errorf("its text has a NUL character; remove it")
 	case max(len(t.Text), len(t.Briefing)) > maxText:
 		return t, TooLarge.Errorf("its text or its briefing is larger than the limit of %d KiB; put the material in a file, and name that", maxText>>10)
 	}
