@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"cordon/internal/agentrun"
+	"cordon/internal/checkpoint"
 	"cordon/internal/tools"
 	"cordon/runner"
 )
@@ -52,7 +53,7 @@ func (c *Chat) before(ctx context.Context, path string, flags Flags, args []stri
 	if len(args) == 0 && (path == "checkpoint diff" || path == "checkpoint undo") {
 		r := c.runner(c.boxFlags())
 		defer r.Close()
-		own := agentrun.Checkpoints(r, c.conversation.Session)
+		own := agentrun.Checkpoints(r, slices.Concat(c.captures, []string{c.conversation.Session})...)
 		args = own[:min(1, len(own))]
 	}
 	return args, nil
@@ -92,6 +93,20 @@ func (c *Chat) aimCapture(ctx context.Context, flags Flags, paths []string) erro
 		c.noteStage()
 	}
 	return flags.Set("stage", c.stage)
+}
+
+// noteCapture counts the checkpoint that a capture has reported as the conversation's, though it has a session of its own.
+func (c *Chat) noteCapture(report string) {
+	r := c.runner(c.boxFlags())
+	defer r.Close()
+	store, err := checkpoint.StoreOf(r)
+	if err != nil {
+		return
+	}
+	infos, _ := store.List() // /checkpoint reports a damaged one
+	if i := slices.IndexFunc(infos, func(info checkpoint.Info) bool { return strings.Contains(report, info.ID) }); i >= 0 {
+		c.captures, c.sessions = append(c.captures, infos[i].Session), append(c.sessions, infos[i].Session)
+	}
 }
 
 // onlyLooks lists what plan mode allows, so that a new command is blocked until it is added here.

@@ -52,6 +52,7 @@ type Chat struct {
 	discarded    bool // the user has given up what is unsaved
 	always       map[grant]bool
 	skills       []string // those that the user has named in this conversation
+	captures     []string // the sessions in which /docs has written during it
 	open         *open    // nil until a task needs it
 
 	sessions, stages []string // those that this chat has worked in

@@ -26,7 +26,7 @@ var errQuit = errors.New("quit")
 func (c *Chat) adopt(v *conversation.Conversation) {
 	c.conversation, c.elsewhere = v, v.Busy()
 	clear(c.always)
-	c.skills = nil
+	c.skills, c.captures = nil, nil
 	c.named = agentrun.Named{Fast: c.config.Flags.FastModel != ""}
 	c.model = cmp.Or(v.Model, c.model)
 	if v.Stored() {

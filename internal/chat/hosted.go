@@ -101,7 +101,9 @@ func (c *Chat) run(ctx context.Context, args []string) error {
 	err := c.config.CommandLine.Run(ctx, in)
 	stop()
 	showing.Wait()
-	show()
+	if show(); args[0] == "docs" {
+		c.noteCapture(item.Text)
+	}
 	_ = c.refresh(context.WithoutCancel(ctx))
 	return keepIfMistyped(err)
 }
