@@ -58,18 +58,21 @@ func (t *Turn) Fork(ctx context.Context, from *Stage) (*Stage, error) {
 	})
 }
 
-// redate gives the present time to each changed source that claims to be older than its stage, and each unchanged file its first time.
-// Otherwise make or Python would use what was built from the earlier version, and a check would not see the change.
+// redate keeps make and Python from using what was built from another version of a source, which would mislead a check.
+// An unchanged file gets its first time, a changed output an old one, and a changed source none before its stage's.
 func (s *Stage) redate(from *Stage) error {
-	now := time.Now().UnixNano()
+	now, old := time.Now().UnixNano(), time.Date(1980, 1, 2, 0, 0, 0, 0, time.UTC).UnixNano() // a zip file holds none earlier
 	for before, after := range filetree.Pairs(from.base.Tree, from.seen.Tree) {
 		if !after.IsFile() {
 			continue
 		}
 		want := after.ModTime
-		if filetree.Same(before, after) {
+		switch {
+		case filetree.Same(before, after):
 			want = before.ModTime
-		} else if want < from.Created.UnixNano() && !from.Ignored(filetree.Change{Path: after.Path, Before: before, After: after}) {
+		case from.Ignored(filetree.Change{Path: after.Path, Before: before, After: after}):
+			want = old
+		case want < from.Created.UnixNano():
 			want = now
 		}
 		if want == after.ModTime {
