@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"syscall"
 
 	"cordon/internal/durable"
 )
@@ -33,7 +32,7 @@ func (l *lab) evaluate(home string, n int) (float64, error) {
 	}
 	cmd := l.command("small", home, "cordon", "eval", "run", l.path(fmt.Sprint("tasks-", n)), "--agent", "oracle", "--image", l.image, "--out", out, "--json",
 		"--jobs", fmt.Sprint(2*runtime.NumCPU()))
-	printed, err := output(cmd)
+	printed, mib, err := l.peak(cmd)
 	var totals struct {
 		Scored int
 		Mean   float64 `json:"mean_reward"`
@@ -41,7 +40,7 @@ func (l *lab) evaluate(home string, n int) (float64, error) {
 	if err != nil || json.Unmarshal([]byte(printed), &totals) != nil || totals.Scored != n || totals.Mean != 1 {
 		return 0, errors.Join(err, fmt.Errorf("it printed %q", printed))
 	}
-	return float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024, nil
+	return mib, nil
 }
 
 func (l *lab) writeTasks(counts ...int) error {

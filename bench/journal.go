@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"cordon/internal/home"
@@ -56,13 +55,17 @@ func (l *lab) journal() ([]row, error) {
 				return nil, err
 			}
 		}
+		for range 5 {
+			_, mib, err := l.peak(l.command("small", count, "cordon", "journal", "verify"))
+			if peaks[n] = append(peaks[n], mib); err != nil {
+				return nil, err
+			}
+		}
 		contenders = append(contenders, contender{count, 1, func() error {
-			cmd := l.command("small", count, "cordon", "journal", "verify")
-			printed, err := output(cmd)
+			printed, err := output(l.command("small", count, "cordon", "journal", "verify"))
 			if err != nil || !strings.Contains(printed, " "+count+" operations") {
 				return errors.Join(err, fmt.Errorf("it printed %q", printed))
 			}
-			peaks[n] = append(peaks[n], float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024)
 			return nil
 		}})
 	}

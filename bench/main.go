@@ -32,6 +32,8 @@ func main() {
 		err = fillNotes(flag.Arg(0))
 	case "keywords":
 		err = timeKeywords()
+	case "peak":
+		err = printPeak(flag.Args())
 	case "vectors":
 		err = timeVectors()
 	default:

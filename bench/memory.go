@@ -14,7 +14,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"cordon/internal/memory/recall"
@@ -154,7 +153,7 @@ func (l *lab) vectorRecall() (rows []row, err error) {
 	return rows, nil
 }
 
-// timeVectors prints the nanoseconds of one recall, and the process's peak in KiB. Its parent's count of that would be no less than its own.
+// timeVectors prints the nanoseconds of one recall, and the process's peak in KiB.
 func timeVectors() error {
 	ctx, r := context.Background(), runner.New(runner.Config{})
 	s, err := r.Setting()
@@ -171,9 +170,7 @@ func timeVectors() error {
 		return err
 	}
 	took := time.Since(start)
-	status, err := os.ReadFile("/proc/self/status")
-	_, peak, _ := strings.Cut(string(status), "VmHWM:")
-	peak, _, _ = strings.Cut(peak, "kB")
+	peak, err := ownPeak()
 	fmt.Println(took.Nanoseconds(), peak)
 	return err
 }
