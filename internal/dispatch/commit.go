@@ -98,10 +98,14 @@ func (c *coordinator) noteMixed(ctx context.Context, builds []build) error {
 	return c.update(func(s *state) { s.Mixed = slices.Compact(mixed) })
 }
 
+func uncommitted(err error) error {
+	return NotCommitted.Errorf("the changes are applied, but not committed: %w", err)
+}
+
 func (c *coordinator) commit(ctx context.Context, builds []build, paths []string) error {
 	l, err := c.list(ctx)
 	if err != nil {
-		return NotCommitted.Errorf("the changes are applied, but not committed: %w", err)
+		return uncommitted(err)
 	} else if foreign := slices.DeleteFunc(slices.Clone(paths), func(name string) bool { return !l.foreign(name) }); len(foreign) > 0 {
 		return NotCommitted.Errorf("the changes are applied, but not committed, since a submodule or nested repository holds %s; resume with --apply, and commit by hand", termtext.List(foreign))
 	}
@@ -125,7 +129,7 @@ func (c *coordinator) commit(ctx context.Context, builds []build, paths []string
 		Trailers: append(trailers, "Cordon-Session: "+c.session, c.record.Trailer(string(Commit))),
 	})
 	if err != nil {
-		return NotCommitted.Errorf("the changes are applied, but not committed: %w", err)
+		return uncommitted(err)
 	}
 	return nil
 }

@@ -18,14 +18,11 @@ func Remove(ctx context.Context, r *runner.Runner, prefix string, stages bool) e
 	}
 	return handoff.Remove(ctx, r, prefix, func(info handoff.Info) error {
 		s, err := stateOf(info)
-		if err != nil && stages {
-			return err
-		}
-		if stages {
+		if !stages { // even a damaged record can go
+			err = discard(Stages(ctx, r), s.scratch())
+		} else if err == nil {
 			infos, listErr := r.Stages(ctx, true)
 			err = errors.Join(listErr, discard(infos, s.stages()))
-		} else {
-			err = discard(Stages(ctx, r), s.scratch())
 		}
 		if err != nil {
 			return err
